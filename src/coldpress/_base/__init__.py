@@ -1,0 +1,1 @@
+"""Dtypes, sizes, layouts, settings and the target description."""

@@ -1,0 +1,151 @@
+"""Sizes, plain or symbolic, and the shape arithmetic that type rules share.
+
+Type rules use only `+`, `-`, `*`, `//`, `%` and comparisons on sizes, so they run unchanged on a `SymbolicSize`.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+Shape = tuple[int, ...]
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape."""
+
+    __slots__ = ()
+
+    def __getitem__(self, index: Any) -> Any:
+        item = tuple.__getitem__(self, index)
+        return Size(item) if type(index) is slice else item
+
+    def __add__(self, other: Any) -> Size:
+        return Size(tuple.__add__(self, other))
+
+    def __repr__(self) -> str:
+        return f"coldpress.Size({list(self)})"
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+
+def _arithmetic(symbol: str, function: Callable[[int, int], int], reflected: bool = False) -> Any:
+    def method(self: SymbolicSize, other: Any) -> SymbolicSize:
+        left, right = (other, self) if reflected else (self, other)
+        return SymbolicSize(f"({left} {symbol} {right})", function(_example(left), _example(right)), self.constraints)
+
+    return method
+
+
+def _comparison(symbol: str, opposite: str, function: Callable[[int, int], bool]) -> Any:
+    def method(self: SymbolicSize, other: Any) -> bool:
+        outcome = function(self.example, _example(other))
+        if str(self) != str(other):
+            self.constraints.add(f"{self} {symbol if outcome else opposite} {other}")
+        return outcome
+
+    return method
+
+
+def _example(size: Any) -> int:
+    return size.example if isinstance(size, SymbolicSize) else size
+
+
+class SymbolicSize:
+    """A size known by name and by one example. A comparison follows the example and records what it assumed."""
+
+    def __init__(self, expression: str, example: int, constraints: set[str]) -> None:
+        self.expression, self.example, self.constraints = expression, example, constraints
+
+    def __repr__(self) -> str:
+        return self.expression
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    __hash__ = None  # type: ignore[assignment]
+    __add__, __radd__ = _arithmetic("+", operator.add), _arithmetic("+", operator.add, True)
+    __sub__, __rsub__ = _arithmetic("-", operator.sub), _arithmetic("-", operator.sub, True)
+    __mul__, __rmul__ = _arithmetic("*", operator.mul), _arithmetic("*", operator.mul, True)
+    __mod__, __rmod__ = _arithmetic("%", operator.mod), _arithmetic("%", operator.mod, True)
+    __floordiv__, __rfloordiv__ = _arithmetic("//", operator.floordiv), _arithmetic("//", operator.floordiv, True)
+    __eq__, __ne__ = _comparison("==", "!=", operator.eq), _comparison("!=", "==", operator.ne)
+    __lt__, __ge__ = _comparison("<", ">=", operator.lt), _comparison(">=", "<", operator.ge)
+    __gt__, __le__ = _comparison(">", "<=", operator.gt), _comparison("<=", ">", operator.le)
+
+
+def ceil_div(total: Any, part: Any) -> Any:
+    return (total + part - 1) // part
+
+
+def round_up(total: Any, multiple: Any) -> Any:
+    return ceil_div(total, multiple) * multiple
+
+
+def broadcast(op: str, shapes: Sequence[Sequence[int]]) -> Shape:
+    """The shape that all of `shapes` stretch to."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for dim, size in enumerate(shape, len(result) - len(shape)):
+            if result[dim] == 1:
+                result[dim] = size
+            elif size != 1 and size != result[dim]:
+                listed = " and ".join(str(tuple(shape)) for shape in shapes)
+                raise RuntimeError(
+                    f"{op}: shapes {listed} do not broadcast: size {result[dim]} must match size {size} "
+                    f"at dimension {dim}"
+                )
+    return tuple(result)
+
+
+def integer(op: str, name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{op}: {name} must be an integer, not {type(value).__name__} {value!r}") from None
+
+
+def integers(op: str, name: str, values: Any) -> Shape:
+    """Sizes or dimensions given as `f(2, 3)`, `f((2, 3))` or one bare integer."""
+    if not isinstance(values, (tuple, list, range)):
+        values = (values,)
+    elif len(values) == 1 and isinstance(values[0], (tuple, list, range)):
+        values = values[0]
+    try:
+        return tuple(map(operator.index, values))
+    except TypeError:
+        raise TypeError(f"{op}: {name} must be integers, not {values!r}") from None
+
+
+def per_dimension(op: str, name: str, value: Any, rank: int, least: int = 0) -> Shape:
+    """A window setting such as a stride, given once or once for each of `rank` dimensions."""
+    values = integers(op, name, value)
+    if len(values) not in (1, rank):
+        raise RuntimeError(f"{op}: {name} must be one integer or {rank} of them, not {value}")
+    if min(values) < least:
+        raise RuntimeError(f"{op}: {name} must be at least {least}, not {value}")
+    return values * rank if len(values) == 1 else values
+
+
+def dimension(op: str, dim: Any, rank: int) -> int:
+    """`dim` counted from the front. A scalar accepts 0 and -1, as in PyTorch."""
+    index = dim if type(dim) is int else integer(op, "dim", dim)
+    limit = rank or 1
+    if not -limit <= index < limit:
+        raise IndexError(f"{op}: dimension out of range (expected to be in [{-limit}, {limit - 1}], but got {index})")
+    return index % limit
+
+
+def dimensions(op: str, dims: Any, rank: int) -> Shape:
+    found = tuple(dimension(op, dim, rank) for dim in integers(op, "dim", dims))
+    if len(set(found)) != len(found):
+        raise RuntimeError(f"{op}: a dimension appears more than once in {dims}")
+    return found
+
+
+def with_item(items: Iterable[Any], index: int, value: Any) -> tuple[Any, ...]:
+    """A copy of a shape or of strides with one entry replaced."""
+    return tuple(value if position == index else item for position, item in enumerate(items))

@@ -1,0 +1,76 @@
+"""The target description: all that a kernel may know about the processor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from . import settings
+from .dtypes import DType, arithmetic_type
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int
+    masked_memory: bool  # has masked loads and stores of 32- and 64-bit lanes
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 512 << 10
+
+    def lanes(self, dtype: DType) -> int:
+        """How many elements a kernel handles at once. Narrow types get float32's count, since they mix with it."""
+        return self.vector_bytes // max(arithmetic_type(dtype).itemsize, 4)
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+_X86 = "x86_64-unknown-linux-gnu"
+# Widest first. The cache sizes are the least that common cores of each kind have.
+TARGETS = {
+    "avx512": Target("avx512", _X86, "x86-64-v4", "-prefer-256-bit", 64, 32, True, l2_bytes=1 << 20),
+    "avx2": Target("avx2", _X86, "x86-64-v3", "", 32, 16, True),
+    "sse": Target("sse", _X86, "x86-64-v2", "", 16, 16, False, l2_bytes=256 << 10),
+    "neon": Target("neon", "aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, False),
+}
+_REQUIRED = {
+    "avx512": ("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd"),
+    "avx2": ("avx2", "fma", "bmi2", "f16c", "movbe", "lzcnt"),
+    "sse": ("sse4.2", "popcnt"),
+}
+_current: Target | None = None
+
+
+def runnable() -> dict[str, Target]:
+    """The targets that this processor can run, widest first."""
+    import llvmlite.binding as llvm
+
+    triple = llvm.get_process_triple()
+    if triple.startswith(("aarch64", "arm64")):
+        return {"neon": replace(TARGETS["neon"], triple=triple)}
+    features = llvm.get_host_cpu_features()
+    names = [name for name, needs in _REQUIRED.items() if all(features.get(need) for need in needs)]
+    if not names:
+        raise RuntimeError(f"Coldpress needs an x86-64 processor with SSE4.2 or a 64-bit Arm one, not {triple}")
+    return {name: replace(TARGETS[name], triple=triple) for name in names}
+
+
+def current() -> Target:
+    global _current
+    if _current is None:
+        choices = runnable()
+        name = settings.forced_target() or next(iter(choices))
+        if name not in choices:
+            raise ValueError(f"COLDPRESS_TARGET is {name!r}, but this processor runs only: {', '.join(choices)}")
+        _current = choices[name]
+    return _current
+
+
+def use(target: Target) -> None:
+    global _current
+    _current = target
+    settings.changed()

@@ -1,0 +1,1 @@
+"""Storage, `Tensor`, primitives, the one `apply` entry, the tape and random state."""

@@ -1,0 +1,78 @@
+"""The entries through which every op goes: `apply` for work, and `view` for what only rearranges strides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._base.bounded import remember
+from .._base.layout import Layout
+from . import tape
+from .eager import execute
+from .primitive import Params, Primitive
+from .state import thread
+from .tensor import Tensor, make_tensor
+
+
+def apply(primitive: Primitive, inputs: Sequence[Any], params: Params = ()) -> Any:
+    """The primitive's output, or a list if it has several. It is run or recorded, and taped if it needs to be."""
+    mode = thread.mode
+    outputs = execute(primitive, inputs, params) if mode is None else mode.execute(primitive, inputs, params)
+    if thread.grad_enabled:
+        for item in inputs:
+            if isinstance(item, Tensor) and (item._requires_grad or (item._base is not None and tape.is_tracked(item))):
+                tape.record(primitive, inputs, params, outputs)
+                break
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def call(primitive: Primitive, *inputs: Any, **params: Any) -> Any:
+    return apply(primitive, inputs, tuple(params.items()))
+
+
+def apply_into(primitive: Primitive, inputs: Sequence[Any], params: Params, *targets: Tensor) -> Tensor:
+    """Write the outputs into `targets`, and return the first. The primitive is elementwise, or `updates` its input."""
+    first, node = targets[0], None
+    if thread.grad_enabled and any(map(tape.is_tracked, (*inputs, *targets))):
+        node = tape.prepare_write(primitive, inputs, params, first)
+    for target in targets:
+        if target._storage.read_only:
+            raise RuntimeError(f"{primitive.name}: the tensor shares a read-only array's memory; clone() it first")
+    mode = thread.mode
+    (execute if mode is None else mode.execute)(primitive, inputs, params, targets)
+    for target in targets:
+        storage = target._storage
+        storage.writes += 1
+        (target._counter or storage).version += 1
+    if node is not None:
+        tape.finish_write(node, first, any(item is first for item in inputs))
+    return first
+
+
+class ViewOp:
+    """An op that moves no data. Its rule maps a layout and arguments to a new layout and an offset in elements."""
+
+    gradient: Callable[..., Tensor]  # (grad, the input's layout, *arguments)
+
+    def __init__(self, rule: Callable[..., tuple[Layout, int]]) -> None:
+        self.rule, self.name = rule, rule.__name__.lstrip("_")
+
+
+_MAX_VIEWS = 16384
+_views: dict[tuple[Any, ...], tuple[Layout, int]] = {}
+
+
+def view(op: ViewOp, x: Tensor, *arguments: Any) -> Tensor:
+    """`arguments` must be plain integers and tuples of them."""
+    key = (op, x._layout, arguments)
+    layout, skip = _views.get(key) or remember(_views, key, op.rule(x._layout, *arguments), _MAX_VIEWS)
+    result = make_tensor(x._storage, layout, x._offset + skip * layout.dtype.itemsize)
+    if x._counter is not None:
+        result._counter = x._counter
+    base = x if x._base is None else x._base
+    if not base._requires_grad:
+        result._base = base
+    elif thread.grad_enabled:
+        result._base, result._base_edge, result._requires_grad = base, base._edge, True
+        result._edge = (tape.ViewNode(op, x, arguments, layout), 0)
+    return result

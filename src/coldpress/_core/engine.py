@@ -1,0 +1,192 @@
+"""Reverse-mode differentiation: the walk back along the tape."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+from typing import Any
+
+from .state import thread
+from .tape import RETAIN, Node, edge_of, is_tracked
+from .tensor import Tensor, alias
+
+
+def _as_list(items: Any) -> list[Any]:
+    return [items] if items is None or isinstance(items, Tensor) else list(items)
+
+
+def _seeds(op: str, outputs: Sequence[Tensor], given: Any) -> list[Tensor]:
+    grads = [None] * len(outputs) if given is None else _as_list(given)
+    if len(grads) != len(outputs):
+        raise RuntimeError(f"{op}: there are {len(outputs)} outputs but {len(grads)} gradients")
+    for index, (output, grad) in enumerate(zip(outputs, grads)):
+        if not isinstance(output, Tensor) or not (grad is None or isinstance(grad, Tensor)):
+            raise TypeError(f"{op}: expected tensors, not {type(output).__name__} and {type(grad).__name__}")
+        if not is_tracked(output):
+            raise RuntimeError(f"{op}: element {index} of tensors does not require grad and does not have a grad_fn")
+        if grad is None and output._layout.numel != 1:
+            raise RuntimeError(
+                f"{op}: grad can be implicitly created only for scalar outputs, not shape {tuple(output.shape)}"
+            )
+        if grad is not None and grad.shape != output.shape:
+            raise RuntimeError(f"{op}: the gradient has shape {tuple(grad.shape)}, but the output {tuple(output.shape)}")
+    return [output.new_ones(output.shape) if grad is None else grad for output, grad in zip(outputs, grads)]
+
+
+def _key(edge: Any) -> Any:
+    return edge if type(edge) is tuple else id(edge)
+
+
+def _nodes_leading_to(roots: Sequence[Any], wanted: set[Any]) -> set[Node]:
+    """The nodes that must run for gradients to reach the edges `wanted`."""
+    found: set[Node] = set()
+    stack = [edge[0] for edge in roots if type(edge) is tuple]
+    while stack:
+        if (node := stack.pop()) not in found:
+            found.add(node)
+            stack += [edge[0] for edge in node.edges if type(edge) is tuple]
+    useful: set[Node] = set()
+    for node in sorted(found, key=lambda node: node.sequence):
+        if any(_key(edge) in wanted or (type(edge) is tuple and edge[0] in useful) for edge in node.edges):
+            useful.add(node)
+    return useful
+
+
+class _Walk:
+    """One backward pass. Nodes run newest first, so each runs after all that use its outputs."""
+
+    def __init__(self, retain_graph: bool, wanted: Sequence[Tensor] | None, fills_grad: bool) -> None:
+        self.retain_graph, self.fills_grad = retain_graph, fills_grad
+        self.wanted = None if wanted is None else {_key(edge_of(tensor)) for tensor in wanted}
+        self.queue: list[tuple[int, Node]] = []
+        self.waiting: dict[Node, list[Any]] = {}
+        self.leaves: dict[int, list[Tensor]] = {}
+        self.results: dict[Any, Tensor] = {}
+        self.seen_outside: set[Any] = set()  # storages that cannot become a `.grad` without being copied
+
+    def send(self, edge: Any, grad: Tensor) -> None:
+        if type(edge) is tuple:
+            node, index = edge
+            layout = node.outputs[index]
+            grads = self.waiting.get(node)
+            if grads is None:
+                grads = self.waiting[node] = [None] * len(node.outputs)
+                heapq.heappush(self.queue, (-node.sequence, node))
+        else:
+            layout, index = edge._layout, 1
+            grads = self.leaves.setdefault(id(edge), [edge, None])
+        if grad._layout.shape != layout.shape:
+            grad = grad.sum_to_size(layout.shape)
+        if grad._layout.dtype is not layout.dtype:
+            grad = grad.to(layout.dtype)
+        grads[index] = grad if grads[index] is None else grads[index] + grad
+
+    def through_hooks(self, hooks: dict[int, Any], grad: Tensor) -> Tensor:
+        self.seen_outside.add(grad._storage)
+        for hook in [hook for key, hook in hooks.items() if key != RETAIN]:
+            replacement = hook(grad)
+            if replacement is not None:
+                if not isinstance(replacement, Tensor) or (replacement.shape, replacement.dtype) != (grad.shape, grad.dtype):
+                    raise RuntimeError(f"a gradient hook must return None or a tensor like its argument, {grad._layout}")
+                grad = replacement
+                self.seen_outside.add(grad._storage)
+        if RETAIN in hooks and self.fills_grad and self.wanted is None and (tensor := hooks[RETAIN]()) is not None:
+            self.accumulate(tensor, grad)
+        return grad
+
+    def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor]) -> None:
+        roots = [edge_of(output) for output in outputs]
+        useful = None if self.wanted is None else _nodes_leading_to(roots, self.wanted)
+        for edge, seed in zip(roots, seeds):
+            self.seen_outside.add(seed._storage)
+            self.send(edge, seed)
+        while self.queue:
+            node = heapq.heappop(self.queue)[1]
+            grads = self.waiting.pop(node)
+            for index, hooks in node.hooks.items() if node.hooks else ():
+                if grads[index] is not None:
+                    grads[index] = self.through_hooks(hooks, grads[index])
+            if useful is not None:
+                for index, grad in enumerate(grads):
+                    if grad is not None and (node, index) in (self.wanted or ()):
+                        self.results[node, index] = grad
+                if node not in useful:
+                    continue
+            results = node.backward(grads)
+            if node.runs_python:
+                self.seen_outside.update(grad._storage for grad in (*grads, *results) if grad is not None)
+            if not self.retain_graph:
+                node.release()
+            for edge, grad in zip(node.edges, results):
+                if edge is not None and grad is not None:
+                    self.send(edge, grad)
+        for key, (leaf, grad) in self.leaves.items():
+            if leaf._requires_grad and (self.wanted is None or key in self.wanted):
+                self.results[key] = self.through_hooks(leaf._hooks, grad) if leaf._hooks else grad
+
+    def accumulate(self, tensor: Tensor, grad: Tensor) -> None:
+        if tensor._grad is not None:
+            tensor._grad = tensor._grad + grad if thread.grad_enabled else tensor._grad.add_(grad)
+            return
+        layout, storage = tensor._layout, grad._storage
+        fits = grad._layout.dense and storage.size == grad._layout.span_bytes
+        fits = fits and (grad._layout is layout or grad._layout.follows(layout.order))
+        if fits and storage not in self.seen_outside and not thread.grad_enabled:
+            self.seen_outside.add(storage)
+            tensor._grad = alias(grad)
+        else:
+            tensor._grad = grad._laid_out_like(layout.packed(order=layout.order))
+
+
+def _differentiate(
+    op: str, outputs: Any, given: Any, inputs: list[Tensor] | None, retain_graph: bool | None, create_graph: bool
+) -> list[Tensor | None]:
+    for index, tensor in enumerate(inputs or ()):
+        if not is_tracked(tensor):
+            raise RuntimeError(f"{op}: input {index} of the differentiated tensors does not require grad")
+    outputs = _as_list(outputs)
+    seeds = _seeds(op, outputs, given)
+    walk = _Walk(create_graph if retain_graph is None else retain_graph, inputs, op == "backward")
+    before, thread.grad_enabled = thread.grad_enabled, bool(create_graph)
+    try:
+        walk.run(outputs, seeds)
+        tensors = [leaf for leaf, _ in walk.leaves.values()] if inputs is None else inputs
+        grads = [walk.results.get(id(tensor) if inputs is None else _key(edge_of(tensor))) for tensor in tensors]
+        if walk.fills_grad:
+            for tensor, grad in dict(zip(tensors, grads)).items():
+                if grad is not None:
+                    walk.accumulate(tensor, grad)
+        return grads
+    finally:
+        thread.grad_enabled = before
+
+
+def backward(
+    tensors: Any,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Any = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of every leaf that they depend on, or only of `inputs`."""
+    _differentiate("backward", tensors, grad_tensors, None if inputs is None else _as_list(inputs), retain_graph, create_graph)
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No `.grad` changes."""
+    grads = _differentiate("grad", outputs, grad_outputs, _as_list(inputs), retain_graph, create_graph)
+    for index, found in enumerate(grads):
+        if found is None and not allow_unused:
+            raise RuntimeError(
+                f"grad: input {index} appears to not have been used in the graph; pass allow_unused=True to get None"
+            )
+    return tuple(grads)

@@ -1,0 +1,88 @@
+"""Memory shared with NumPy, and through NumPy with anything that speaks DLPack."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._base import dtypes
+from .._base.layout import packed, strided
+from .storage import Storage, finish_pending_reads
+from .tensor import Tensor, make_tensor, uninitialised
+
+
+class _Loan:
+    """The base of a NumPy array over a tensor's memory. It keeps the storage alive."""
+
+    def __init__(self, tensor: Tensor, writable: bool) -> None:
+        self.storage, layout = tensor._storage, tensor._layout
+        self.storage.settle()
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (self.storage.address + tensor._offset, not writable or self.storage.read_only),
+            "typestr": "<u2" if layout.dtype is dtypes.bfloat16 else dtypes.to_numpy(layout.dtype).str,
+            "shape": tuple(layout.shape),
+            "strides": tuple(stride * layout.dtype.itemsize for stride in layout.strides),
+        }
+
+    def array(self, dtype: dtypes.DType) -> np.ndarray[Any, Any]:
+        array = np.asarray(self)
+        return array.view(dtypes.to_numpy(dtype)) if dtype is dtypes.bfloat16 else array
+
+
+class _Export(_Loan):
+    def __init__(self, tensor: Tensor) -> None:
+        self.storage = tensor._storage
+        self.storage.exports += 1
+        finish_pending_reads(self.storage)
+        super().__init__(tensor, writable=True)
+
+    def __del__(self) -> None:
+        self.storage.exports -= 1
+        self.storage.writes += 1  # for all that we know
+
+
+def peek(tensor: Tensor) -> np.ndarray[Any, Any]:
+    """A read-only array for looking at the values now. It must not be kept."""
+    return _Loan(tensor, writable=False).array(tensor._layout.dtype)
+
+
+def export(tensor: Tensor) -> np.ndarray[Any, Any]:
+    """An array that shares the tensor's memory."""
+    return _Export(tensor).array(tensor._layout.dtype)
+
+
+def copy_of_array(array: np.ndarray[Any, Any], dtype: dtypes.DType | None = None) -> Tensor:
+    dtype = dtype or dtypes.from_numpy(array.dtype)
+    tensor = uninitialised(packed(dtype, array.shape))
+    with np.errstate(all="ignore"):
+        np.copyto(_Loan(tensor, writable=True).array(dtype), array, casting="unsafe")
+    return tensor
+
+
+def from_numpy(array: np.ndarray[Any, Any], /) -> Tensor:
+    """A tensor that shares the array's memory. If the array is read-only, so is the tensor."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy: expected np.ndarray, not {type(array).__name__}")
+    dtype = dtypes.from_numpy(array.dtype)
+    if not array.dtype.isnative:
+        raise ValueError(f"from_numpy: the byte order of {array.dtype} is not this machine's; convert it with astype")
+    if any((stride < 0 or stride % dtype.itemsize) and size > 1 for size, stride in zip(array.shape, array.strides)):
+        raise ValueError(
+            f"from_numpy: strides {array.strides} are negative or not whole elements, "
+            "which tensors do not support; use array.copy()"
+        )
+    layout = strided(dtype, array.shape, [abs(stride) // dtype.itemsize for stride in array.strides])
+    if not array.size:
+        return uninitialised(layout.packed())
+    storage = Storage(layout.span_bytes, array, array.__array_interface__["data"][0])
+    storage.borrowed, storage.read_only = True, not array.flags.writeable
+    return make_tensor(storage, layout)
+
+
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """A tensor that shares the memory of any CPU array with a `__dlpack__` method."""
+    if not hasattr(ext_tensor, "__dlpack__"):
+        raise TypeError(f"from_dlpack: expected an array with a __dlpack__ method, not {type(ext_tensor).__name__}")
+    return from_numpy(np.from_dlpack(ext_tensor))

@@ -1,0 +1,150 @@
+"""A primitive: one record with an op's type rule, kernels and gradient. Everything else is composed from these.
+
+The type rule's signature names the rest. Its positional parameters are the inputs, and each arrives as a `Layout`,
+the type of a Python number, or None. Its keyword-only parameters are hashable constants.
+
+A gradient asks for what it needs by parameter name, and only that is saved: `grad`, any input, output or constant,
+`layouts` (the inputs') and `needs` (which inputs want a gradient).
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .._base import dtypes
+from .._base.layout import Layout, channels_last_order
+from .._base.sizes import Shape
+from .._runtime.program import Builder, Complaint
+
+Params = tuple[tuple[str, Any], ...]
+NUMBER_TYPES = frozenset((bool, int, float))
+REGISTRY: dict[str, Primitive] = {}
+
+
+class Recipe(NamedTuple):
+    """How one pattern of `needs` is differentiated."""
+
+    inputs: tuple[tuple[str, Any], ...]  # what is saved: a name, and an index or a slice
+    outputs: tuple[tuple[str, int], ...]
+    calls: tuple[Any, ...]  # a function and its parameters' names for each input that needs one, or one for all
+
+
+def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    return function.__code__.co_varnames[: function.__code__.co_argcount]
+
+
+class Primitive:
+    elementwise = False
+    # Makes the error for a failed check. A primitive that has one is never dropped, fused or reordered.
+    complaint: Callable[..., Complaint | None] | None = None
+
+    def __init__(
+        self,
+        rule: Callable[..., Any],
+        *,
+        outputs: tuple[str, ...] = ("out",),
+        channels_last: bool = False,
+        updates: bool = False,
+        name: str | None = None,
+        signature_of: Callable[..., Any] | None = None,
+    ) -> None:
+        """Only the first output is differentiable. With `updates`, it is the first input with some elements changed."""
+        named = signature_of or rule
+        self.name, self.rule = name or named.__name__.lstrip("_"), rule
+        self.input_names, self.output_names = _parameter_names(named), outputs
+        code = named.__code__
+        variadic = code.co_flags & inspect.CO_VARARGS
+        self.rest_name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if variadic else None
+        self.channels_last, self.updates = channels_last, updates
+        self.kernels: dict[str | None, Callable[..., Any]] = {}
+        self.joint_gradient: Callable[..., Any] | None = None
+        self.input_gradients: dict[str, Callable[..., Any]] = {}
+        self.recipes: dict[tuple[bool, ...], Recipe] = {}
+        REGISTRY[self.name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def kernel(self, lower: Callable[..., None]) -> Callable[..., None]:
+        """Register the portable kernel: `lower(builder, *outputs, *inputs, **constants)` adds its steps."""
+        self.kernels[None] = lower
+        return lower
+
+    def tuned(self, device_type: str) -> Callable[[Callable[..., Any]], Any]:
+        """Register a back end's kernel. It may return NotImplemented, to leave a case to the portable one."""
+        return lambda lower: self.kernels.setdefault(device_type, lower)
+
+    def gradients(self, **functions: Callable[..., Any]) -> None:
+        """Register a gradient for each named input. The engine undoes broadcasting and promotion."""
+        self.input_gradients = functions
+
+    def gradient(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Register one function that returns every input's gradient."""
+        self.joint_gradient = function
+        return function
+
+    @property
+    def differentiable(self) -> bool:
+        return bool(self.joint_gradient or self.input_gradients)
+
+    def infer(self, inputs: Sequence[Any], params: Params, targets: Sequence[Layout] = ()) -> tuple[Layout, ...]:
+        """The outputs' layouts. `targets` are the tensors that they will be written into, if any."""
+        for name, item in zip(self.input_names, inputs):
+            if not (item is None or isinstance(item, Layout) or item in NUMBER_TYPES):
+                raise TypeError(f"{self.name}: {name} must be a tensor or a number, not {item.__name__}")
+        found = self.rule(*inputs, **dict(params))
+        results = found if isinstance(found, tuple) else (found,)
+        for result, target in zip(results, targets):
+            if result.shape != target.shape:
+                raise RuntimeError(
+                    f"{self.name}: a result of shape {tuple(result.shape)} cannot be written "
+                    f"into a tensor of shape {tuple(target.shape)}"
+                )
+            if not dtypes.can_cast(result.dtype, target.dtype):
+                raise RuntimeError(f"{self.name}: result type {result.dtype} can't be cast to {target.dtype}")
+            if any(stride == 0 and size > 1 for size, stride in zip(target.shape, target.strides)) and target.numel:
+                raise RuntimeError(
+                    f"{self.name}: more than one element of the written-to tensor ({target}) refers to a single "
+                    "memory location; clone() it first"
+                )
+        return results
+
+    def physical(self, results: Sequence[Layout], hidden_inputs: Sequence[Layout]) -> tuple[Layout, ...]:
+        """How new outputs really lie in memory, given the physical layouts of the inputs whose order is hidden."""
+        order = self.preferred_order(results[0], hidden_inputs)
+        return tuple(
+            result if order is None or result.follows(order) else result.packed(order=order) for result in results
+        )
+
+    def preferred_order(self, result: Layout, hidden_inputs: Sequence[Layout]) -> Shape | None:
+        return channels_last_order(len(result.shape)) if self.channels_last else None
+
+    def lower(self, b: Builder, device_type: str, outputs: Sequence[Any], inputs: Sequence[Any], params: Params) -> None:
+        for key in (device_type, None):
+            if key in self.kernels and self.kernels[key](b, *outputs, *inputs, **dict(params)) is not NotImplemented:
+                return
+        raise NotImplementedError(f"{self.name} has no kernel for {outputs[0].dtype} on {device_type}")
+
+    def recipe(self, needs: tuple[bool, ...]) -> Recipe:
+        if self.joint_gradient is not None:
+            functions: list[Any] = [self.joint_gradient]
+        else:
+            names = (*self.input_names, *[self.rest_name] * len(needs))
+            functions = [self.input_gradients.get(name or "") if need else None for name, need in zip(names, needs)]
+        calls = tuple(function and (function, _parameter_names(function)) for function in functions)
+        wanted = {name for call in calls if call for name in call[1]}
+        places: dict[Any, Any] = {name: index for index, name in enumerate(self.input_names)}
+        places[self.rest_name] = slice(len(self.input_names), None)
+        recipe = self.recipes[needs] = Recipe(
+            tuple((name, place) for name, place in places.items() if name in wanted),
+            tuple((name, index) for index, name in enumerate(self.output_names) if name in wanted),
+            calls,
+        )
+        return recipe
+
+
+def primitive(**options: Any) -> Callable[[Callable[..., Any]], Primitive]:
+    """Make a primitive from its type rule."""
+    return lambda rule: Primitive(rule, **options)

@@ -1,0 +1,105 @@
+"""What each thread has of its own: whether gradients are recorded, and the mode that runs ops."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any
+
+
+class _ThreadState(threading.local):
+    grad_enabled = True
+    # Runs ops in place of the eager executor. A mode that is entered keeps the one before it, which makes a stack.
+    mode: Any = None
+
+
+thread = _ThreadState()
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops on this thread are being recorded for `backward`."""
+    return thread.grad_enabled
+
+
+class _GradMode:
+    """A context manager, and a decorator of functions and generators."""
+
+    enabled: bool
+
+    def __new__(cls, function: Any = None, **_: Any) -> Any:
+        mode = super().__new__(cls)
+        return mode(function) if callable(function) else mode  # `@no_grad` works without parentheses
+
+    def __enter__(self) -> None:
+        self.__dict__.setdefault("_before", []).append(thread.grad_enabled)
+        thread.grad_enabled = self.enabled
+
+    def __exit__(self, *_: object) -> None:
+        thread.grad_enabled = self.__dict__["_before"].pop()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def in_mode(action: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            before, thread.grad_enabled = thread.grad_enabled, self.enabled
+            try:
+                return action(*args, **kwargs)
+            finally:
+                thread.grad_enabled = before
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return in_mode(function, *args, **kwargs)
+
+        def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            generator = function(*args, **kwargs)
+            resume, message = generator.send, None
+            while True:
+                try:
+                    item = in_mode(resume, message)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, message = generator.send, (yield item)
+                except BaseException as error:
+                    resume, message = generator.throw, error
+
+        return functools.wraps(function)(iterate if inspect.isgeneratorfunction(function) else call)
+
+
+class no_grad(_GradMode):
+    """Within it, results do not require gradients and nothing is saved for `backward`."""
+
+    enabled = False
+
+
+class enable_grad(_GradMode):
+    """Undoes an enclosing `no_grad`."""
+
+    enabled = True
+
+
+class inference_mode(_GradMode):
+    """The same as `no_grad` when `mode` is true."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self.enabled = not mode
+
+
+class set_grad_enabled(_GradMode):
+    """Takes effect at once. As a context manager or a decorator, it also restores the earlier setting."""
+
+    def __init__(self, mode: bool) -> None:
+        self.enabled, self._first = bool(mode), [thread.grad_enabled]
+        thread.grad_enabled = self.enabled
+
+    def _undo_construction(self) -> None:
+        if self._first:
+            thread.grad_enabled = self._first.pop()
+
+    def __enter__(self) -> None:
+        self._undo_construction()
+        super().__enter__()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        self._undo_construction()
+        return super().__call__(function)

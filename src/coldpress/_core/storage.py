@@ -1,0 +1,115 @@
+"""The memory that tensors view.
+
+Unsettled storage: a storage's bytes may not yet be where its tensors' strides say. Either a record has still to
+write them, or they lie in a hidden order (`Hidden`). `settle` puts that right, for every alias at once.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from typing import Any, Protocol
+
+from .._base import settings
+from .._base.layout import Layout
+from .._kernel.kernel import View
+from .._loops.copying import copy
+from .._runtime.memory import allocate
+from .._runtime.program import Builder, Program
+
+
+class Unsettled(Protocol):
+    def settle(self, storage: Storage) -> None: ...
+
+
+class VersionCounter:
+    """Autograd's count of writes, for an alias such as `.data` whose writes the other aliases must not count."""
+
+    version = 0
+
+
+class Storage(VersionCounter):
+    # Class attributes stand in for what few storages change, since each assignment costs every op.
+    writes = 0  # all writes, those through `.data` included
+    exports = 0  # NumPy arrays and DLPack capsules that point here
+    borrowed = False  # `owner` is a NumPy array that came from outside
+    read_only = False
+
+    def __init__(self, size: int, owner: Any, address: int, unsettled: Unsettled | None = None) -> None:
+        self.size, self.owner, self.address, self.unsettled = size, owner, address, unsettled
+
+    def settle(self) -> None:
+        while (unsettled := self.unsettled) is not None:
+            unsettled.settle(self)
+
+    def is_shared(self) -> bool:
+        """Whether code outside Coldpress can reach the memory."""
+        if self.exports or not self.borrowed:
+            return self.exports > 0
+        return not self.owner.flags.owndata or sys.getrefcount(self.owner) > 2  # ours, and the argument's
+
+
+def new_storage(size: int) -> Storage:
+    return Storage(size, *allocate(size))
+
+
+def view_of(slot: Any, layout: Layout, offset: int = 0) -> View:
+    return View(slot, offset, layout.dtype, tuple(layout.shape), layout.strides)
+
+
+_converting = threading.Lock()
+
+
+def _after_fork_in_child() -> None:
+    global _converting
+    _converting = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_after_fork_in_child)
+
+
+class Hidden:
+    """A whole tensor laid out as `physical`, though it reports `logical`, so that convolutions stay channels-last.
+
+    It owns the memory, so a kernel on another thread can go on reading while the storage is converted.
+    """
+
+    __slots__ = ("address", "layouts", "owner")
+
+    def __init__(self, layouts: tuple[Layout, Layout], owner: Any, address: int) -> None:
+        self.layouts, self.owner, self.address = layouts, owner, address
+
+    def settle(self, storage: Storage) -> None:
+        program = _conversion(*self.layouts)
+        owner, address = allocate(storage.size)
+        program.run((self.address, address))
+        with _converting:
+            if storage.unsettled is self:
+                storage.owner, storage.address = owner, address
+                storage.unsettled = None
+
+
+@functools.lru_cache(maxsize=1024)
+def _conversion(logical: Layout, physical: Layout) -> Program:
+    b = Builder()
+    copy(b, view_of(0, physical), view_of(1, logical))
+    return b.finish(2)
+
+
+settings.on_change(_conversion.cache_clear)
+
+
+class Reader(Protocol):
+    def flush_if_using(self, storage: Storage) -> None: ...
+
+
+# Records, of any thread, that hold work not yet run.
+open_records: set[Reader] = set()
+
+
+def finish_pending_reads(storage: Storage) -> None:
+    """Run recorded work that needs the storage's present contents, before they change or escape."""
+    for record in tuple(open_records):
+        record.flush_if_using(storage)

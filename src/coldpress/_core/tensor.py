@@ -1,0 +1,139 @@
+"""`Tensor`: a view of a storage, and its place on the tape."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .._base.device import Device
+from .._base.dtypes import DType
+from .._base.layout import Layout, MemoryFormat, format_order
+from .._base.sizes import Size, dimension
+from .methods import TensorMethods
+from .storage import Storage, VersionCounter, new_storage
+
+if TYPE_CHECKING:
+    from .tape import Edge
+
+
+class Tensor(TensorMethods):
+    """An n-dimensional array with PyTorch's semantics. Make one with `tensor`, `zeros`, `randn` or `from_numpy`."""
+
+    __slots__ = ("__dict__", "__weakref__", "_base", "_edge", "_layout", "_offset", "_requires_grad", "_storage")
+    __array_priority__ = 1000  # NumPy's operators defer to ours
+    __module__ = "coldpress"
+
+    _storage: Storage
+    _layout: Layout
+    _offset: int  # in bytes
+    _requires_grad: bool
+    _edge: Edge | None  # the node that made it, and which of that node's outputs it is
+    _base: Tensor | None  # the tensor that it is a view of, for autograd
+    _base_edge: Edge | None = None  # the base's edge when `_edge` was made
+    _counter: VersionCounter | None = None  # None means the storage's own
+    _grad: Tensor | None = None
+    _hooks: dict[int, Any] | None = None
+
+    is_cuda = is_sparse = is_meta = is_quantized = False
+    is_cpu = True
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    @property
+    def shape(self) -> Size:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._layout.device
+
+    @property
+    def ndim(self) -> int:
+        return len(self._layout.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self._layout.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._layout.numel * self._layout.dtype.itemsize
+
+    @property
+    def _version(self) -> int:
+        return (self._counter or self._storage).version
+
+    def dim(self) -> int:
+        return len(self._layout.shape)
+
+    ndimension = dim
+
+    def size(self, dim: int | None = None) -> Any:
+        shape = self._layout.shape
+        return shape if dim is None else shape[self._existing("size", dim)]
+
+    def stride(self, dim: int | None = None) -> Any:
+        strides = self._layout.strides
+        return strides if dim is None else strides[self._existing("stride", dim)]
+
+    def _existing(self, op: str, dim: int) -> int:
+        if not self._layout.shape:
+            raise IndexError(f"{op}: dimension {dim} was given, but the tensor has no dimensions")
+        return dimension(op, dim, len(self._layout.shape))
+
+    def numel(self) -> int:
+        return self._layout.numel
+
+    nelement = numel
+
+    def element_size(self) -> int:
+        return self._layout.dtype.itemsize
+
+    def storage_offset(self) -> int:
+        return self._offset // self._layout.dtype.itemsize
+
+    def is_floating_point(self) -> bool:
+        return self._layout.dtype.is_floating_point
+
+    def is_complex(self) -> bool:
+        return self._layout.dtype.is_complex
+
+    def is_contiguous(self, memory_format: MemoryFormat = MemoryFormat.contiguous_format) -> bool:
+        if memory_format is MemoryFormat.contiguous_format:
+            return self._layout.contiguous
+        try:
+            return self._layout.follows(format_order("is_contiguous", memory_format, self._layout))
+        except RuntimeError:  # the format is for another rank
+            return False
+
+    def __len__(self) -> int:
+        if not self._layout.shape:
+            raise TypeError("len() of a 0-d tensor")
+        return self._layout.shape[0]
+
+
+_blank = object.__new__
+
+
+def make_tensor(storage: Storage, layout: Layout, offset: int = 0, cls: type[Tensor] = Tensor) -> Tensor:
+    tensor = _blank(cls)
+    tensor._storage, tensor._layout, tensor._offset = storage, layout, offset
+    tensor._requires_grad = False
+    tensor._edge = tensor._base = None
+    return tensor
+
+
+def uninitialised(layout: Layout) -> Tensor:
+    return make_tensor(new_storage(layout.span_bytes), layout)
+
+
+def alias(tensor: Tensor, cls: type[Tensor] = Tensor) -> Tensor:
+    """The same elements and version counter, off the tape."""
+    result = make_tensor(tensor._storage, tensor._layout, tensor._offset, cls)
+    if tensor._counter is not None:
+        result._counter = tensor._counter
+    return result

@@ -1,0 +1,165 @@
+"""A formula's values combined along dimensions: reductions and scans.
+
+Floats add up in float64. A long reduction is cut into chunks whose size depends only on the shape, and the chunks'
+results are reduced in turn, so a sum neither drifts nor depends on the number of threads.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._base import dtypes
+from .._base.dtypes import DType, float32, float64
+from .._base.layout import memory_order, merge_dimensions
+from .._base.sizes import ceil_div
+from .._kernel import language as kl
+from .._kernel.kernel import View
+from .._runtime.program import Builder
+from .formula import Formula, bind, identity, read, strides_over
+from .mapping import block
+
+_TASK_ELEMENTS = 16 << 10
+_TASK_COLUMNS = 128
+_COMBINERS: dict[str, Callable[[Any, Any], Any]] = {
+    "sum": lambda a, b: a + b,
+    "prod": lambda a, b: a * b,
+    "max": kl.maximum,
+    "min": kl.minimum,
+}
+
+
+def accumulator_type(how: str, dtype: DType) -> DType:
+    return float64 if dtype.is_floating_point and how in ("sum", "prod") else dtypes.arithmetic_type(dtype)
+
+
+def _neutral(how: str, dtype: DType) -> Any:
+    lowest, highest = dtypes.value_range(dtype)
+    return {"sum": 0, "prod": 1, "max": lowest, "min": highest}[how]
+
+
+@kl.kernel
+def reduce_kernel(
+    kept: Any, reduced: Any, sizes: Any, inputs: Any, outputs: Any, divisor: Any, *, formula: Formula, how: str, across: bool
+) -> None:
+    """Vectors run `across` neighbouring results if the input is contiguous that way, and otherwise along one."""
+    chunk_size, block_size = sizes
+    lanes = kl.target().lanes(float32) * (2 if across else 1)
+    vector_dim = len(kept) - 1 if across else -1
+    combine, types = _COMBINERS[how], formula.terms[-1].results
+
+    def start() -> list[kl.Variable]:
+        return [kl.Variable(_neutral(how, dtype), dtype, lanes) for dtype in types]
+
+    def accumulate(totals: list[kl.Variable], index: Sequence[Any], count: Any) -> None:
+        values = formula.evaluate([read(operand, index, lanes, count, vector_dim) for operand in inputs])
+        for total, value, dtype in zip(totals, values, types):
+            value = kl.splat(value, lanes)
+            if count is not None and not across:
+                value = kl.where(kl.lane_numbers(lanes) < count, value, _neutral(how, dtype))
+            total.value = combine(total.value, value)
+
+    def finish(out: kl.Buffer, index: Sequence[Any], total: kl.Value, count: Any = None) -> None:
+        out.at(*index).store(total if divisor is None else total / divisor, count=count, stride=out.strides[-1])
+
+    def whole_and_partial(first: Any, stop: Any, run: Callable[[Any, Any], None]) -> None:
+        tail = first + ((stop - first) & -lanes)
+        for position in kl.range(first, tail, lanes):
+            run(position, None)
+        with kl.when(tail < stop):
+            run(tail, stop - tail)
+
+    for chunk, *outer, result_block in kl.parallel():
+        ranges = [block(chunk, chunk_size, reduced[0]), *((0, extent) for extent in reduced[1:])]
+        results = block(result_block, block_size, kept[-1])
+
+        def reduce_across(column: Any, count: Any) -> None:
+            totals = start()
+            for inner in kl.nest(*ranges):
+                accumulate(totals, (*outer, column, *inner), count)
+            for out, total in zip(outputs, totals):
+                finish(out, (chunk, *outer, column), total.value, count)
+
+        if across:
+            whole_and_partial(*results, reduce_across)
+            continue
+        for row in kl.range(*results):
+            totals = start()
+            for inner in kl.nest(*ranges[:-1]):
+                whole_and_partial(*ranges[-1], lambda at, count: accumulate(totals, (*outer, row, *inner, at), count))
+            for out, total in zip(outputs, totals):
+                finish(out, (chunk, *outer, row), kl.fold_lanes(total.value, combine))
+
+
+def reduce_body(
+    b: Builder,
+    how: str,
+    body: Callable[..., Any],
+    inputs: Sequence[Any],
+    outputs: Sequence[View],
+    *,
+    cast: DType | None = None,
+    divisor: float | None = None,
+    shape: Sequence[int] | None = None,
+) -> None:
+    """Combine `body(*inputs)` along the dimensions where the outputs have size 1 and `shape` does not.
+
+    `shape` is the first input's unless given. `how` is sum, prod, max or min. A sum is divided by `divisor`.
+    """
+    shape = inputs[0].shape if shape is None else shape
+    if not outputs[0].numel:
+        return
+    operands = [*inputs, *outputs]
+    strides = [strides_over(operand, shape) for operand in operands]
+    order = memory_order(shape, strides[: len(inputs)])
+    is_kept = [size == outputs[0].shape[dim] for dim, size in enumerate(shape)]
+    kept, reduced = (
+        merge_dimensions(shape, strides, [dim for dim in order if is_kept[dim] == wanted]) or [(1, (0,) * len(operands))]
+        for wanted in (True, False)
+    )
+    across = is_kept[next((dim for dim in reversed(order) if shape[dim] != 1), 0)] if shape else False
+    kept_shape, reduced_shape = [extent for extent, _ in kept], [extent for extent, _ in reduced]
+    layer = max(1, math.prod(reduced_shape[1:]))
+    chunk_size = max(1, _TASK_ELEMENTS // (layer * (min(kept_shape[-1], _TASK_COLUMNS) if across else 1)))
+    chunk_size = max(chunk_size, 2)  # so that each stage leaves fewer values
+    chunks = max(1, ceil_div(reduced_shape[0], chunk_size))
+    block_size = _TASK_COLUMNS if across else max(1, _TASK_ELEMENTS // (4 * layer * max(1, reduced_shape[0])))
+    results = [out.restrided((1, *kept_shape), (0, *(s[i] for _, s in kept))) for i, out in enumerate(outputs, len(inputs))]
+    partials = results
+    if chunks > 1:
+        partials = [b.temporary(accumulator_type(how, out.dtype), (chunks, *kept_shape)) for out in outputs]
+    b.launch(
+        reduce_kernel,
+        kept_shape,
+        reduced_shape,
+        (chunk_size, block_size),
+        bind(inputs, kept + reduced, len(kept) - 1 if across else -1),
+        [view.with_fixed_stride() if across else view for view in partials],
+        divisor if chunks == 1 else None,
+        grid=(chunks, *kept_shape[:-1], ceil_div(kept_shape[-1], block_size)),
+        work=math.prod(shape) * len(operands) // 2,
+        formula=Formula.call(body, len(inputs), cast, [accumulator_type(how, out.dtype) for out in outputs]),
+        how=how,
+        across=across,
+    )
+    if chunks > 1:
+        for partial, result in zip(partials, results):
+            reduce_body(b, how, identity, [partial], [result], divisor=divisor)
+
+
+@kl.kernel
+def scan_kernel(x: kl.Buffer, out: kl.Buffer, *, how: str) -> None:
+    dtype = accumulator_type(how, out.dtype)
+    for outer in kl.parallel():
+        total = kl.Variable(_neutral(how, dtype), dtype)
+        for position in kl.range(x.shape[-1]):
+            total.value = _COMBINERS[how](total.value, x[*outer, position].to(dtype))
+            out[*outer, position] = total.value
+
+
+def scan(b: Builder, how: str, x: View, out: View, dim: int) -> None:
+    """The running sum or product along `dim`."""
+    order = [*(other for other in range(len(x.shape)) if other != dim), dim]
+    x, out = x.permuted(order), out.permuted(order)
+    b.launch(scan_kernel, x, out, grid=x.shape[:-1], work=4 * x.numel, how=how)

@@ -1,0 +1,1 @@
+"""Compiling, caching and loading machine code; the thread pool; memory; programs."""

@@ -1,0 +1,95 @@
+"""Allocation, and the cache of large buffers: touching fresh pages costs more than most kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from . import host, native
+
+ALIGNMENT = 64
+_SMALL_BYTES = 16 << 10
+_free: dict[int, list[tuple[Any, int]]] = {}  # by size class, the class least recently used first
+_cached_bytes = 0
+
+
+class OutOfMemoryError(RuntimeError):
+    """A tensor, or the working memory of an op, could not be allocated."""
+
+
+def cache_limit() -> int:
+    return min(host.usable_memory() // 8, 4 << 30)
+
+
+def cached_bytes() -> int:
+    return _cached_bytes
+
+
+class _Block:
+    """Owns a large buffer, and gives it to the cache when dropped.
+
+    The cache takes no lock, since a finaliser can run anywhere. A buffer enters and leaves by one atomic list call.
+    """
+
+    __slots__ = ("buffer", "size")
+
+    def __init__(self, size: int, buffer: tuple[Any, int]) -> None:
+        self.size, self.buffer = size, buffer
+
+    def __del__(self) -> None:
+        global _cached_bytes
+        if _free is None:  # the interpreter is shutting down
+            return
+        buffers = _free[self.size] = _free.pop(self.size, [])
+        buffers.append(self.buffer)
+        _cached_bytes += self.size
+        if _cached_bytes > _limit:
+            trim(_limit)
+
+
+_limit = 0
+
+
+def trim(keep_bytes: int = 0) -> None:
+    """Give cached buffers back to the system, those longest unused first."""
+    global _cached_bytes
+    total = sum(size * len(buffers) for size, buffers in list(_free.items()))
+    for size in list(_free):
+        if total <= keep_bytes:
+            break
+        total -= size * len(_free.pop(size, ()))
+    _cached_bytes = total
+
+
+def allocate(size: int) -> tuple[Any, int]:
+    """An owner that keeps the memory alive, and its address. The contents are arbitrary."""
+    global _cached_bytes
+    if size <= _SMALL_BYTES:
+        owner = bytearray(size + ALIGNMENT)
+        return owner, (native.address_of(owner) + ALIGNMENT - 1) & -ALIGNMENT
+    step = 1 << size.bit_length() - 4  # eight classes for each doubling
+    size = (size + step - 1) & -step
+    try:
+        buffer = _free[size].pop()
+        _cached_bytes -= size
+    except LookupError:
+        buffer = _fresh(size)
+    return _Block(size, buffer), buffer[1]
+
+
+def _fresh(size: int) -> tuple[Any, int]:
+    global _limit
+    _limit = cache_limit()
+    # The system would promise more than it has, and kill the process when the pages are touched.
+    if size - size // 9 <= host.usable_memory():
+        for _ in range(2):
+            try:
+                array = np.empty(size + ALIGNMENT, np.uint8)
+                return array, (array.ctypes.data + ALIGNMENT - 1) & -ALIGNMENT
+            except MemoryError:
+                trim()
+    raise OutOfMemoryError(
+        f"can't allocate memory: about {size / 2**30:,.1f} GiB was asked for, "
+        f"and this process may use {host.usable_memory() / 2**30:,.1f} GiB"
+    )

@@ -1,0 +1,208 @@
+"""The thread pool and the program runner, as native code that knows nothing of Python.
+
+A step's tasks are dealt into one contiguous share for each thread, so that the same core meets the same data step
+after step. A thread that finishes its share takes from the others. The caller therefore never waits for a worker that
+is asleep or descheduled, only for tasks that have been started.
+
+Joining a job: EPOCH is odd while a job is open. A worker raises ACTIVE and then reads EPOCH again; the caller closes
+EPOCH and then waits for ACTIVE to fall. Whichever comes first, the other sees it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from .._base.dtypes import int32, int64
+from .._kernel import language as kl
+from .._kernel import system
+from .._kernel.system import ADDRESS, atomic_add, atomic_load, atomic_swap, call
+
+MAX_THREADS = 1024
+_LINE = 16  # words; two cache lines, since processors fetch them in pairs
+
+# The pool's state, in 64-bit words.
+THREADS, FLUSH_DENORMAL = 0, 1
+_BUSY, _EPOCH, _ACTIVE, _SLEEPERS, _JOB, _FAULT, _MUTEX, _WAKE, _SHARES = (_LINE * line for line in range(1, 10))
+STATE_WORDS = _SHARES + _LINE * MAX_THREADS
+_KERNEL, _ARGUMENTS, _SCRATCH_BYTES, _WIDTH, _GRAIN = range(_JOB, _JOB + 5)
+_CURSOR, _END, _ALIVE = range(3)  # within a thread's share
+
+# A program is a header and then its steps. A step ends with a slot and a constant for each argument, which add up to it.
+STEP_COUNT, SLOT_COUNT, MOST_ARGUMENTS, RELEASES_GIL, HEADER_WORDS = range(5)
+_STEP_KERNEL, _STEP_TASKS, _STEP_THREADS, _STEP_SCRATCH, _STEP_ARGUMENT_COUNT, _STEP_WORDS = range(6)
+ZERO_SLOT, ARENA_SLOT, FIRST_SLOT = range(3)
+
+_SPINS = 1 << 15  # about a millisecond, which outlasts the Python between two steps of a training loop
+_SPINS_PER_YIELD = 64
+
+C_SYMBOLS = (
+    *("malloc", "free", "sched_yield", "pthread_create", "pthread_detach"),
+    *("pthread_mutex_init", "pthread_mutex_lock", "pthread_mutex_unlock"),
+    *("pthread_cond_init", "pthread_cond_wait", "pthread_cond_broadcast"),
+)
+STATE_SYMBOL = "coldpress_pool_state"
+
+
+def _share(pool: kl.Pointer, thread_index: kl.Value) -> kl.Pointer:
+    return pool + (_SHARES + _LINE * thread_index)
+
+
+def _relax(spins: kl.Variable) -> None:
+    """One turn of a spin loop. It yields now and then, in case the awaited thread needs this core."""
+    system.pause()
+    spins.value += 1
+    with kl.when(spins.value % _SPINS_PER_YIELD == 0):
+        call("sched_yield", int32)
+
+
+@contextlib.contextmanager
+def _locked(pool: kl.Pointer) -> Iterator[None]:
+    call("pthread_mutex_lock", int32, pool + _MUTEX)
+    yield
+    call("pthread_mutex_unlock", int32, pool + _MUTEX)
+
+
+@contextlib.contextmanager
+def _pool_float_mode(pool: kl.Pointer) -> Iterator[None]:
+    """Every thread computes in the pool's mode, and the caller's own is put back."""
+    before, bits = system.float_mode(), system.flush_denormal_bits()
+    wanted = (before & ~bits) | pool[FLUSH_DENORMAL] * bits
+    with kl.when(wanted != before):
+        system.set_float_mode(wanted)
+    yield
+    with kl.when(wanted != before):
+        system.set_float_mode(before)
+
+
+@system.function(int64)
+def reset_pool() -> int:
+    """Make the state that of a pool with no workers: at the start, and in the child after a fork."""
+    pool = system.symbol(STATE_SYMBOL)
+    for word in kl.range(_BUSY, STATE_WORDS):
+        pool[word] = 0
+    call("pthread_mutex_init", int32, pool + _MUTEX, system.pointer(0))
+    call("pthread_cond_init", int32, pool + _WAKE, system.pointer(0))
+    return 0
+
+
+@system.function(int64, int64, ADDRESS)
+def run_tasks(thread_index: kl.Value, scratch: kl.Pointer) -> int:
+    pool, fault = system.symbol(STATE_SYMBOL), system.stack(3)
+    width, grain = pool[_WIDTH], pool[_GRAIN]
+    kernel, arguments = system.pointer(pool[_KERNEL]), system.pointer(pool[_ARGUMENTS])
+    fault[0] = 0
+    for turn in kl.range(width):
+        share = _share(pool, (thread_index + turn) % width)
+        with kl.forever():
+            kl.leave_if(atomic_load(share + _CURSOR) >= share[_END])
+            first = atomic_add(share + _CURSOR, grain)
+            kl.leave_if(first >= share[_END])
+            call(kernel, int64, arguments, first, kl.minimum(first + grain, share[_END]), scratch, fault)
+            with kl.when(fault[0] != 0):
+                with kl.when(atomic_swap(pool + _FAULT, 1) == 0):
+                    pool[_FAULT + 1], pool[_FAULT + 2] = fault[1], fault[2]
+                system.finish(0)
+    return 0
+
+
+def _await_job(pool: kl.Pointer, seen: kl.Value) -> kl.Value:
+    """Spin briefly, then sleep, until the epoch is no longer `seen`."""
+    spins = kl.Variable(0)
+    with kl.forever():
+        kl.leave_if(atomic_load(pool + _EPOCH) != seen)
+        _relax(spins)
+        with kl.when(spins.value > _SPINS), _locked(pool):
+            atomic_add(pool + _SLEEPERS, 1)
+            with kl.when(atomic_load(pool + _EPOCH) == seen):
+                call("pthread_cond_wait", int32, pool + _WAKE, pool + _MUTEX)
+            atomic_add(pool + _SLEEPERS, -1)
+    return atomic_load(pool + _EPOCH)
+
+
+@system.function(ADDRESS, ADDRESS)
+def worker(argument: kl.Pointer) -> kl.Pointer:
+    pool, thread_index = system.symbol(STATE_SYMBOL), system.address_of(argument)
+    seen, scratch, scratch_bytes = kl.Variable(-1), kl.Variable(0), kl.Variable(0)
+    with kl.forever():
+        seen.value = epoch = _await_job(pool, seen.value)
+        kl.leave_if(thread_index >= atomic_load(pool + THREADS))
+        with kl.when((epoch & 1) == 1):
+            atomic_add(pool + _ACTIVE, 1)
+            with kl.when(atomic_load(pool + _EPOCH) == epoch), kl.when(thread_index < pool[_WIDTH]):
+                needed = pool[_SCRATCH_BYTES]
+                with kl.when(needed > scratch_bytes.value):
+                    call("free", int64, system.pointer(scratch.value))
+                    scratch.value = system.address_of(call("malloc", ADDRESS, needed + 64))
+                    scratch_bytes.value = kl.where(scratch.value == 0, 0, needed)
+                # A worker that is short of memory leaves its share to the others.
+                with kl.when(needed <= scratch_bytes.value), _pool_float_mode(pool):
+                    run_tasks(thread_index, system.pointer((scratch.value + 63) & -64))
+            atomic_add(pool + _ACTIVE, -1)
+    call("free", int64, system.pointer(scratch.value))
+    atomic_swap(_share(pool, thread_index) + _ALIVE, 0)
+    return system.pointer(0)
+
+
+def _start_worker(share: kl.Pointer, thread_index: kl.Value) -> None:
+    thread, entry = system.stack(1), system.symbol(worker.name)
+    atomic_swap(share + _ALIVE, 1)
+    failure = call("pthread_create", int32, thread, system.pointer(0), entry, system.pointer(thread_index))
+    with kl.when(failure == 0):
+        call("pthread_detach", int32, thread[0])
+    with kl.when(failure != 0):
+        atomic_swap(share + _ALIVE, 0)
+
+
+@system.function(int64, ADDRESS, ADDRESS, int64, ADDRESS, ADDRESS)
+def run_job(step: kl.Pointer, arguments: kl.Pointer, width: kl.Value, scratch: kl.Pointer, fault: kl.Pointer) -> int:
+    pool, tasks = system.symbol(STATE_SYMBOL), step[_STEP_TASKS]
+    pool[_KERNEL], pool[_ARGUMENTS] = step[_STEP_KERNEL], system.address_of(arguments)
+    pool[_SCRATCH_BYTES], pool[_WIDTH], pool[_FAULT] = step[_STEP_SCRATCH], width, 0
+    pool[_GRAIN] = kl.maximum(tasks // (16 * width), 1)
+    for thread_index in kl.range(width):
+        share = _share(pool, thread_index)
+        share[_CURSOR], share[_END] = tasks * thread_index // width, tasks * (thread_index + 1) // width
+        with kl.when((thread_index > 0) & (atomic_load(share + _ALIVE) == 0)):
+            _start_worker(share, thread_index)
+    atomic_add(pool + _EPOCH, 1)
+    with kl.when(atomic_load(pool + _SLEEPERS) > 0), _locked(pool):
+        call("pthread_cond_broadcast", int32, pool + _WAKE)
+    run_tasks(0, scratch)
+    atomic_add(pool + _EPOCH, 1)
+    spins = kl.Variable(0)
+    with kl.forever():
+        kl.leave_if(atomic_load(pool + _ACTIVE) == 0)
+        _relax(spins)
+    for word in range(3):
+        fault[word] = pool[_FAULT + word]
+    return 0
+
+
+@system.function(int64, ADDRESS, ADDRESS, ADDRESS)
+def run_program(program: kl.Pointer, slots: kl.Pointer, fault: kl.Pointer) -> kl.Value:
+    """Returns 0, or the number of the step that failed, from 1. `slots` has room after it for a step's arguments."""
+    pool, arguments = system.symbol(STATE_SYMBOL), slots + program[SLOT_COUNT]
+    scratch = system.pointer(slots[ARENA_SLOT])  # an arena starts with the calling thread's scratch
+    place, done = kl.Variable(HEADER_WORDS), kl.Variable(0)
+    fault[0] = 0
+    with _pool_float_mode(pool), kl.forever():
+        kl.leave_if((done.value == program[STEP_COUNT]) | (fault[0] != 0))
+        step = program + place.value
+        for index in kl.range(step[_STEP_ARGUMENT_COUNT]):
+            pair = step + (_STEP_WORDS + 2 * index)
+            arguments[index] = slots[pair[0]] + pair[1]
+        width, shared = kl.minimum(step[_STEP_THREADS], pool[THREADS]), kl.Variable(False)
+        # While another caller has the pool, this one works alone.
+        with kl.when(width > 1), kl.when(atomic_swap(pool + _BUSY, 1) == 0):
+            run_job(step, arguments, width, scratch, fault)
+            atomic_swap(pool + _BUSY, 0)
+            shared.value = True
+        with kl.when(~shared.value):
+            call(system.pointer(step[_STEP_KERNEL]), int64, arguments, 0, step[_STEP_TASKS], scratch, fault)
+        place.value += _STEP_WORDS + 2 * step[_STEP_ARGUMENT_COUNT]
+        done.value += 1
+    return kl.where(fault[0] != 0, done.value, 0)
+
+
+FUNCTIONS = (reset_pool, run_tasks, worker, run_job, run_program)
