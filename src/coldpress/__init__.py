@@ -1,0 +1,62 @@
+"""Coldpress: a deep-learning framework with PyTorch's API, written in Python down to its kernels.
+
+import coldpress as torch
+"""
+
+from math import e, inf, nan, pi
+
+from . import _backends, autograd, cuda, nn, optim, safetensors, utils
+from ._base.device import Device as device
+from ._base.dtypes import DType as dtype
+from ._base.dtypes import (
+    bfloat16,
+    can_cast,
+    finfo,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    promote_types,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from ._base.dtypes import bool_ as bool
+from ._base.layout import MemoryFormat as memory_format
+from ._base.sizes import Size
+from ._base.version import __version__
+from ._compiler.compiled import compile
+from ._core.interop import from_dlpack, from_numpy
+from ._core.random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from ._core.state import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from ._core.tensor import Tensor, is_tensor
+from ._ops.activations import *
+from ._ops.arithmetic import *
+from ._ops.comparison import *
+from ._ops.conversion import *
+from ._ops.convolution import *
+from ._ops.creation import *
+from ._ops.gradients import *
+from ._ops.indexing import *
+from ._ops.joining import *
+from ._ops.maths import *
+from ._ops.printing import *
+from ._ops.products import *
+from ._ops.reductions import *
+from ._ops.sampling import *
+from ._ops.softmaxes import *
+from ._ops.subscripts import *
+from ._ops.views import *
+from ._runtime.memory import OutOfMemoryError
+from ._runtime.native import get_num_threads, set_flush_denormal, set_num_threads
+
+half, float, double = float16, float32, float64
+short, int, long = int16, int32, int64
+contiguous_format, preserve_format = memory_format.contiguous_format, memory_format.preserve_format
+channels_last, channels_last_3d = memory_format.channels_last, memory_format.channels_last_3d

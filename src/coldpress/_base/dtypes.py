@@ -176,3 +176,20 @@ class iinfo:
             raise TypeError(f"iinfo: {dtype} is not an integer type")
         self.dtype, self.bits = dtype._name, 8 * dtype.itemsize
         self.min, self.max = value_range(dtype)
+
+
+def fitted(op: str, number: Any, dtype: DType) -> Any:
+    """A Python number of `dtype`'s category, refused if `dtype` cannot hold it."""
+    if dtype is bool_:
+        return bool(number)
+    if dtype.is_floating_point:
+        fits = not math.isfinite(number) or abs(number) <= _LARGEST[dtype]
+    else:
+        low, high = value_range(dtype)
+        fits = (low or -high) <= number <= high  # a negative number wraps round an unsigned type, as in PyTorch
+    if not fits:
+        raise RuntimeError(f"{op}: the value {number} cannot be converted to {dtype} without overflow")
+    return float(number) if dtype.is_floating_point else int(number)
+
+
+_LARGEST = {float16: 65504.0, bfloat16: (2 - 2**-7) * 2.0**127, float32: (2 - 2**-23) * 2.0**127, float64: math.inf}

@@ -11,6 +11,7 @@ from . import tape
 from .eager import execute
 from .primitive import Params, Primitive
 from .state import thread
+from .storage import finish_pending_reads, open_records
 from .tensor import Tensor, make_tensor
 
 
@@ -38,6 +39,8 @@ def apply_into(primitive: Primitive, inputs: Sequence[Any], params: Params, *tar
     for target in targets:
         if target._storage.read_only:
             raise RuntimeError(f"{primitive.name}: the tensor shares a read-only array's memory; clone() it first")
+        if open_records:
+            finish_pending_reads(target._storage, sparing=thread.mode)
     mode = thread.mode
     (execute if mode is None else mode.execute)(primitive, inputs, params, targets)
     for target in targets:

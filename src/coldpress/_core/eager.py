@@ -12,7 +12,7 @@ from .._kernel.kernel import Scalar
 from .._runtime.memory import allocate
 from .._runtime.program import Builder, Program
 from .primitive import REGISTRY, Params, Primitive
-from .storage import Hidden, Storage, finish_pending_reads, open_records, view_of
+from .storage import Hidden, Storage, view_of
 from .tensor import Tensor, make_tensor
 
 _MAX_PROGRAMS = 8192
@@ -71,10 +71,10 @@ def _safe_to_read(primitive: Primitive, inputs: Sequence[Any], targets: Sequence
     safe = list(inputs)
     for target in targets:
         storage = target._storage
-        if open_records:
-            finish_pending_reads(storage)
         for index, item in enumerate(safe):
-            related = isinstance(item, Tensor) and (item._storage is storage or item._storage.borrowed or storage.borrowed)
+            related = isinstance(item, Tensor) and (
+                item._storage is storage or item._storage.borrowed or storage.borrowed
+            )
             if related and not _is_written_as_read(primitive, index, item, target) and _overlap(item, target):
                 safe[index] = snapshot(item)
     return safe

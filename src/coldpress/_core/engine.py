@@ -29,7 +29,9 @@ def _seeds(op: str, outputs: Sequence[Tensor], given: Any) -> list[Tensor]:
                 f"{op}: grad can be implicitly created only for scalar outputs, not shape {tuple(output.shape)}"
             )
         if grad is not None and grad.shape != output.shape:
-            raise RuntimeError(f"{op}: the gradient has shape {tuple(grad.shape)}, but the output {tuple(output.shape)}")
+            raise RuntimeError(
+                f"{op}: the gradient has shape {tuple(grad.shape)}, but the output {tuple(output.shape)}"
+            )
     return [output.new_ones(output.shape) if grad is None else grad for output, grad in zip(outputs, grads)]
 
 
@@ -86,8 +88,13 @@ class _Walk:
         for hook in [hook for key, hook in hooks.items() if key != RETAIN]:
             replacement = hook(grad)
             if replacement is not None:
-                if not isinstance(replacement, Tensor) or (replacement.shape, replacement.dtype) != (grad.shape, grad.dtype):
-                    raise RuntimeError(f"a gradient hook must return None or a tensor like its argument, {grad._layout}")
+                if not isinstance(replacement, Tensor) or (replacement.shape, replacement.dtype) != (
+                    grad.shape,
+                    grad.dtype,
+                ):
+                    raise RuntimeError(
+                        f"a gradient hook must return None or a tensor like its argument, {grad._layout}"
+                    )
                 grad = replacement
                 self.seen_outside.add(grad._storage)
         if RETAIN in hooks and self.fills_grad and self.wanted is None and (tensor := hooks[RETAIN]()) is not None:
@@ -170,7 +177,9 @@ def backward(
     inputs: Any = None,
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf that they depend on, or only of `inputs`."""
-    _differentiate("backward", tensors, grad_tensors, None if inputs is None else _as_list(inputs), retain_graph, create_graph)
+    _differentiate(
+        "backward", tensors, grad_tensors, None if inputs is None else _as_list(inputs), retain_graph, create_graph
+    )
 
 
 def grad(

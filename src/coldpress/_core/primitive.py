@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 from .._base import dtypes
 from .._base.layout import Layout, channels_last_order
-from .._base.sizes import Shape
-from .._runtime.program import Builder, Complaint
+from .._runtime.program import Builder
 
 Params = tuple[tuple[str, Any], ...]
 NUMBER_TYPES = frozenset((bool, int, float))
@@ -37,8 +36,6 @@ def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
 
 class Primitive:
     elementwise = False
-    # Makes the error for a failed check. A primitive that has one is never dropped, fused or reordered.
-    complaint: Callable[..., Complaint | None] | None = None
 
     def __init__(
         self,
@@ -46,18 +43,25 @@ class Primitive:
         *,
         outputs: tuple[str, ...] = ("out",),
         channels_last: bool = False,
+        keeps_order: bool = False,
         updates: bool = False,
+        checked: bool = False,
         name: str | None = None,
         signature_of: Callable[..., Any] | None = None,
     ) -> None:
-        """Only the first output is differentiable. With `updates`, it is the first input with some elements changed."""
+        """Only the first output is differentiable.
+
+        `channels_last`: outputs lie channels-last in memory. `keeps_order`: they follow an input's hidden order.
+        `updates`: the output is the first input with some elements changed, so the two may share memory.
+        `checked`: it can fail on its data, so it is never dropped, fused or reordered.
+        """
         named = signature_of or rule
         self.name, self.rule = name or named.__name__.lstrip("_"), rule
         self.input_names, self.output_names = _parameter_names(named), outputs
         code = named.__code__
         variadic = code.co_flags & inspect.CO_VARARGS
         self.rest_name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if variadic else None
-        self.channels_last, self.updates = channels_last, updates
+        self.channels_last, self.keeps_order, self.updates, self.checked = channels_last, keeps_order, updates, checked
         self.kernels: dict[str | None, Callable[..., Any]] = {}
         self.joint_gradient: Callable[..., Any] | None = None
         self.input_gradients: dict[str, Callable[..., Any]] = {}
@@ -113,15 +117,18 @@ class Primitive:
 
     def physical(self, results: Sequence[Layout], hidden_inputs: Sequence[Layout]) -> tuple[Layout, ...]:
         """How new outputs really lie in memory, given the physical layouts of the inputs whose order is hidden."""
-        order = self.preferred_order(results[0], hidden_inputs)
+        shape = results[0].shape
+        order = next((x.order for x in hidden_inputs if self.keeps_order and x.shape == shape), None)
+        if self.channels_last:
+            order = channels_last_order(len(shape))
         return tuple(
-            result if order is None or result.follows(order) else result.packed(order=order) for result in results
+            result.packed(order=order) if order and result.shape == shape and not result.follows(order) else result
+            for result in results
         )
 
-    def preferred_order(self, result: Layout, hidden_inputs: Sequence[Layout]) -> Shape | None:
-        return channels_last_order(len(result.shape)) if self.channels_last else None
-
-    def lower(self, b: Builder, device_type: str, outputs: Sequence[Any], inputs: Sequence[Any], params: Params) -> None:
+    def lower(
+        self, b: Builder, device_type: str, outputs: Sequence[Any], inputs: Sequence[Any], params: Params
+    ) -> None:
         for key in (device_type, None):
             if key in self.kernels and self.kernels[key](b, *outputs, *inputs, **dict(params)) is not NotImplemented:
                 return

@@ -36,6 +36,7 @@ class Storage(VersionCounter):
     exports = 0  # NumPy arrays and DLPack capsules that point here
     borrowed = False  # `owner` is a NumPy array that came from outside
     read_only = False
+    slot: int | None = None  # its place in the record that is still to create it
 
     def __init__(self, size: int, owner: Any, address: int, unsettled: Unsettled | None = None) -> None:
         self.size, self.owner, self.address, self.unsettled = size, owner, address, unsettled
@@ -43,6 +44,14 @@ class Storage(VersionCounter):
     def settle(self) -> None:
         while (unsettled := self.unsettled) is not None:
             unsettled.settle(self)
+
+    def take_memory(self, owner: Any, address: int, hidden: tuple[Layout, Layout] | None) -> None:
+        """Become the result that a record promised."""
+        self.slot = None
+        if hidden is None:
+            self.owner, self.address, self.unsettled = owner, address, None
+        else:
+            self.unsettled = Hidden(hidden, owner, address)
 
     def is_shared(self) -> bool:
         """Whether code outside Coldpress can reach the memory."""
@@ -102,6 +111,8 @@ settings.on_change(_conversion.cache_clear)
 
 
 class Reader(Protocol):
+    def flush(self) -> None: ...
+
     def flush_if_using(self, storage: Storage) -> None: ...
 
 
@@ -109,7 +120,8 @@ class Reader(Protocol):
 open_records: set[Reader] = set()
 
 
-def finish_pending_reads(storage: Storage) -> None:
+def finish_pending_reads(storage: Storage, sparing: Any = None) -> None:
     """Run recorded work that needs the storage's present contents, before they change or escape."""
     for record in tuple(open_records):
-        record.flush_if_using(storage)
+        if record is not sparing:
+            record.flush_if_using(storage)

@@ -57,7 +57,11 @@ def is_tracked(item: Any) -> bool:
 def edge_of(tensor: Tensor) -> Any:
     """Where the gradient of a tracked tensor goes."""
     base = tensor._base
-    if base is not None and base._storage is tensor._storage and (tensor._edge is None or tensor._base_edge is not base._edge):
+    if (
+        base is not None
+        and base._storage is tensor._storage
+        and (tensor._edge is None or tensor._base_edge is not base._edge)
+    ):
         tensor._edge, tensor._base_edge, tensor._requires_grad = (StridedNode(tensor, base), 0), base._edge, True
     return tensor._edge or tensor
 
@@ -82,7 +86,9 @@ def check_unchanged(node: Node, versions: Sequence[tuple[Tensor, int]] | None) -
 
 
 class OpNode(Node):
-    def __init__(self, primitive: Primitive, inputs: Sequence[Any], params: Params, target: Tensor | None = None) -> None:
+    def __init__(
+        self, primitive: Primitive, inputs: Sequence[Any], params: Params, target: Tensor | None = None
+    ) -> None:
         """`target` is about to be overwritten, so what is saved from its storage is copied."""
         edges = edges_of(inputs)
         needs = tuple([edge is not None for edge in edges])
@@ -93,7 +99,9 @@ class OpNode(Node):
         self.versions: Any = []
         for name, place in self.recipe.inputs:
             item = inputs[place]
-            self.saved[name] = [self._keep(i, target) for i in item] if type(place) is slice else self._keep(item, target)
+            self.saved[name] = (
+                [self._keep(i, target) for i in item] if type(place) is slice else self._keep(item, target)
+            )
         super().__init__(primitive.name, edges, ())
 
     def _keep(self, item: Any, target: Tensor | None = None) -> Any:

@@ -137,3 +137,7 @@ def alias(tensor: Tensor, cls: type[Tensor] = Tensor) -> Tensor:
     if tensor._counter is not None:
         result._counter = tensor._counter
     return result
+
+
+def is_tensor(obj: Any, /) -> bool:
+    return isinstance(obj, Tensor)

@@ -31,7 +31,9 @@ def emit_module(functions: Sequence[Function]) -> str:
     for function in functions:
         declarations.pop(function.name, None)
     attributes = 'attributes #0 = { nounwind "no-builtins" "min-legal-vector-width"="512" }'
-    return "\n".join([f'target triple = "{functions[0].target.triple}"', *declarations.values(), *definitions, attributes])
+    return "\n".join(
+        [f'target triple = "{functions[0].target.triple}"', *declarations.values(), *definitions, attributes]
+    )
 
 
 def _scalar_type(dtype: Any) -> str:
@@ -220,7 +222,9 @@ class _Emitter:
         return self.call("void", f"llvm.masked.store.{_suffix(value)}.p0", arguments)
 
     def _on_prefetch(self, _: Instruction, pointer: Operand) -> str:
-        return self.call("void", "llvm.prefetch.p0", [("ptr", _name(pointer)), ("i32", "0"), ("i32", "3"), ("i32", "1")])
+        return self.call(
+            "void", "llvm.prefetch.p0", [("ptr", _name(pointer)), ("i32", "0"), ("i32", "3"), ("i32", "1")]
+        )
 
     def _on_argument(self, instruction: Instruction) -> str:
         place = self.temporary(f"getelementptr i64, ptr %arguments, i64 {instruction.attribute}")

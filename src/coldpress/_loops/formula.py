@@ -34,7 +34,9 @@ class Formula(NamedTuple):
         return Formula((term,), tuple(range(count, count + len(term.results))))
 
     @staticmethod
-    def call(body: Callable[..., Any], count: int, cast: DType | None, results: Sequence[DType], **constants: Any) -> Formula:
+    def call(
+        body: Callable[..., Any], count: int, cast: DType | None, results: Sequence[DType], **constants: Any
+    ) -> Formula:
         return Formula.of(Term(body, tuple(range(count)), (cast,) * count, tuple(results), tuple(constants.items())))
 
     def evaluate(self, operands: Sequence[Any]) -> list[kl.Value]:

@@ -41,7 +41,16 @@ def _neutral(how: str, dtype: DType) -> Any:
 
 @kl.kernel
 def reduce_kernel(
-    kept: Any, reduced: Any, sizes: Any, inputs: Any, outputs: Any, divisor: Any, *, formula: Formula, how: str, across: bool
+    kept: Any,
+    reduced: Any,
+    sizes: Any,
+    inputs: Any,
+    outputs: Any,
+    divisor: Any,
+    *,
+    formula: Formula,
+    how: str,
+    across: bool,
 ) -> None:
     """Vectors run `across` neighbouring results if the input is contiguous that way, and otherwise along one."""
     chunk_size, block_size = sizes
@@ -115,7 +124,8 @@ def reduce_body(
     order = memory_order(shape, strides[: len(inputs)])
     is_kept = [size == outputs[0].shape[dim] for dim, size in enumerate(shape)]
     kept, reduced = (
-        merge_dimensions(shape, strides, [dim for dim in order if is_kept[dim] == wanted]) or [(1, (0,) * len(operands))]
+        merge_dimensions(shape, strides, [dim for dim in order if is_kept[dim] == wanted])
+        or [(1, (0,) * len(operands))]
         for wanted in (True, False)
     )
     across = is_kept[next((dim for dim in reversed(order) if shape[dim] != 1), 0)] if shape else False
@@ -125,7 +135,9 @@ def reduce_body(
     chunk_size = max(chunk_size, 2)  # so that each stage leaves fewer values
     chunks = max(1, ceil_div(reduced_shape[0], chunk_size))
     block_size = _TASK_COLUMNS if across else max(1, _TASK_ELEMENTS // (4 * layer * max(1, reduced_shape[0])))
-    results = [out.restrided((1, *kept_shape), (0, *(s[i] for _, s in kept))) for i, out in enumerate(outputs, len(inputs))]
+    results = [
+        out.restrided((1, *kept_shape), (0, *(s[i] for _, s in kept))) for i, out in enumerate(outputs, len(inputs))
+    ]
     partials = results
     if chunks > 1:
         partials = [b.temporary(accumulator_type(how, out.dtype), (chunks, *kept_shape)) for out in outputs]

@@ -1,0 +1,3 @@
+"""Tuned kernels. Importing a back end registers them with their primitives."""
+
+from . import cpu

@@ -1,0 +1,3 @@
+"""Kernels tuned for processors with vector registers and caches."""
+
+from . import convolution, matmul, pooling

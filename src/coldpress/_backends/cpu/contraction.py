@@ -1,0 +1,198 @@
+"""A matrix product whose left operand and result are addressed through tables of offsets:
+
+    out[row_offset + column] = sum over k of left[row_offset + depth_offset] * right[k, column]
+
+A convolution and both its gradients are this one product with different tables, so none needs an im2col buffer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..._base.dtypes import arithmetic_type, int64
+from ..._base.layout import merge_dimensions
+from ..._base.sizes import Shape, ceil_div, round_up
+from ..._kernel import language as kl
+from ..._kernel.kernel import Fixed, View
+from ..._loops.copying import copy
+from ..._loops.formula import Positions, identity
+from ..._loops.mapping import block, map_body
+from ..._runtime.program import Builder
+from .tile import best_vectors, depth_block, multiply_tile, tile_rows
+
+_TASK_ROWS = 120  # a multiple of every tile height; a depth block of them is a quarter of the second-level cache
+_TASK_COLUMNS = 128
+
+
+class Axis(NamedTuple):
+    """Several dimensions of an operand, counted as one."""
+
+    shape: Shape
+    strides: Shape
+
+    @property
+    def extent(self) -> int:
+        return math.prod(self.shape)
+
+    def offsets(self, b: Builder) -> View | int:
+        """One stride if that describes the axis, and otherwise a table, filled when the program runs."""
+        loops = merge_dimensions(self.shape, [self.strides]) or [(1, (1,))]
+        if len(loops) == 1:
+            return Fixed(1) if loops[0][1] == (1,) else loops[0][1][0]
+        table = b.temporary(int64, self.shape)
+        map_body(b, identity, [Positions(self.strides)], [table])
+        return table.restrided((self.extent,), (Fixed(1),))
+
+
+def _offset(axis: Any, index: Any) -> Any:
+    return axis[index] if isinstance(axis, kl.Buffer) else index * axis
+
+
+class Panels(NamedTuple):
+    """Columns of the right operand from `start`, as (groups, panels, depth, width)."""
+
+    start: int
+    view: View
+
+
+def panels_of(b: Builder, right: View, segment_rank: int = 0) -> list[Panels]:
+    """`right`, as (groups, *segments, *depth, columns), cut into panels of one tile's width and a remainder.
+
+    Panels are counted segment by segment. They are packed, unless their rows lie close together already.
+    """
+    lanes, best = b.target.lanes(right.dtype), best_vectors(b.target)
+    groups, *middle, columns = right.shape
+    segments, depth = middle[:segment_rank], math.prod(middle[segment_rank:])
+    count = columns // (best * lanes)
+    if count and 0 < columns - count * best * lanes <= lanes:  # one vector alone would leave the tile waiting for loads
+        count -= 1
+    split = count * best * lanes
+    close = not segments and right.strides[-1] == 1 and columns * right.dtype.itemsize < 256
+    matrix = right.reshaped((groups, depth, columns)) if close and right.strides[-2] <= 2 * columns else None
+    result = []
+    for start, number, width in ((0, count, best * lanes), (split, 1, columns - split)):
+        if not number or not width:
+            continue
+        source = matrix or right
+        rank, place = len(source.shape), 1 + segment_rank
+        parts = source.narrowed(rank - 1, start, number * width).split(rank - 1, number, width)
+        parts = parts.permuted([*range(place), rank - 1, *range(place, rank - 1), rank])
+        if matrix is None:
+            packed = b.temporary(arithmetic_type(right.dtype), parts.shape)
+            copy(b, parts, packed)
+            parts = packed.reshaped((groups, number * math.prod(segments), depth, width)) or packed
+        strides = (*parts.strides[:2], Fixed(width) if matrix is None else parts.strides[2], Fixed(1))
+        result.append(Panels(start, parts.restrided((*parts.shape[:3], Fixed(width)), strides)))
+    return result
+
+
+@kl.kernel
+def contraction_kernel(
+    left: kl.Buffer, right: kl.Buffer, bias: Any, out: kl.Buffer, axes: Any, sizes: Any, *, adds: bool
+) -> None:
+    """`left` is (groups, anything) and `out` is (groups, splits, anything); `axes` give the offsets within them."""
+    left_rows, left_depth, out_rows, out_panels = axes
+    rows, task_rows, task_panels, split_depth, block_depth = sizes
+    lanes, (_, panels, depth, width) = kl.target().lanes(out.dtype), right.shape
+    parts = [(lane, width - lane) for lane in range(0, width, lanes)]
+    height = tile_rows(kl.target(), len(parts))
+    for group, split, row_block, panel_block in kl.parallel():
+        top, bottom = block(row_block, task_rows, rows)
+        first, last = block(split, split_depth, depth)
+        for start, panel, row in kl.nest(
+            (first, last, block_depth), block(panel_block, task_panels, panels), (top, bottom, height)
+        ):
+            numbers = [kl.minimum(row + below, bottom - 1) for below in range(height)]
+            starts = [left.at(group) + _offset(left_rows, number) for number in numbers]
+            columns, column = right.at(group, panel), _offset(out_panels, panel)
+
+            def scalars(k: Any) -> Any:
+                offset = _offset(left_depth, k)
+                return lambda below: starts[below][offset]
+
+            tile = multiply_tile(
+                out.dtype,
+                (height, len(parts)),
+                (start, kl.minimum(start + block_depth, last)),
+                scalars,
+                lambda k: [(columns + k * right.strides[2] + lane).load(lanes, count=count) for lane, count in parts],
+            )
+
+            def write(base: Any) -> None:
+                for below, vectors in enumerate(tile):
+                    with kl.when(row + below < bottom):
+                        goal = out.at(group, split) + column + _offset(out_rows, row + below)
+                        bases = base or [(goal + lane).load(lanes, count=count) for lane, count in parts]
+                        for (lane, count), vector, addend in zip(parts, vectors, bases):
+                            (goal + lane).store(vector + addend, count=count)
+
+            if adds:
+                write(None)
+                continue
+            with kl.when(start == first):
+                write(
+                    [0 if bias is None else (bias.at(group, column) + lane).load(lanes, count=n) for lane, n in parts]
+                )
+            with kl.when(start != first):
+                write(None)
+
+
+def flat(view: View, *leading: tuple[int, int]) -> View:
+    """All of `view`'s memory as a last dimension, after leading ones given as (extent, stride)."""
+    rest = view.span_bytes // view.dtype.itemsize - sum((extent - 1) * stride for extent, stride in leading)
+    return view.restrided((*(extent for extent, _ in leading), rest), (*(stride for _, stride in leading), Fixed(1)))
+
+
+def fixed_splits(rows: int, columns: int, depth: int) -> int:
+    """Into how many parts to cut the depth when the result is too small to share out. It ignores the thread count."""
+    tasks = ceil_div(rows, _TASK_ROWS) * ceil_div(columns, _TASK_COLUMNS)
+    splits = max(1, min(ceil_div(64, tasks), depth // 512))
+    return ceil_div(depth, ceil_div(depth, splits))
+
+
+def contract(
+    b: Builder,
+    left: View,
+    rows: Axis,
+    depth: Axis,
+    right: Sequence[Panels],
+    out: View,
+    out_rows: Axis,
+    *,
+    bias: View | None = None,
+    segments: Axis | None = None,
+    rows_that_overlap: int | None = None,
+) -> None:
+    """`bias` is (groups, columns). `segments` says where in `out` each segment of the panels starts.
+
+    With `rows_that_overlap`, results are added to `out`, and each run of that many rows goes to one task.
+    """
+    groups, splits = out.shape[:2]
+    axes = [axis.offsets(b) for axis in (rows, depth, out_rows)]
+    split_depth, segments = ceil_div(depth.extent, splits), segments or Axis((), ())
+    for start, view in right:
+        panels, width = view.shape[1], int(view.shape[3])
+        if rows_that_overlap:
+            runs = rows.extent // rows_that_overlap
+            task_rows = rows_that_overlap * max(1, min(_TASK_ROWS // rows_that_overlap, ceil_div(runs, b.threads)))
+            task_panels = panels
+        else:
+            height = tile_rows(b.target, ceil_div(width, b.target.lanes(out.dtype)))
+            task_rows = round_up(ceil_div(rows.extent, ceil_div(rows.extent, _TASK_ROWS)), height)
+            others = groups * splits * ceil_div(rows.extent, task_rows)
+            task_panels = max(1, min(_TASK_COLUMNS // width, panels * others // (4 * b.threads)))
+        places = Axis((*segments.shape, panels // segments.extent), (*segments.strides, width))
+        b.launch(
+            contraction_kernel,
+            left,
+            view,
+            bias and bias.narrowed(1, start, panels * width),
+            out.narrowed(2, start, out.shape[2] - start),
+            (*axes, places.offsets(b)),
+            (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth)),
+            grid=(groups, splits, ceil_div(rows.extent, task_rows), ceil_div(panels, task_panels)),
+            work=groups * rows.extent * panels * max(width, 8) * depth.extent // 8,
+            adds=bool(rows_that_overlap),
+        )

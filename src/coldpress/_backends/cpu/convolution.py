@@ -1,0 +1,141 @@
+"""Convolution and its gradients as contractions over channels-last images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._base.dtypes import arithmetic_type
+from ..._base.layout import Layout, channels_last_order
+from ..._base.sizes import Shape
+from ..._kernel.kernel import View
+from ..._loops.copying import copy, fill, in_order
+from ..._loops.formula import identity
+from ..._loops.reducing import reduce_body
+from ..._ops.convolution import Geometry, convolution, convolution_input_gradient, convolution_weight_gradient
+from ..._runtime.program import Builder
+from .contraction import Axis, contract, fixed_splits, flat, panels_of
+from .tile import accumulating_into
+
+
+def _order(image: View) -> Shape:
+    return channels_last_order(len(image.shape))
+
+
+def _with_margins(b: Builder, image: View, padding: Sequence[int]) -> tuple[View, View]:
+    """A new channels-last image larger than `image` by `padding`, and its interior."""
+    shape = (*image.shape[:2], *(size + 2 * margin for size, margin in zip(image.shape[2:], padding)))
+    whole = interior = b.temporary(arithmetic_type(image.dtype), shape, _order(image))
+    for dim, margin in enumerate(padding, 2):
+        interior = interior.narrowed(dim, margin, image.shape[dim])
+    return whole, interior
+
+
+def _padded(b: Builder, x: View, padding: Sequence[int]) -> View:
+    if not any(padding):
+        return in_order(b, x, _order(x))
+    whole, interior = _with_margins(b, x, padding)
+    for dim, margin in enumerate(padding, 2):
+        for start in (0, whole.shape[dim] - margin):
+            fill(b, whole.narrowed(dim, start, margin))
+    copy(b, x, interior)
+    return whole
+
+
+def _pixels(image: View, sizes: Sequence[int] | None = None, stride: Sequence[int] | None = None) -> Axis:
+    """Every sample's pixels; or the corners of its `sizes` windows, `stride` apart."""
+    steps = (a * b for a, b in zip(image.strides[2:], stride or (1,) * len(image.shape)))
+    return Axis((image.shape[0], *(sizes or image.shape[2:])), (image.strides[0], *steps))
+
+
+def _window(image: View, weight: View, geometry: Geometry) -> Axis:
+    """From a window's corner: its taps, and then one group's channels."""
+    steps = (a * b for a, b in zip(image.strides[2:], geometry.dilation))
+    return Axis((*weight.shape[2:], weight.shape[1]), (*steps, 1))
+
+
+def _by_group(image: View, groups: int, *more: tuple[int, int]) -> View:
+    return flat(image, (groups, image.shape[1] // groups), *more)
+
+
+def _grouped(weight: View, groups: int) -> View:
+    """As (groups, *taps, in_channels, out_channels)."""
+    return weight.split(0, groups, weight.shape[0] // groups).permuted([0, *range(3, len(weight.shape) + 1), 2, 1])
+
+
+@convolution.tuned("cpu")
+def _(b: Builder, result: View, x: View, weight: View, bias: View | None, *, geometry: Geometry) -> None:
+    if not result.numel:
+        return
+    image, groups = _padded(b, x, geometry.padding), geometry.groups
+    with accumulating_into(b, result, _order(result)) as out:
+        contract(
+            b,
+            _by_group(image, groups),
+            _pixels(image, out.shape[2:], geometry.stride),
+            _window(image, weight, geometry),
+            panels_of(b, _grouped(weight, groups)),
+            _by_group(out, groups, (1, 0)),
+            _pixels(out),
+            bias=bias and in_order(b, bias, (0,)).split(0, groups, bias.shape[0] // groups),
+        )
+
+
+@convolution_input_gradient.tuned("cpu")
+def _(b: Builder, out: View, incoming: View, weight: View, *, geometry: Geometry, shape: Shape) -> None:
+    """Each incoming pixel adds a whole window to the result, so no stride or padding multiplies any zeros."""
+    groups, rank = geometry.groups, len(out.shape)
+    if not incoming.numel:
+        fill(b, out)
+        return
+    direct = not any(geometry.padding) and out.dtype is arithmetic_type(out.dtype)
+    whole, interior = (out, out) if direct else _with_margins(b, out, geometry.padding)
+    fill(b, whole)
+    incoming, window = in_order(b, incoming, _order(incoming)), _window(whole, weight, geometry)
+    right = _grouped(weight, groups).permuted([0, *range(1, rank - 1), rank, rank - 1])
+    segments = Axis(window.shape[:-1], window.strides[:-1])
+    if window.strides[-2] == window.shape[-1] and window.shape[-1] % (4 * b.target.lanes(out.dtype)):
+        # A row of taps is contiguous in the result, and fills vectors better than one tap's channels do.
+        rows = in_order(b, right.permuted([*range(rank - 2), rank - 1, rank - 2, rank]), tuple(range(rank + 1)))
+        right = rows.reshaped((*rows.shape[:-2], rows.shape[-2] * rows.shape[-1])) or rows
+        segments = Axis(window.shape[:-2], window.strides[:-2])
+    pixels = _pixels(incoming)
+    contract(
+        b,
+        _by_group(incoming, groups),
+        pixels,
+        Axis((incoming.shape[1] // groups,), (1,)),
+        panels_of(b, right, len(segments.shape)),
+        _by_group(whole, groups, (1, 0)),
+        _pixels(whole, incoming.shape[2:], geometry.stride),
+        segments=segments,
+        rows_that_overlap=pixels.extent // incoming.shape[0],
+    )
+    if not direct:
+        copy(b, interior, out)
+
+
+@convolution_weight_gradient.tuned("cpu")
+def _(b: Builder, out: View, x: View, incoming: View, *, geometry: Geometry, like: Layout) -> None:
+    if not incoming.numel:
+        fill(b, out)
+        return
+    image, groups, rank = _padded(b, x, geometry.padding), geometry.groups, len(out.shape)
+    window, corners = _window(image, out, geometry), _pixels(image, incoming.shape[2:], geometry.stride)
+    goal = _grouped(out, groups)
+    columns = goal.shape[-1]
+    splits = fixed_splits(groups * window.extent, columns, corners.extent)
+    partial: Any = b.temporary(arithmetic_type(out.dtype), (splits, *goal.shape))
+    contract(
+        b,
+        _by_group(image, groups),
+        window,
+        corners,
+        panels_of(b, incoming.split(1, groups, columns).permuted([1, 0, *range(3, rank + 1), 2])),
+        flat(partial, (groups, partial.strides[1]), (splits, partial.strides[0])),
+        Axis((window.extent,), (columns,)),
+    )
+    total = partial if splits == 1 else b.temporary(partial.dtype, (1, *goal.shape))
+    if splits > 1:
+        reduce_body(b, "sum", identity, [partial], [total])
+    copy(b, total.restrided(goal.shape, total.strides[1:]), goal)

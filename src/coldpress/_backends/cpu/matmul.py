@@ -1,0 +1,182 @@
+"""The matrix product.
+
+A task owns a block of the result, so there are no barriers. For each block of depth it packs its columns of the right
+operand into half the second-level cache. It then holds a few rows of the left operand in the first-level cache while
+it sweeps the register tile across those columns.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ..._base.dtypes import DType, arithmetic_type
+from ..._base.sizes import ceil_div, round_up
+from ..._base.target import Target
+from ..._kernel import language as kl
+from ..._kernel.kernel import View
+from ..._loops.mapping import block
+from ..._ops.products import product
+from ..._runtime.program import Builder
+from .tile import DEPTH_BLOCK, accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
+
+# Packing a column, or fetching a row, costs about as much as multiplying it by this many of the other (Zen 3).
+_PACKING_COST = 12
+
+
+def _tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
+    return tile_rows(target, best_vectors(target)), best_vectors(target) * target.lanes(dtype)
+
+
+def _most_columns(target: Target, dtype: DType) -> int:
+    return target.l2_bytes // 2 // (DEPTH_BLOCK * max(arithmetic_type(dtype).itemsize, 4))
+
+
+def _pack_right(source: kl.Pointer, strides: Any, depth: Any, columns: Any, packed: kl.Pointer, width: int) -> None:
+    """`packed[column // width][k][column % width] = source[k, column]`, with copies or zeros past the last column."""
+    lanes = kl.target().lanes(packed.dtype)
+    depth_stride, column_stride = strides
+
+    def place(k: Any, column: Any) -> kl.Pointer:
+        return packed + ((column & -width) * DEPTH_BLOCK + k * width + (column & width - 1))
+
+    if kl.is_constant(depth_stride, 1) and not kl.is_constant(column_stride, 1):
+
+        def transpose(rows: list[kl.Pointer], k: Any, column: Any, count: Any) -> None:
+            corner = place(k, column)
+            for ahead, vector in enumerate(kl.transpose([(row + k).load(lanes, count=count) for row in rows])):
+                (corner + ahead * width).store(vector)
+
+        tail = depth & -lanes
+        for column in kl.range(0, (columns + width - 1) & -width, lanes):
+            rows = [source + kl.minimum(column + lane, columns - 1) * column_stride for lane in range(lanes)]
+            for k in kl.range(0, tail, lanes):
+                transpose(rows, k, column, None)
+            with kl.when(tail < depth):
+                transpose(rows, tail, column, depth - tail)
+        return
+    tail = columns & -width
+    for k in kl.range(depth):
+        row = source + k * depth_stride
+        for column in kl.range(0, tail, width):
+            for lane in range(0, width, lanes):
+                (place(k, column) + lane).store(
+                    (row + (column + lane) * column_stride).load(lanes, stride=column_stride)
+                )
+        with kl.when(tail < columns):
+            for column in kl.range(tail, tail + width, lanes):
+                start = kl.minimum(column, columns - 1)
+                place(k, column).store(
+                    (row + start * column_stride).load(lanes, count=columns - start, stride=column_stride)
+                )
+
+
+def _left_rows(
+    source: kl.Pointer, strides: Any, depth: Any, rows: Any, height: int, packed: kl.Pointer
+) -> Callable[..., Any]:
+    """How the tile reads its rows. Rows that are not contiguous are first copied to where they are."""
+    row_stride, depth_stride = strides
+    if kl.is_constant(depth_stride, 1) and source.dtype is packed.dtype:
+        starts = [source + kl.minimum(row, rows - 1) * row_stride for row in range(height)]
+        return lambda k: lambda row: starts[row][k]
+    for k in kl.range(depth):
+        (packed + k * 8).store((source + k * depth_stride).load(8, count=kl.minimum(rows, height), stride=row_stride))
+    return lambda k: lambda row: (packed + k * 8)[row]
+
+
+def _write_tile(
+    tile: list[list[kl.Value]], out: kl.Pointer, stride: Any, extent: Any, bias: kl.Pointer, first: Any
+) -> None:
+    """Adds the tile to the bias in the first block of depth, and to `out` in the others."""
+    height, lanes = len(tile), tile[0][0].lanes
+    width = len(tile[0]) * lanes
+    whole = (extent[0] >= height) & (extent[1] >= width)
+    for condition, base, base_stride in ((first, bias, 0), (~first, out, stride)):
+        with kl.when(whole & condition):
+            for row, vectors in enumerate(tile):
+                for lane, vector in zip(range(0, width, lanes), vectors):
+                    (out + row * stride + lane).store((base + row * base_stride + lane).load(lanes) + vector)
+    with kl.when(~whole):
+        spilled = kl.scratch(out.dtype, height * width)
+        for index, vector in enumerate(vector for vectors in tile for vector in vectors):
+            (spilled + index * lanes).store(vector)
+        for row, lane in kl.nest(kl.minimum(extent[0], height), (0, kl.minimum(extent[1], width), lanes)):
+            goal, count = out + row * stride + lane, extent[1] - lane
+            base = kl.where(first, (bias + lane).load(lanes), goal.load(lanes, count=count))
+            goal.store(base + (spilled + row * width + lane).load(lanes), count=count)
+
+
+@kl.kernel
+def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: kl.Buffer | None, out: kl.Buffer, blocks: Any) -> None:
+    target, dtype = kl.target(), out.dtype
+    lanes, (height, width), most = target.lanes(dtype), _tile_shape(target, dtype), _most_columns(target, dtype)
+    packed_right, packed_left = kl.scratch(dtype, most * DEPTH_BLOCK), kl.scratch(dtype, 8 * DEPTH_BLOCK)
+    packed_bias = kl.scratch(dtype, most)
+    for *batch, column_block, row_block in kl.parallel():
+        top, bottom = block(row_block, blocks[0], out.shape[-2])
+        left, right = block(column_block, blocks[1], out.shape[-1])
+        columns = right - left
+        for column in kl.range(columns):
+            packed_bias[column] = 0 if bias is None else bias[left + column]
+        for start in kl.range(0, x.shape[-1], blocks[2]):
+            depth = kl.minimum(blocks[2], x.shape[-1] - start)
+            _pack_right(y.at(*batch, start, left), y.strides[-2:], depth, columns, packed_right, width)
+            for row in kl.range(top, bottom, height):
+                scalars = _left_rows(x.at(*batch, row, start), x.strides[-2:], depth, bottom - row, height, packed_left)
+                for column in kl.range(0, columns, width):
+                    panel, corner = packed_right + column * DEPTH_BLOCK, out.at(*batch, row, left + column)
+                    for below in range(height):
+                        (corner + below * out.strides[-2]).prefetch()
+                    tile = multiply_tile(
+                        dtype,
+                        (height, width // lanes),
+                        (0, depth),
+                        scalars,
+                        lambda k: [(panel + k * width + lane).load(lanes) for lane in range(0, width, lanes)],
+                    )
+                    extent = (bottom - row, columns - column)
+                    _write_tile(tile, corner, out.strides[-2], extent, packed_bias + column, start == 0)
+
+
+def _blocks(b: Builder, out: View) -> tuple[int, int]:
+    """The rows and columns of a task that finish soonest. No choice changes the result."""
+    *batch, rows, columns = out.shape
+    height, width = _tile_shape(b.target, out.dtype)
+    fewest = ceil_div(columns, _most_columns(b.target, out.dtype))
+    parts = sorted({min(b.threads, count) for count in (*range(1, 9), 12, 16, 24, 32, 48, 64, b.threads)})
+
+    def time(shape: tuple[int, int]) -> int:
+        tasks = math.prod(batch) * ceil_div(rows, shape[0]) * ceil_div(columns, shape[1])
+        return ceil_div(tasks, b.threads) * (shape[0] + _PACKING_COST) * (shape[1] + _PACKING_COST)
+
+    heights = [round_up(ceil_div(rows, count), height) for count in parts]
+    widths = [round_up(ceil_div(columns, round_up(fewest, count)), width) for count in parts]
+    return min(((tall, wide) for tall in heights for wide in widths), key=time)
+
+
+def _with_fixed_strides(matrix: View) -> View:
+    """Compiled for whichever of its last two dimensions is contiguous."""
+    unit = next((dim for dim in (-1, -2) if matrix.strides[dim] == 1), None)
+    return matrix if unit is None else matrix.with_fixed_stride(unit)
+
+
+@product.tuned("cpu")
+def _(b: Builder, result: View, x: View, y: View, bias: View | None) -> Any:
+    *batch, rows, columns = result.shape
+    depth = x.shape[-1]
+    if min(rows, columns) <= 1 or not depth or not result.numel:  # nothing is used twice, so tiles gain nothing
+        return NotImplemented
+    with accumulating_into(b, result) as out:
+        tall, wide = _blocks(b, out)
+        b.launch(
+            matmul_kernel,
+            _with_fixed_strides(x),
+            _with_fixed_strides(y),
+            bias,
+            out.with_fixed_stride(),
+            (tall, wide, depth_block(depth)),
+            grid=(*batch, ceil_div(columns, wide), ceil_div(rows, tall)),
+            work=out.numel * depth // 8,
+        )
+    return None

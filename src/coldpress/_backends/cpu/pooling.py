@@ -1,0 +1,158 @@
+"""Pooling over channels-last images, with a vector of channels at a time. Images here are (N, *spatial, C)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._base import dtypes
+from ..._base.dtypes import float64, int32
+from ..._base.layout import Layout, channels_last_order
+from ..._base.sizes import ceil_div
+from ..._kernel import language as kl
+from ..._kernel.kernel import Fixed, Kernel, View
+from ..._loops.copying import in_order
+from ..._loops.mapping import block
+from ..._ops.pooling import Windows, average_pool, average_pool_gradient, max_pool, max_pool_gradient
+from ..._runtime.program import Builder
+
+_TASK_CHANNELS = 64
+
+
+def _window(
+    windows: Windows, place: Sequence[Any], sizes: Sequence[Any], counts: Sequence[Any]
+) -> tuple[list[Any], Any]:
+    """The range that a window covers along each dimension of the image, and its average's divisor."""
+    ranges: list[Any] = []
+    divisor: Any = 1
+    for dim, (index, size, count) in enumerate(zip(place, sizes, counts)):
+        if windows.kernel is None:
+            start, stop, step = index * size // count, ceil_div((index + 1) * size, count), 1
+            covered = stop - start
+        else:
+            step, margin = windows.dilation[dim], windows.padding[dim]
+            corner = index * windows.stride[dim] - margin
+            end = corner + (windows.kernel[dim] - 1) * step + 1
+            start = corner + ceil_div(kl.maximum(-corner, 0), step) * step if margin else corner
+            stop = kl.minimum(end, size)
+            covered = kl.minimum(end, size + margin) - corner if windows.counts_padding else stop - start
+        ranges.append((start, stop, step))
+        divisor = divisor * covered
+    return ranges, windows.divisor or divisor
+
+
+def _each_vector(image: kl.Buffer, channel_block: Any, spare: int, run: Callable[[Any, Any], None]) -> None:
+    """Calls `run(channel, count)` over a block of channels. `spare` is how many a last, partial vector holds."""
+    lanes = kl.target().lanes(image.dtype)
+    first, stop = block(channel_block, _TASK_CHANNELS, image.shape[-1])
+    tail = stop & -lanes
+    for channel in kl.range(first, tail, lanes):
+        run(channel, None)
+    if spare:
+        with kl.when(tail < stop):
+            run(tail, spare)
+
+
+def _flat_position(tap: Sequence[Any], sizes: Sequence[Any]) -> Any:
+    position = tap[0]
+    for index, size in zip(tap[1:], sizes[1:]):
+        position = position * size + index
+    return kl.as_value(position).to(int32)
+
+
+@kl.kernel
+def pool_kernel(x: kl.Buffer, out: kl.Buffer, winners: kl.Buffer | None, *, windows: Windows, spare: int) -> None:
+    """Maxima if there are `winners` to record, and otherwise averages."""
+    lanes, sizes, counts = kl.target().lanes(x.dtype), x.shape[1:-1], out.shape[1:-1]
+    dtype = dtypes.arithmetic_type(x.dtype)
+    for sample, row, channel_block in kl.parallel():
+        for rest in kl.nest(*counts[1:]):
+            place = (sample, row, *rest)
+            ranges, divisor = _window(windows, place[1:], sizes, counts)
+
+            def maximum(channel: Any, count: Any) -> None:
+                best = kl.Variable(dtypes.value_range(dtype)[0], dtype, lanes)
+                winner = kl.Variable(_flat_position([start for start, _, _ in ranges], sizes), lanes=lanes)
+                for tap in kl.nest(*ranges):
+                    value = x.at(sample, *tap, channel).load(lanes, count=count)
+                    wins = (value > best.value) | kl.isnan(value)
+                    best.value = kl.where(wins, value, best.value)
+                    winner.value = kl.where(wins, _flat_position(tap, sizes), winner.value)
+                out.at(*place, channel).store(best.value, count=count)
+                winners.at(*place, channel).store(winner.value, count=count)  # type: ignore[union-attr]
+
+            def average(channel: Any, count: Any) -> None:
+                total = kl.Variable(0, float64, lanes)
+                for tap in kl.nest(*ranges):
+                    total.value += x.at(sample, *tap, channel).load(lanes, count=count).to(float64)
+                out.at(*place, channel).store(total.value.to(dtype) / kl.as_value(divisor).to(dtype), count=count)
+
+            _each_vector(x, channel_block, spare, average if winners is None else maximum)
+
+
+@kl.kernel
+def unpool_kernel(
+    out: kl.Buffer, incoming: kl.Buffer, winners: kl.Buffer | None, *, windows: Windows, spare: int
+) -> None:
+    """Each window adds its gradient to its winner, or evenly to all its taps."""
+    lanes, sizes, counts = kl.target().lanes(out.dtype), out.shape[1:-1], incoming.shape[1:-1]
+    zero = kl.constant(0, out.dtype, lanes)
+    for sample, channel_block in kl.parallel():
+        for pixel in kl.nest(*sizes):
+            _each_vector(
+                out, channel_block, spare, lambda at, count: out.at(sample, *pixel, at).store(zero, count=count)
+            )
+        for place in kl.nest(*counts):
+            ranges, divisor = _window(windows, place, sizes, counts)
+
+            def spread(channel: Any, count: Any) -> None:
+                grad = incoming.at(sample, *place, channel).load(lanes, count=count)
+                if winners is None:
+                    grad /= kl.as_value(divisor).to(grad.dtype)
+                else:
+                    winner = winners.at(sample, *place, channel).load(lanes, count=count)
+                for tap in kl.nest(*ranges):
+                    goal = out.at(sample, *tap, channel)
+                    share = grad if winners is None else kl.where(winner == _flat_position(tap, sizes), grad, 0)
+                    goal.store(goal.load(lanes, count=count) + share, count=count)
+
+            _each_vector(out, channel_block, spare, spread)
+
+
+def _launch(b: Builder, kernel: Kernel, windows: Windows, *images: View | None, rows: Sequence[int] = ()) -> None:
+    """The images are the large one, the pooled one and the winners."""
+    large: Any = images[0]
+    order = channels_last_order(len(large.shape))
+    arguments = []
+    for image in images:
+        view = image and in_order(b, image, order).permuted(order)
+        arguments.append(view and view.restrided(view.shape, (*view.strides[:-1], Fixed(1))))
+    b.launch(
+        kernel,
+        *arguments,
+        grid=(large.shape[0], *rows, ceil_div(large.shape[1], _TASK_CHANNELS)),
+        work=large.numel + math.prod((*large.shape[:2], *windows.counts, *(windows.kernel or ()))),
+        windows=windows._replace(counts=()),  # so that a new image size needs no new kernel
+        spare=large.shape[1] % b.target.lanes(large.dtype),
+    )
+
+
+@max_pool.tuned("cpu")
+def _(b: Builder, out: View, winners: View, x: View, *, windows: Windows) -> None:
+    _launch(b, pool_kernel, windows, x, out, winners, rows=windows.counts[:1])
+
+
+@average_pool.tuned("cpu")
+def _(b: Builder, out: View, x: View, *, windows: Windows) -> None:
+    _launch(b, pool_kernel, windows, x, out, None, rows=windows.counts[:1])
+
+
+@max_pool_gradient.tuned("cpu")
+def _(b: Builder, out: View, incoming: View, winners: View, *, windows: Windows, like: Layout) -> None:
+    _launch(b, unpool_kernel, windows, out, incoming, winners)
+
+
+@average_pool_gradient.tuned("cpu")
+def _(b: Builder, out: View, incoming: View, *, windows: Windows, like: Layout) -> None:
+    _launch(b, unpool_kernel, windows, out, incoming, None)

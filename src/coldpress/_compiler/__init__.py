@@ -1,0 +1,1 @@
+"""`compile`: the recorder, the graph, its passes, and the plan."""

@@ -1,0 +1,257 @@
+"""The recorder: the mode that puts ops off while a compiled function's Python runs.
+
+It matches each op against the trie and hands back tensors whose storage is still to be written. A flush runs what has
+been put off, and writes out only the storages that Python can still reach.
+"""
+
+from __future__ import annotations
+
+import collections
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from .._base import settings
+from .._core import eager
+from .._core.primitive import Params, Primitive
+from .._core.storage import Hidden, Storage, open_records
+from .._core.tensor import Tensor, make_tensor
+from .plan import Plan
+from .replay import replay
+from .trie import Access, Entry
+
+REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth compiling
+MAX_RECORD_LENGTH = 10_000
+_MAX_ENTRIES, _MAX_PLANS = 50_000, 64  # for each compiled function
+_MAX_SNAPSHOT_BYTES = 32 << 20
+counts: collections.Counter[str] = collections.Counter()
+
+
+class History:
+    """The records and plans of one compiled function, which all threads share."""
+
+    def __init__(self) -> None:
+        self.forget()
+        _histories.add(self)
+
+    def forget(self) -> None:
+        self.root, self.entries = Entry(), 0
+        self.planned: collections.deque[tuple[Entry, bytes]] = collections.deque()
+
+    def plan_for(self, entry: Entry, live: bytes) -> Plan | None:
+        found = entry.plans.get(live, 0)
+        if type(found) is Plan:
+            return found
+        self.entries += 1
+        if found < REPLAYS_BEFORE_PLANNING:
+            entry.plans[live] = found + 1
+            return None
+        plan = entry.plans[live] = Plan(entry, live)
+        counts["plans"] += 1
+        self.planned.append((entry, live))
+        if len(self.planned) > _MAX_PLANS:
+            oldest, key = self.planned.popleft()
+            oldest.plans.pop(key, None)
+        return plan
+
+
+_histories: weakref.WeakSet[History] = weakref.WeakSet()
+
+
+def _forget_everything() -> None:
+    for history in list(_histories):
+        history.forget()
+
+
+settings.on_change(_forget_everything)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def _users_line() -> str:
+    frame: Any = sys._getframe(2)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+class _Unfinished:
+    """What a storage is left as when the flush that should have written it failed."""
+
+    def __init__(self, cause: BaseException) -> None:
+        self.cause = f"{type(cause).__name__}: {cause}"
+
+    def settle(self, storage: Storage) -> None:
+        raise RuntimeError(f"this tensor was never computed, because a compiled function failed with {self.cause}")
+
+
+class Record:
+    """One call's pending work. It belongs to its thread, but another that needs a result may flush it."""
+
+    def __init__(self, history: History) -> None:
+        self.history, self.lock = history, threading.RLock()
+        self._restart()
+
+    def _restart(self) -> None:
+        if self.history.entries > _MAX_ENTRIES:
+            self.history.forget()
+        self.entry = self.history.root
+        self.slots: list[Any] = []  # a number, an existing storage's address, or 0 for a new storage
+        self.existing: dict[Storage, tuple[int, int, Hidden | None]] = {}  # the slot, and the first access's offset
+        self.created: list[weakref.ref[Storage]] = []
+
+    def execute(
+        self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()
+    ) -> Any:
+        operands = (*inputs, *targets) if targets else inputs
+        for item in operands:
+            if isinstance(item, Tensor):
+                storage = item._storage
+                if storage.unsettled is not self and (
+                    storage.unsettled or storage.exports or storage.borrowed or targets
+                ):
+                    prepared = self._prepare(inputs, targets)
+                    if prepared is None:
+                        self.flush()
+                        return eager.execute(primitive, inputs, params, targets)
+                    operands = prepared
+                    break
+        with self.lock:
+            outputs = self._append(primitive, operands, params, len(targets))
+        if self.entry.length >= MAX_RECORD_LENGTH:
+            self.flush()
+        return outputs
+
+    def _prepare(self, inputs: Sequence[Any], targets: Sequence[Tensor]) -> list[Any] | None:
+        """The operands, made safe to use later; or None if the op must run now, since others can reach its memory."""
+        for target in targets:
+            storage = target._storage
+            if storage.unsettled is not self:
+                if storage.is_shared():
+                    return None
+                if self.existing.get(storage, (0, 0, None))[2]:  # it has been read in a hidden order
+                    self.flush()
+                storage.settle()
+        operands = [*inputs, *targets]
+        for index, item in enumerate(inputs):
+            if isinstance(item, Tensor) and (storage := item._storage).unsettled is not self:
+                while storage.unsettled is not None and type(storage.unsettled) is not Hidden:
+                    storage.unsettled.settle(storage)
+                if storage.is_shared():
+                    if item.nbytes > _MAX_SNAPSHOT_BYTES:
+                        return None
+                    operands[index] = eager.snapshot(item)
+        return operands
+
+    def _append(self, primitive: Primitive, operands: Sequence[Any], params: Params, target_count: int) -> list[Tensor]:
+        slots, existing, known = self.slots, self.existing, self.entry.slot_count
+        key: list[Any] = [primitive, params, target_count, _users_line() if primitive.checked else None]
+        try:
+            for item in operands:
+                if not isinstance(item, Tensor):
+                    key.append(None if item is None else (len(slots), type(item)))
+                    if item is not None:
+                        slots.append(item)
+                    continue
+                storage = item._storage
+                if storage.unsettled is self and storage.slot is not None:
+                    key.append((storage.slot, item._layout, item._offset, None))
+                elif (seen := existing.get(storage)) is not None:
+                    key.append((seen[0], item._layout, item._offset - seen[1], None))
+                else:
+                    key.append(self._enlist(item))
+            signature = tuple(key)
+            entry = self.entry.following.get(signature) or self._extend(signature)
+        except BaseException:  # the op was refused, so the record must be as it was
+            del slots[known:]
+            self.existing = {storage: seen for storage, seen in existing.items() if seen[0] < known}
+            raise
+        if not known:
+            open_records.add(self)
+        outputs = []
+        if target_count:
+            for target in operands[-target_count:]:
+                target._storage.unsettled = self
+        else:
+            for layout in entry.results:
+                storage = Storage(layout.span_bytes, None, 0, self)
+                storage.slot = len(slots)
+                slots.append(0)
+                self.created.append(weakref.ref(storage))
+                outputs.append(make_tensor(storage, layout))
+        self.entry = entry
+        return outputs
+
+    def _enlist(self, tensor: Tensor) -> tuple[Any, ...]:
+        storage, slot = tensor._storage, len(self.slots)
+        hidden = storage.unsettled
+        if type(hidden) is Hidden:
+            self.existing[storage] = (slot, 0, hidden)
+            self.slots.append(hidden.address)
+            return slot, tensor._layout, tensor._offset, hidden.layouts
+        storage.settle()
+        self.existing[storage] = (slot, tensor._offset, None)
+        self.slots.append(storage.address + tensor._offset)
+        return slot, tensor._layout, 0, None
+
+    def _extend(self, signature: tuple[Any, ...]) -> Entry:
+        primitive, params, target_count, origin, *keys = signature
+        operands = [Access(*key) if key and len(key) == 4 else key for key in keys]
+        described = [item.layout if type(item) is Access else item and item[1] for item in operands]
+        count = len(operands) - target_count
+        results = primitive.infer(described[:count], params, described[count:])
+        entry = Entry(self.entry, len(self.slots) + (0 if target_count else len(results)))
+        entry.primitive, entry.params, entry.results, entry.origin = primitive, params, results, origin
+        entry.inputs, entry.targets = tuple(operands[:count]), tuple(operands[count:])
+        self.history.entries += 1
+        return self.entry.following.setdefault(signature, entry)
+
+    def flush(self) -> None:
+        with self.lock:
+            entry, slots, existing = self.entry, self.slots, self.existing
+            created = [reference() for reference in self.created]
+            self._restart()
+            try:
+                if entry.length:
+                    self._run(entry, slots, existing, created)
+            except BaseException as error:
+                for storage in created:
+                    if storage is not None and storage.unsettled is self:
+                        storage.unsettled = _Unfinished(error)
+                raise
+            finally:
+                for written in existing:
+                    if written.unsettled is self:
+                        written.unsettled = None
+                open_records.discard(self)
+
+    def _run(self, entry: Entry, slots: list[Any], existing: dict[Storage, Any], created: list[Storage | None]) -> None:
+        del slots[entry.slot_count :]  # an interrupt may have cut an op short
+        counts["flushes"] += 1
+        plan = self.history.plan_for(entry, bytes([storage is not None for storage in created]))
+        counts["replays" if plan is None else "plan runs"] += 1
+        if plan is None:
+            replay(entry, slots, existing, created)
+        else:
+            plan.run(slots, created)
+
+    def settle(self, storage: Storage) -> None:
+        self.flush()
+        if storage.unsettled is self and storage.slot is not None and not self.entry.length:
+            storage.unsettled = _Unfinished(KeyboardInterrupt())
+
+    def flush_if_using(self, storage: Storage) -> None:
+        with self.lock:
+            if storage in self.existing or storage.unsettled is self:
+                self.flush()
+
+
+def _flush_before_fork() -> None:
+    """A child has none of the other threads, so it could never have their results."""
+    for record in tuple(open_records):
+        record.flush()
+
+
+os.register_at_fork(before=_flush_before_fork)

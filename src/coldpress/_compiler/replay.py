@@ -1,0 +1,50 @@
+"""Running a record on the eager kernels, which needs no compiling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._core import eager
+from .._core.storage import Hidden, Storage
+from .._core.tensor import make_tensor
+from .trie import Access, Entry
+
+
+def replay(last: Entry, slots: Sequence[Any], existing: dict[Storage, Any], created: Sequence[Storage | None]) -> None:
+    """It works on stand-ins for the storages, so that other threads see no result until all are complete."""
+    entries = last.history()
+    stand_ins: dict[int, Storage] = {}
+    for storage, (slot, _, hidden) in existing.items():
+        if slot < len(slots):
+            stand_ins[slot] = Storage(storage.size, storage, slots[slot], hidden)
+    promised = dict(zip((slot for entry in entries for slot in entry.output_slots), created))
+    last_use = {slot: entry for entry in entries for slot in _slots_of(entry)}
+
+    def operand(item: Any) -> Any:
+        if type(item) is Access:
+            return make_tensor(stand_ins[item.slot], item.layout, item.offset)
+        return item and slots[item[0]]
+
+    for entry in entries:
+        try:
+            outputs = eager.execute(
+                entry.primitive, [*map(operand, entry.inputs)], entry.params, [*map(operand, entry.targets)]
+            )
+        except Exception as error:
+            if entry.origin is None:
+                raise
+            raise type(error)(f"{error}\n  recorded at {entry.origin}") from None
+        stand_ins.update(zip(entry.output_slots, (output._storage for output in outputs)))
+        for slot in _slots_of(entry):
+            if last_use[slot] is entry and promised.get(slot) is None:
+                del stand_ins[slot]
+    for slot, promise in promised.items():
+        if promise is not None:
+            result = stand_ins[slot]
+            memory = result.unsettled if type(result.unsettled) is Hidden else result
+            promise.take_memory(memory.owner, memory.address, getattr(memory, "layouts", None))
+
+
+def _slots_of(entry: Entry) -> set[int]:
+    return {item.slot for item in (*entry.inputs, *entry.targets) if type(item) is Access}.union(entry.output_slots)

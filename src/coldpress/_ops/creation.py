@@ -1,0 +1,233 @@
+"""New tensors."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._base import dtypes, settings
+from .._base.device import available
+from .._base.dtypes import DType
+from .._base.layout import Layout, MemoryFormat, format_order, packed, packed_strides
+from .._base.sizes import Size, integer, integers
+from .._core.dispatch import call
+from .._core.interop import copy_of_array, from_numpy, peek
+from .._core.tensor import Tensor, alias, uninitialised
+from .._kernel import language as kl
+from .._kernel.language import Value
+from .conversion import convert
+from .elementwise import as_like, elementwise
+from .expose import Number, attach, method_only, on_tensor, operand
+
+__all__ = [
+    *("arange", "as_tensor", "empty", "empty_like", "eye", "full", "full_like", "linspace", "ones", "ones_like"),
+    *("set_default_dtype", "tensor", "zeros", "zeros_like"),
+]
+
+
+def set_default_dtype(d: DType, /) -> None:
+    """Set the dtype of new floating-point tensors."""
+    if not dtypes.canonical(d).is_floating_point:
+        raise TypeError(f"set_default_dtype: only floating-point types can be the default, not {d}")
+    dtypes.replace_default(dtypes.canonical(d))
+    settings.changed()
+
+
+def new_layout(op: str, size: Any, dtype: Any, device: Any, default: DType | None = None) -> Layout:
+    dtype = default or dtypes.get_default_dtype() if dtype is None else dtypes.canonical(dtype)
+    return packed(dtype, integers(op, "size", size), device=available(device))
+
+
+def layout_like(op: str, input: Tensor, dtype: Any, device: Any, memory_format: MemoryFormat | None) -> Layout:
+    available(device)
+    layout = input._layout
+    return layout.packed(dtype=dtype and dtypes.canonical(dtype), order=format_order(op, memory_format, layout))
+
+
+def as_leaf(result: Tensor, requires_grad: bool) -> Tensor:
+    return result.requires_grad_() if requires_grad else result
+
+
+def _filled(op: str, layout: Layout, value: Any, requires_grad: bool) -> Tensor:
+    if value is None:
+        return as_leaf(uninitialised(layout), requires_grad)
+    number = operand(op, value.item() if isinstance(value, Tensor) else value)
+    return as_leaf(call(convert, dtypes.fitted(op, number, layout.dtype), like=layout), requires_grad)
+
+
+def _constant_makers(name: str, value: Number | None, doc: str) -> tuple[Any, Any]:
+    """`zeros`, `zeros_like` and `Tensor.new_zeros`, or the like for another value."""
+
+    def sized(
+        *sizes: Any, size: Any = None, dtype: Any = None, device: Any = None, requires_grad: bool = False
+    ) -> Tensor:
+        return _filled(name, new_layout(name, sizes if size is None else size, dtype, device), value, requires_grad)
+
+    def like(
+        input: Tensor,
+        *,
+        dtype: Any = None,
+        device: Any = None,
+        requires_grad: bool = False,
+        memory_format: MemoryFormat | None = None,
+    ) -> Tensor:
+        return _filled(name, layout_like(name, input, dtype, device, memory_format), value, requires_grad)
+
+    def new(input: Tensor, *sizes: Any, dtype: Any = None, **options: Any) -> Tensor:
+        return sized(*sizes, dtype=dtype or input._layout.dtype, **options)
+
+    for function, title in ((sized, name), (like, f"{name}_like"), (new, f"new_{name}")):
+        function.__name__, function.__qualname__, function.__doc__ = title, title, doc
+    attach(new)
+    return sized, on_tensor(like)
+
+
+empty, empty_like = _constant_makers("empty", None, "A tensor with arbitrary contents.")
+zeros, zeros_like = _constant_makers("zeros", 0, "A tensor of zeros.")
+ones, ones_like = _constant_makers("ones", 1, "A tensor of ones.")
+
+
+def full(size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
+    """A tensor of `fill_value`, whose Python type decides the dtype unless one is given."""
+    value = operand("full", fill_value)
+    default = value.dtype if isinstance(value, Tensor) else dtypes.of_number(type(value))
+    return _filled("full", new_layout("full", size, dtype, device, default), value, requires_grad)
+
+
+@on_tensor
+def full_like(
+    input: Tensor,
+    fill_value: Any,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    layout = layout_like("full_like", input, dtype, device, memory_format)
+    return _filled("full_like", layout, operand("full_like", fill_value), requires_grad)
+
+
+@method_only
+def new_full(input: Tensor, size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    return full(size, fill_value, dtype=dtype or input.dtype, **options)
+
+
+def _plain(data: Any, found: set[DType], depth: int = 0) -> Any:
+    """Nested sequences with their tensors made numbers, and the dtypes of all that they hold added to `found`."""
+    if isinstance(data, (list, tuple, range)):
+        if depth > 64:
+            raise ValueError("tensor: the data is nested too deeply")
+        kinds = set(map(type, data))
+        if kinds <= {bool, int, float}:
+            found.update(map(dtypes.of_number, kinds))
+            return data
+        return [_plain(item, found, depth + 1) for item in data]
+    if isinstance(data, Tensor):
+        found.add(data.dtype)
+        return data.item()
+    if isinstance(data, (np.ndarray, np.generic)):
+        found.add(dtypes.from_numpy(data.dtype))
+        return data
+    number = operand("tensor", data) if not isinstance(data, int) else data
+    found.add(dtypes.of_number(type(number)) if type(number) in (bool, float) else dtypes.int64)
+    return number
+
+
+def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
+    """A new tensor holding a copy of `data`: a number, nested sequences, an array or a tensor."""
+    available(device)
+    goal = None if dtype is None else dtypes.canonical(dtype)
+    if isinstance(data, Tensor):
+        return as_leaf(alias(data).to(goal, copy=True), requires_grad)
+    if isinstance(data, np.ndarray):
+        dtypes.from_numpy(data.dtype)
+    else:
+        found: set[DType] = set()
+        data = _plain(data, found)
+        if goal is None:
+            goal = found.pop() if found else dtypes.get_default_dtype()
+            for other in found:
+                goal = dtypes.promote_types(goal, other)
+        try:
+            data = np.array(data, np.float64 if goal.is_floating_point else dtypes.to_numpy(goal))
+        except OverflowError as error:
+            raise RuntimeError(f"tensor: a value cannot be converted to {goal} without overflow: {error}") from None
+    return as_leaf(copy_of_array(data, goal), requires_grad)
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """`data` as a tensor, sharing its memory where that is possible."""
+    if isinstance(data, np.ndarray):
+        data = from_numpy(data)
+    return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
+
+
+@method_only
+def new_tensor(input: Tensor, data: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    return tensor(data, dtype=dtype or input.dtype, **options)
+
+
+def _construct(cls: type[Tensor], *data: Any) -> Tensor:
+    """`Tensor(data)` and `Tensor(*sizes)`, in the default dtype."""
+    if len(data) == 1 and isinstance(data[0], Tensor):
+        return alias(data[0], cls)
+    if len(data) == 1 and not isinstance(data[0], (int, Size)):
+        return alias(tensor(data[0], dtype=dtypes.get_default_dtype()), cls)
+    return alias(empty(*data or (0,)), cls)
+
+
+Tensor.__new__ = staticmethod(_construct)  # type: ignore[assignment,method-assign]
+
+
+@elementwise(as_like, positions=packed_strides)
+def _arange(start: Value, step: Value, position: Value) -> Value:
+    return start + position.to(start.dtype) * step
+
+
+def _number(op: str, item: Any) -> Any:
+    return operand(op, peek(item).item() if isinstance(item, Tensor) else item)
+
+
+def arange(
+    start: Any = 0,
+    end: Any = None,
+    step: Any = 1,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`start`, `start + step` and so on, stopping before `end`. With one argument, that is the end."""
+    start, end, step = (_number("arange", item) for item in ((0, start, step) if end is None else (start, end, step)))
+    if step == 0 or not all(map(math.isfinite, (start, end, step))) or (end - start) * step < 0:
+        raise RuntimeError(f"arange: steps of {step} do not lead from {start} to {end}")
+    kind = float if any(type(item) is float for item in (start, end, step)) else int
+    count = math.ceil((end - start) / step) if kind is float else len(range(start, end, step))
+    layout = new_layout("arange", count, dtype, device, dtypes.of_number(kind))
+    return as_leaf(call(_arange, kind(start), kind(step), like=layout), requires_grad)
+
+
+@elementwise(as_like, positions=packed_strides)
+def _linspace(start: Value, end: Value, last: Value, position: Value) -> Value:
+    """Measured from the nearer end, so that both ends are exact."""
+    step, place = (end - start) / kl.maximum(last, 1.0), position.to(start.dtype)
+    return kl.where(2 * place <= last, start + place * step, end - (last - place) * step)
+
+
+def linspace(
+    start: Any, end: Any, steps: int, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
+) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    layout = new_layout("linspace", integer("linspace", "steps", steps), dtype, device)
+    ends = (float(_number("linspace", item)) for item in (start, end))
+    return as_leaf(call(_linspace, *ends, float(steps - 1), like=layout), requires_grad)
+
+
+def eye(n: int, m: int | None = None, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
+    """An `n` by `m` matrix with ones on its diagonal."""
+    result = zeros(n, n if m is None else m, dtype=dtype, device=device)
+    result.diagonal().fill_(1)
+    return as_leaf(result, requires_grad)

@@ -1,0 +1,97 @@
+"""The public edge: arguments are checked here, and functions become `Tensor`'s methods."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from .._core.interop import copy_of_array
+from .._core.primitive import NUMBER_TYPES
+from .._core.tensor import Tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+Number = bool | int | float
+Operand = Tensor | Number
+ATTACHED: dict[str, Any] = {}
+
+
+def require_tensor(op: str, name: str, item: Any) -> Tensor:
+    if not isinstance(item, Tensor):
+        raise TypeError(f"{op}: {name} must be a tensor, not {type(item).__name__}")
+    return item
+
+
+def optional_tensor(op: str, name: str, item: Any) -> Tensor | None:
+    return None if item is None else require_tensor(op, name, item)
+
+
+def require_float(op: str, layout: Any) -> None:
+    if not layout.dtype.is_floating_point:
+        raise NotImplementedError(f"{op}: the input must be of a floating-point type, not {layout.dtype}")
+
+
+def require_same_dtype(op: str, **layouts: Any) -> None:
+    given = {name: layout.dtype for name, layout in layouts.items() if layout is not None}
+    if len(set(given.values())) > 1:
+        listed = ", ".join(f"{name} is {dtype}" for name, dtype in given.items())
+        raise RuntimeError(f"{op}: the dtypes must be the same, but {listed}; convert with .to()")
+
+
+def operand(op: str, item: Any) -> Any:
+    """A tensor, or a plain Python number that a kernel can take."""
+    if type(item) is float or isinstance(item, Tensor):
+        return item
+    if isinstance(item, np.ndarray):
+        return copy_of_array(item)
+    if type(item) not in NUMBER_TYPES:
+        if not isinstance(item, (numbers.Real, np.bool_)):
+            raise TypeError(f"{op}: expected a tensor or a real number, not {type(item).__name__}")
+        item = (
+            bool(item)
+            if isinstance(item, np.bool_)
+            else int(item)
+            if isinstance(item, numbers.Integral)
+            else float(item)
+        )
+    if type(item) is int and not -(1 << 63) <= item < 1 << 63:
+        raise OverflowError(f"{op}: {item} does not fit in 64 bits")
+    return item
+
+
+def attach(member: Any, *names: str) -> Any:
+    """Make a function or a property a member of `Tensor`, under its own name unless others are given."""
+    for name in names or (member.__name__,):
+        setattr(Tensor, name, member)
+        ATTACHED[name] = member
+    return member
+
+
+def method_only(function: F) -> F:
+    return cast(F, attach(function))
+
+
+def on_tensor(function: F) -> F:
+    """Check that the first argument is a tensor."""
+
+    @functools.wraps(function)
+    def checked(input: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(input, Tensor):
+            require_tensor(function.__name__, "input", input)
+        return function(input, *args, **kwargs)
+
+    return cast(F, checked)
+
+
+def method(function: F) -> F:
+    """A function that is also a method."""
+    return on_tensor(attach(function))
+
+
+def named(function: F, name: str, doc: str | None = None) -> F:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc or function.__doc__
+    return function

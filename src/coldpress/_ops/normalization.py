@@ -1,0 +1,191 @@
+"""Batch, layer and group normalisation, which are one primitive over different dimensions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .._base.dtypes import arithmetic_type
+from .._base.layout import Layout
+from .._base.sizes import Shape, integers
+from .._core.dispatch import apply, call
+from .._core.primitive import primitive
+from .._core.state import no_grad, thread
+from .._core.tensor import Tensor
+from .._kernel import language as kl
+from .._kernel.kernel import View
+from .._kernel.language import Value
+from .._loops.formula import identity
+from .._loops.mapping import map_body
+from .._loops.reducing import reduce_body
+from .._runtime.program import Builder
+from .elementwise import elementwise, only_float
+from .expose import on_tensor, optional_tensor, require_float
+from .reductions import kept_shape
+
+
+def _scaled(x: Any, weight: Any) -> Any:
+    return x if weight is None else x * weight
+
+
+def _standardized(x: Value, mean: Value, scale: Value, weight: Value | None, bias: Value | None) -> Value:
+    result = _scaled((x - mean) * scale, weight)
+    return result if bias is None else result + bias
+
+
+_standardize = elementwise(lambda op, inputs: only_float(op, inputs[:1]), name="standardize")(_standardized)
+_standardize.gradients(
+    x=lambda grad, scale, weight: grad * _scaled(scale, weight),
+    weight=lambda grad, x, mean, scale: grad * (x - mean) * scale,
+    bias=lambda grad: grad,
+)
+
+
+@primitive(outputs=("out", "mean", "variance", "scale"), keeps_order=True)
+def _normalize(x: Layout, weight: Layout | None, bias: Layout | None, eps: type, *, dims: Shape) -> tuple[Layout, ...]:
+    """`weight` and `bias` broadcast. `scale` is one over the standard deviation."""
+    statistic = x.packed(kept_shape(x.shape, dims), arithmetic_type(x.dtype))
+    return x.packed(order=x.order), statistic, statistic, statistic
+
+
+@_normalize.kernel
+def _(b: Builder, out: View, mean: View, variance: View, scale: View, x: View, *affine: Any, dims: Shape) -> None:
+    """Two passes, since subtracting the mean's square from the mean square loses a small spread."""
+    weight, bias, eps = affine
+    count = float(math.prod(x.shape[dim] for dim in dims))
+    reduce_body(b, "sum", identity, [x], [mean], divisor=count)
+    reduce_body(b, "sum", lambda x, mean: (x - mean) * (x - mean), [x, mean], [variance], divisor=count)
+    map_body(b, lambda variance, eps: 1 / kl.sqrt(variance + eps), [variance, eps], [scale], mean.dtype)
+    map_body(b, _standardized, [x, mean, scale, weight, bias], [out], mean.dtype)
+
+
+@primitive(outputs=("to_input", "to_weight", "to_bias"), keeps_order=True)
+def _normalize_gradient(
+    incoming: Layout, x: Layout, mean: Layout, scale: Layout, weight: Layout | None, *, affine_shape: Shape
+) -> tuple[Layout, ...]:
+    return x.packed(order=x.order), mean.packed(affine_shape), mean.packed(affine_shape)
+
+
+def _moments(grad: Value, x: Value, mean: Value, scale: Value, weight: Value | None) -> tuple[Value, Value]:
+    weighted = _scaled(grad, weight)
+    return weighted * ((x - mean) * scale), weighted
+
+
+def _to_input(grad: Any, x: Any, mean: Any, scale: Any, weight: Any, along: Any, level: Any) -> Any:
+    """The gradient, less its mean `level` and its component `along` the standardized input."""
+    return (_scaled(grad, weight) - level - (x - mean) * scale * along) * scale
+
+
+@_normalize_gradient.kernel
+def _(b: Builder, to_input: View, to_weight: View, to_bias: View, *inputs: Any, affine_shape: Shape) -> None:
+    _, x, mean, _, weight = inputs
+    count = x.numel / max(mean.numel, 1)
+    along, level = b.temporary(mean.dtype, mean.shape), b.temporary(mean.dtype, mean.shape)
+    reduce_body(b, "sum", _moments, [*inputs[:4], None], [to_weight, to_bias], cast=mean.dtype)
+    if affine_shape == mean.shape:  # batch norm: the same sums serve again
+        sums = [to_weight, to_bias, weight, count]
+        map_body(b, lambda u, v, w, n: (_scaled(u, w) / n, _scaled(v, w) / n), sums, [along, level], mean.dtype)
+    else:
+        reduce_body(b, "sum", _moments, inputs, [along, level], cast=mean.dtype, divisor=count)
+    map_body(b, _to_input, [*inputs, along, level], [to_input], mean.dtype)
+
+
+@_normalize.gradient
+def _(grad: Tensor, x: Tensor, weight: Any, eps: float, mean: Tensor, scale: Tensor, dims: Shape, layouts: Any) -> Any:
+    if not thread.grad_enabled:
+        shape = tuple((layouts[1] or layouts[2] or mean).shape)
+        return call(
+            _normalize_gradient, grad, x, mean, scale, weight, affine_shape=(1,) * (x.ndim - len(shape)) + shape
+        )
+    # The same, in ops that can be differentiated again.
+    mean = x.mean(dims, True)
+    scale = (((x - mean) ** 2).mean(dims, True) + eps).rsqrt()
+    along, level = (moment.mean(dims, True) for moment in _moments(grad, x, mean, scale, weight))  # type: ignore[arg-type,attr-defined]
+    return _to_input(grad, x, mean, scale, weight, along, level), grad * (x - mean) * scale, grad
+
+
+def _checked(op: str, input: Tensor, shape: Shape, **tensors: Any) -> list[Any]:
+    require_float(op, input)
+    for name, tensor in tensors.items():
+        if optional_tensor(op, name, tensor) is None:
+            continue
+        if tensor.shape != shape:
+            raise RuntimeError(
+                f"{op}: {name} must have shape {shape} for input {tuple(input.shape)}, not {tuple(tensor.shape)}"
+            )
+        if tensor.dtype not in (input.dtype, arithmetic_type(input.dtype)):
+            raise RuntimeError(f"{op}: {name} is {tensor.dtype}, but the input is {input.dtype}")
+    return list(tensors.values())
+
+
+def _viewed(tensors: Sequence[Tensor | None], shape: Shape) -> list[Any]:
+    return [None if tensor is None else tensor.view(shape) for tensor in tensors]
+
+
+@on_tensor
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: Any = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each channel of (N, C, *): by the batch's statistics while training, else by the running ones.
+
+    Training also moves the running statistics toward the batch's mean and unbiased variance, by `momentum`.
+    """
+    if input.ndim < 2:
+        raise RuntimeError(f"batch_norm: expected an input of (N, C, ...), not shape {tuple(input.shape)}")
+    channels, dims = input.shape[1], (0, *range(2, input.ndim))
+    given = _checked(
+        "batch_norm", input, (channels,), running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
+    )
+    mean, variance, *affine = _viewed(given, kept_shape(input.shape, dims))
+    if not training:
+        if mean is None or variance is None:
+            raise RuntimeError("batch_norm: running_mean and running_var must be given in evaluation mode")
+        scale = (variance.detach().to(arithmetic_type(input.dtype)) + eps).rsqrt()
+        return apply(_standardize, (input, mean.detach(), scale, *affine))
+    count = input.numel() // max(channels, 1)
+    if count == 1:
+        raise ValueError(
+            f"batch_norm: expected more than 1 value per channel when training, not shape {tuple(input.shape)}"
+        )
+    out, batch_mean, batch_variance, _ = call(_normalize, input, *affine, float(eps), dims=dims)
+    with no_grad():
+        if mean is not None and count:
+            mean.lerp_(batch_mean, momentum)
+        if variance is not None and count:
+            variance.lerp_(batch_variance * (count / (count - 1)), momentum)
+    return out
+
+
+@on_tensor
+def layer_norm(
+    input: Tensor, normalized_shape: Any, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Standardize over the last dimensions, whose sizes are `normalized_shape`."""
+    shape = integers("layer_norm", "normalized_shape", normalized_shape)
+    if not shape or input.shape[-len(shape) :] != shape:
+        raise RuntimeError(f"layer_norm: input {tuple(input.shape)} must end with the normalized_shape {shape}")
+    affine = _checked("layer_norm", input, shape, weight=weight, bias=bias)
+    return call(_normalize, input, *affine, float(eps), dims=tuple(range(input.ndim - len(shape), input.ndim)))[0]
+
+
+@on_tensor
+def group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Standardize each of `num_groups` groups of channels in each sample of (N, C, *)."""
+    if input.ndim < 2 or num_groups < 1 or input.shape[1] % num_groups:
+        raise RuntimeError(
+            f"group_norm: the channels of input {tuple(input.shape)} do not divide into {num_groups} groups"
+        )
+    groups = (num_groups, input.shape[1] // num_groups)
+    affine = _viewed(_checked("group_norm", input, (input.shape[1],), weight=weight, bias=bias), (*groups, 1))
+    grouped = input.reshape(input.shape[0], *groups, math.prod(input.shape[2:]))
+    return call(_normalize, grouped, *affine, float(eps), dims=(2, 3))[0].reshape(input.shape)

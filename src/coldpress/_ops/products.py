@@ -1,0 +1,162 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from .._base import dtypes
+from .._base.layout import Layout
+from .._base.sizes import broadcast
+from .._core.dispatch import apply
+from .._core.primitive import primitive
+from .._core.tensor import Tensor
+from .._kernel.kernel import View
+from .._loops.mapping import map_body
+from .._loops.reducing import reduce_body
+from .._runtime.program import Builder
+from .expose import Number, attach, method, on_tensor, operand, optional_tensor, require_same_dtype, require_tensor
+
+__all__ = ["addmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
+
+
+@primitive(name="matmul")
+def product(x: Layout, y: Layout, bias: Layout | None) -> Layout:
+    """(*batch, rows, depth) times (*batch, depth, columns), plus a bias of (columns,)."""
+    require_same_dtype("matmul", input=x, other=y, bias=bias)
+    if x.dtype is dtypes.bool_:
+        raise NotImplementedError("matmul is not supported for bool tensors; convert them with .to()")
+    if x.shape[-1] != y.shape[-2] or x.shape[:-2] != y.shape[:-2]:
+        raise RuntimeError(f"matmul: shapes {tuple(x.shape)} and {tuple(y.shape)} cannot be multiplied")
+    return x.packed((*x.shape[:-1], y.shape[-1]))
+
+
+@product.kernel
+def _(b: Builder, out: View, x: View, y: View, bias: View | None) -> None:
+    shape = (*out.shape, x.shape[-1])
+    rows = x.restrided(shape, (*x.strides[:-1], 0, x.strides[-1]))
+    columns = y.restrided(shape, (*y.strides[:-2], 0, y.strides[-1], y.strides[-2]))
+    reduce_body(b, "sum", lambda u, v: u * v, [rows, columns], [out.restrided((*out.shape, 1), (*out.strides, 0))])
+    if bias is not None:
+        map_body(b, lambda u, v: u + v, [out, bias], [out])
+
+
+def _product_laid_out(like: Layout, x: Tensor, y: Tensor) -> Tensor:
+    """`x @ y`, transposed in memory if `like` is, so that a weight's gradient needs no copy."""
+    if like.strides[-2] == 1 and like.strides[-1] != 1:
+        return apply(product, (y.mT, x.mT, None)).mT
+    return apply(product, (x, y, None))
+
+
+product.gradients(
+    x=lambda grad, y, layouts: _product_laid_out(layouts[0], grad, y.mT),
+    y=lambda grad, x, layouts: _product_laid_out(layouts[1], x.mT, grad),
+    bias=lambda grad: grad,
+)
+
+
+def _rows_times_matrix(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
+    """All of `x`'s leading dimensions count as rows of one large product."""
+    shape = x._layout.shape
+    if len(shape) == 2:
+        return apply(product, (x, matrix, bias))
+    rows = x.reshape(math.prod(shape[:-1]), shape[-1])
+    return apply(product, (rows, matrix, bias)).view((*shape[:-1], matrix.shape[1]))
+
+
+@method
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product, with NumPy's rules for vectors and batches."""
+    left, right = input._layout.shape, require_tensor("matmul", "other", other)._layout.shape
+    if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
+        raise RuntimeError(f"matmul: shapes {tuple(left)} and {tuple(right)} cannot be multiplied")
+    if len(right) == 2:
+        return _rows_times_matrix(input, other, None)
+    if len(right) == 1:
+        return _rows_times_matrix(input, other.unsqueeze(1), None).squeeze(-1)
+    if len(left) == 1:
+        return matmul(input.unsqueeze(0), other).squeeze(-2)
+    if left[:-2] != right[:-2]:
+        batch = broadcast("matmul", [left[:-2], right[:-2]])
+        input, other = input.expand((*batch, *left[-2:])), other.expand((*batch, *right[-2:]))
+    return apply(product, (input, other, None))
+
+
+def _operator(input: Tensor, other: Any) -> Tensor:
+    return matmul(input, operand("matmul", other))
+
+
+def _reflected(input: Tensor, other: Any) -> Tensor:
+    return matmul(operand("matmul", other), input)
+
+
+attach(_operator, "__matmul__")
+attach(_reflected, "__rmatmul__")
+
+
+def _of_ranks(op: str, x: Tensor, y: Tensor, *ranks: int) -> Tensor:
+    if (require_tensor(op, "each operand", x).ndim, require_tensor(op, "each operand", y).ndim) != ranks:
+        raise RuntimeError(
+            f"{op}: expected {ranks[0]} and {ranks[1]} dimensions, not {tuple(x.shape)} and {tuple(y.shape)}"
+        )
+    return apply(product, (x, y, None)) if ranks[1] > 1 else matmul(x, y)
+
+
+@method
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    return _of_ranks("mm", input, mat2, 2, 2)
+
+
+@method
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two batches of matrices."""
+    return _of_ranks("bmm", input, mat2, 3, 3)
+
+
+@method
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """A matrix times a vector."""
+    return _of_ranks("mv", input, vec, 2, 1)
+
+
+@method
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    return _of_ranks("dot", input, tensor, 1, 1)
+
+
+@method
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """`out[i, j] = input[i] * vec2[j]`."""
+    if (input.ndim, require_tensor("outer", "vec2", vec2).ndim) != (1, 1):
+        raise RuntimeError(f"outer: expected two vectors, not shapes {tuple(input.shape)} and {tuple(vec2.shape)}")
+    return input.unsqueeze(1) * vec2
+
+
+@method
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    """`beta * input + alpha * mat1 @ mat2`. With `beta` 0, NaN in `input` is ignored."""
+    result = mm(mat1, mat2)
+    require_same_dtype("addmm", input=input, mat1=mat1)
+    beta, alpha = (dtypes.fitted("addmm", factor, result.dtype) for factor in (beta, alpha))
+    return (input * beta if beta else input.masked_fill(input.new_ones((), dtype=bool), 0)).expand_as(
+        result
+    ) + result * alpha
+
+
+@on_tensor
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input @ weight.T + bias`, for an input of (*, in_features) and a weight of (out_features, in_features)."""
+    shape, weight_shape = input._layout.shape, require_tensor("linear", "weight", weight)._layout.shape
+    if not shape or len(weight_shape) not in (1, 2) or shape[-1] != weight_shape[-1]:
+        raise RuntimeError(
+            f"linear: input {tuple(shape)} and weight {tuple(weight_shape)} must end with the same number of features"
+        )
+    require_same_dtype(
+        "linear", input=input._layout, weight=weight._layout, bias=optional_tensor("linear", "bias", bias)
+    )
+    if len(weight_shape) == 2 and (bias is None or bias._layout.shape == (weight_shape[0],)):
+        return _rows_times_matrix(input, weight.mT, bias)
+    result = matmul(input, weight.t())
+    return result if bias is None else result + bias

@@ -1,0 +1,206 @@
+"""Random tensors. Each element's value depends only on the generator's counter and the element's position."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from .._base import dtypes
+from .._base.dtypes import DType, float32, float64, int32, int64, uint64
+from .._base.layout import Layout, packed_strides
+from .._base.sizes import integer
+from .._core.dispatch import apply, apply_into, call
+from .._core.primitive import Primitive, primitive
+from .._core.random import Generator, default_generator, scramble
+from .._core.tensor import Tensor
+from .._kernel import language as kl
+from .._kernel.kernel import Scalar, View
+from .._kernel.language import Value
+from .._runtime.program import Builder
+from .creation import as_leaf, layout_like, new_layout
+from .elementwise import as_like, elementwise
+from .expose import Operand, method, method_only, on_tensor, operand, require_float
+
+__all__ = ["bernoulli", "rand", "rand_like", "randint", "randn", "randn_like", "randperm"]
+_PRECISION = {dtypes.bfloat16: 8, dtypes.float16: 11, float32: 24, float64: 53}
+
+
+def _bits(start: Value, position: Any) -> Value:
+    return scramble((start + position).bitcast(uint64))
+
+
+def _fraction(bits: Value, dtype: DType) -> Value:
+    """In [0, 1), from the highest bits, with no more of them than `dtype` holds."""
+    count = _PRECISION[dtype]
+    whole = (bits >> 64 - count).to(int64 if dtype is float64 else int32)
+    return whole.to(dtypes.arithmetic_type(dtype)) * 2.0**-count
+
+
+@elementwise(as_like, positions=packed_strides)
+def _uniform(start: Value, low: Value, high: Value, position: Value, *, dtype: DType) -> Value:
+    unit = _fraction(_bits(start, position), dtype)
+    value = kl.fma(unit, (high - low).to(unit.dtype), low.to(unit.dtype)).to(dtype)
+    return kl.where(value >= high.to(dtype), low.to(dtype), value)  # rounding may have reached the open end
+
+
+@elementwise(as_like, positions=packed_strides)
+def _normal(start: Value, mean: Value, std: Value, position: Value, *, dtype: DType) -> Value:
+    """Box and Muller's transform."""
+    bits, precision = _bits(start, position), dtypes.arithmetic_type(dtype)
+    radius = kl.sqrt(-2 * kl.log(1 - _fraction(bits, precision)))
+    angle = 2 * math.pi * _fraction(scramble(bits) if dtype is float64 else bits << 32, precision)
+    return kl.fma(radius * kl.cos(angle), std.to(precision), mean.to(precision))
+
+
+@elementwise(as_like, positions=packed_strides)
+def _randint(start: Value, low: Value, high: Value, position: Value, *, dtype: DType) -> Value:
+    return (_bits(start, position) % (high - low).bitcast(uint64)).bitcast(int64) + low
+
+
+@elementwise(as_like, positions=packed_strides)
+def _bernoulli(start: Value, chance: Value, position: Value, *, dtype: DType) -> Value:
+    return _fraction(_bits(start, position), float32) < chance.to(float32)
+
+
+def _reserve(op: str, generator: Generator | None, count: int) -> int:
+    if not (generator is None or isinstance(generator, Generator)):
+        raise TypeError(f"{op}: generator must be a coldpress.Generator, not {type(generator).__name__}")
+    return (generator or default_generator)._reserve(count)
+
+
+def _draw(op: Primitive, place: Layout | Tensor, generator: Generator | None, *settings: Any) -> Tensor:
+    """A new tensor of the layout `place`, or the tensor `place` overwritten."""
+    layout = place._layout.packed(order=place._layout.order) if isinstance(place, Tensor) else place
+    if op in (_uniform, _normal):
+        require_float(op.name, layout)
+    inputs = (_reserve(op.name, generator, layout.numel), *settings)
+    params = (("like", layout), ("dtype", layout.dtype))
+    return apply_into(op, inputs, params, place) if isinstance(place, Tensor) else apply(op, inputs, params)
+
+
+def _samplers(name: str, op: Primitive, doc: str) -> tuple[Any, Any]:
+    def sized(
+        *sizes: Any,
+        size: Any = None,
+        generator: Generator | None = None,
+        dtype: Any = None,
+        device: Any = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        layout = new_layout(name, sizes if size is None else size, dtype, device)
+        return as_leaf(_draw(op, layout, generator, 0.0, 1.0), requires_grad)
+
+    def like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
+        return as_leaf(_draw(op, layout_like(name, input, dtype, device, None), None, 0.0, 1.0), requires_grad)
+
+    for function, title in ((sized, name), (like, f"{name}_like")):
+        function.__name__, function.__qualname__, function.__doc__ = title, title, doc
+    return sized, on_tensor(like)
+
+
+rand, rand_like = _samplers("rand", _uniform, "Uniform random numbers in [0, 1).")
+randn, randn_like = _samplers("randn", _normal, "Random numbers from the standard normal distribution.")
+
+
+@method_only
+def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    if not a <= b:
+        raise RuntimeError(f"uniform_: the range [{a}, {b}) is empty")
+    return _draw(_uniform, input, generator, float(a), float(b))
+
+
+@method_only
+def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    if not std >= 0:
+        raise RuntimeError(f"normal_: std must not be negative, but is {std}")
+    return _draw(_normal, input, generator, float(mean), float(std))
+
+
+def randint(
+    low: Any = 0,
+    high: Any = None,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Uniform random integers in [low, high). `low` may be left out."""
+    if size is None:
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    low, high = (operand("randint", integer("randint", "a bound", bound)) for bound in (low, high))
+    layout = new_layout("randint", size, dtype, device, int64)
+    least, most = dtypes.value_range(layout.dtype)
+    if not least <= low < high <= most + 1:
+        raise RuntimeError(f"randint: the range [{low}, {high}) is empty, or does not fit in {layout.dtype}")
+    return as_leaf(_draw(_randint, layout, generator, low, high), requires_grad)
+
+
+def _chance(op: str, p: Operand) -> Any:
+    p = operand(op, p)
+    if not bool(((p >= 0) & (p <= 1)).all() if isinstance(p, Tensor) else 0 <= p <= 1):
+        raise RuntimeError(f"{op}: probabilities must be between 0 and 1, not {p}")
+    return p if isinstance(p, Tensor) else float(p)
+
+
+@method
+def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """Ones with the probabilities `input`, and otherwise zeros."""
+    return _draw(_bernoulli, input._layout.packed(), generator, _chance("bernoulli", input))
+
+
+@method_only
+def bernoulli_(input: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
+    return _draw(_bernoulli, input, generator, _chance("bernoulli_", p))
+
+
+def _drop(op: str, input: Tensor, p: float, training: bool, inplace: bool, mask_shape: Any) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"{op}: the probability must be between 0 and 1, not {p}")
+    if not training or p == 0:
+        return input
+    require_float(op, input)
+    layout = input._layout
+    mask = layout.packed(mask_shape, dtypes.bool_, layout.order if mask_shape is None else None)
+    keep, scale = _draw(_bernoulli, mask, None, 1.0 - float(p)), 1 / (1 - p) if p < 1 else 0.0
+    return input.mul_(keep).mul_(scale) if inplace else input * keep * scale
+
+
+@on_tensor
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """While training, zero each element with probability `p` and scale the rest by `1 / (1 - p)`."""
+    return _drop("dropout", input, p, training, inplace, None)
+
+
+@on_tensor
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Like `dropout`, but whole channels of an (N, C, H, W) input go together."""
+    return _drop("dropout2d", input, p, training, inplace, (*input.shape[:2], *[1] * (input.ndim - 2)))
+
+
+@primitive()
+def _permutation(start: type, *, like: Layout) -> Layout:
+    return like
+
+
+@kl.kernel
+def shuffle_kernel(out: kl.Buffer, start: Value) -> None:
+    """Fisher and Yates's shuffle, inside out."""
+    for position in kl.range(out.shape[0]):
+        other = (_bits(start, position) % (position + 1).bitcast(uint64)).bitcast(int64)
+        out[position] = out[other]
+        out[other] = position
+
+
+@_permutation.kernel
+def _(b: Builder, out: View, start: Scalar, *, like: Layout) -> None:
+    b.launch(shuffle_kernel, out, start, work=10 * out.numel)
+
+
+def randperm(n: int, *, generator: Generator | None = None, dtype: Any = None, device: Any = None) -> Tensor:
+    """The integers below `n` in a random order."""
+    layout = new_layout("randperm", integer("randperm", "n", n), int64, device)
+    return call(_permutation, _reserve("randperm", generator, layout.numel), like=layout).to(dtype)

@@ -1,0 +1,1 @@
+"""The layers, by family. `coldpress.nn` is their public home."""

@@ -1,0 +1,91 @@
+"""Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._core.dispatch import apply_into
+from .._core.interop import from_numpy
+from .._core.tensor import Tensor
+from .._ops.creation import zeros_like
+from .._ops.updates import adam_update, amsgrad_update
+from ._optimizer import Optimizer, require_not_negative
+
+
+def _next_step(state: dict[str, Any]) -> float:
+    """The count is a tensor, as in PyTorch, but one over a NumPy array, so that counting needs no op and no flush."""
+    step = state.get("step", 0)
+    if not (isinstance(step, Tensor) and step._storage.borrowed and step._storage.owner.shape == ()):
+        step = state["step"] = from_numpy(np.array(float(step), np.float32))
+    array = step._storage.owner
+    array[()] = count = float(array) + 1
+    return count
+
+
+class Adam(Optimizer):
+    """Steps of `lr * mean / (sqrt(square) + eps)`, from bias-corrected moving averages of the gradient and its square.
+
+    The update is always one fused pass, so `foreach` and `fused` have no effect.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        require_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"Invalid betas: {betas}; there must be two, each at least 0 and below 1")
+        settings = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad}
+        super().__init__(params, {**settings, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay})
+
+    def _update(self, parameter: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
+        state = self.state[parameter]
+        step, names = _next_step(state), ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
+        if names[-1] not in state:
+            state.update({name: zeros_like(parameter) for name in names if name not in state})
+        averages = [state[name] for name in names]
+        lr, (beta1, beta2), decay = float(group["lr"]), map(float, group["betas"]), float(group["weight_decay"])
+        decays = (
+            (None, None) if not decay else (None, 1 - lr * decay) if group["decoupled_weight_decay"] else (decay, None)
+        )
+        rates = (
+            lr / (1 - beta1**step),
+            1 - beta1,
+            1 - beta2,
+            beta2,
+            1 / math.sqrt(1 - beta2**step),
+            float(group["eps"]),
+        )
+        update, peak = (amsgrad_update, ()) if group["amsgrad"] else (adam_update, (None,))
+        inputs = (parameter, grad, *averages, *peak, *rates, *decays)
+        apply_into(update, inputs, (("maximize", group["maximize"]),), parameter, *averages)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the parameter itself, instead of joining the gradient."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options)

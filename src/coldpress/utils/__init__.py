@@ -1,0 +1,3 @@
+"""Utilities, under PyTorch's module paths."""
+
+from . import data
