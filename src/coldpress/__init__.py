@@ -3,9 +3,11 @@
 import coldpress as torch
 """
 
+import importlib as _importlib
+import typing as _typing
 from math import e, inf, nan, pi
 
-from . import _backends, autograd, cuda, nn, optim, safetensors, utils
+from . import _backends
 from ._base.device import Device as device
 from ._base.dtypes import DType as dtype
 from ._base.dtypes import (
@@ -60,3 +62,18 @@ half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 contiguous_format, preserve_format = memory_format.contiguous_format, memory_format.preserve_format
 channels_last, channels_last_3d = memory_format.channels_last, memory_format.channels_last_3d
+
+_SUBMODULES = ("autograd", "cuda", "models", "nn", "optim", "safetensors", "utils")
+
+if _typing.TYPE_CHECKING:
+    from . import autograd, cuda, models, nn, optim, safetensors, utils
+else:
+
+    def __getattr__(name):
+        """Submodules load on first use."""
+        if name not in _SUBMODULES:
+            raise AttributeError(f"module 'coldpress' has no attribute {name!r}")
+        return _importlib.import_module(f"{__name__}.{name}")
+
+    def __dir__():
+        return sorted({*globals(), *_SUBMODULES})

@@ -102,24 +102,17 @@ class Record:
         self.existing: dict[Storage, tuple[int, int, Hidden | None]] = {}  # the slot, and the first access's offset
         self.created: list[weakref.ref[Storage]] = []
 
-    def execute(
-        self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()
-    ) -> Any:
-        operands = (*inputs, *targets) if targets else inputs
-        for item in operands:
-            if isinstance(item, Tensor):
-                storage = item._storage
-                if storage.unsettled is not self and (
-                    storage.unsettled or storage.exports or storage.borrowed or targets
-                ):
-                    prepared = self._prepare(inputs, targets)
-                    if prepared is None:
-                        self.flush()
-                        return eager.execute(primitive, inputs, params, targets)
-                    operands = prepared
-                    break
+    def execute(self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()) -> Any:
         with self.lock:
-            outputs = self._append(primitive, operands, params, len(targets))
+            outputs = self._append(primitive, (*inputs, *targets), params, len(targets), False)
+        if outputs is None:
+            # Preparing may flush another thread's record, so it must not hold this one's lock.
+            operands = self._prepare(inputs, targets)
+            if operands is None:
+                self.flush()
+                return eager.execute(primitive, inputs, params, targets)
+            with self.lock:
+                outputs = self._append(primitive, operands, params, len(targets), True)
         if self.entry.length >= MAX_RECORD_LENGTH:
             self.flush()
         return outputs
@@ -145,30 +138,48 @@ class Record:
                     operands[index] = eager.snapshot(item)
         return operands
 
-    def _append(self, primitive: Primitive, operands: Sequence[Any], params: Params, target_count: int) -> list[Tensor]:
-        slots, existing, known = self.slots, self.existing, self.entry.slot_count
+    def _append(
+        self, primitive: Primitive, operands: Sequence[Any], params: Params, target_count: int, prepared: bool
+    ) -> list[Tensor] | None:
+        """Returns None, with nothing changed, if an operand needs preparing and has not been `prepared`.
+
+        This is the whole cost of a matched op, so the key is flat: see `_extend` for how it reads.
+        """
+        slots, existing, entry = self.slots, self.existing, None
         key: list[Any] = [primitive, params, target_count, _users_line() if primitive.checked else None]
         try:
             for item in operands:
                 if not isinstance(item, Tensor):
-                    key.append(None if item is None else (len(slots), type(item)))
-                    if item is not None:
+                    if item is None:
+                        key.append(None)
+                    else:
+                        key.append(type(item))
                         slots.append(item)
                     continue
                 storage = item._storage
-                if storage.unsettled is self and storage.slot is not None:
-                    key.append((storage.slot, item._layout, item._offset, None))
+                unsettled = storage.unsettled
+                if unsettled is self and storage.slot is not None:
+                    key += (storage.slot, item._layout, item._offset)
+                elif (storage.outside or (unsettled is not None and unsettled is not self)) and not prepared:
+                    return None
                 elif (seen := existing.get(storage)) is not None:
-                    key.append((seen[0], item._layout, item._offset - seen[1], None))
+                    if seen[2] and not prepared:
+                        return None
+                    key += (seen[0], item._layout, item._offset - seen[1])
+                elif unsettled is None:
+                    existing[storage] = (len(slots), item._offset, None)
+                    key += (len(slots), item._layout, 0)
+                    slots.append(storage.address + item._offset)
                 else:
-                    key.append(self._enlist(item))
+                    key += self._enlist_unsettled(item)
             signature = tuple(key)
             entry = self.entry.following.get(signature) or self._extend(signature)
-        except BaseException:  # the op was refused, so the record must be as it was
-            del slots[known:]
-            self.existing = {storage: seen for storage, seen in existing.items() if seen[0] < known}
-            raise
-        if not known:
+        finally:
+            if entry is None:  # the op was refused, so the record must be as it was
+                del slots[self.entry.slot_count :]
+                while existing and next(reversed(existing.values()))[0] >= len(slots):
+                    existing.popitem()
+        if entry.length == 1:
             open_records.add(self)
         outputs = []
         if target_count:
@@ -176,29 +187,34 @@ class Record:
                 target._storage.unsettled = self
         else:
             for layout in entry.results:
-                storage = Storage(layout.span_bytes, None, 0, self)
-                storage.slot = len(slots)
+                storage = Storage(layout.span_bytes, None, 0, self, len(slots))
                 slots.append(0)
                 self.created.append(weakref.ref(storage))
                 outputs.append(make_tensor(storage, layout))
         self.entry = entry
         return outputs
 
-    def _enlist(self, tensor: Tensor) -> tuple[Any, ...]:
+    def _enlist_unsettled(self, tensor: Tensor) -> tuple[Any, ...]:
         storage, slot = tensor._storage, len(self.slots)
         hidden = storage.unsettled
-        if type(hidden) is Hidden:
-            self.existing[storage] = (slot, 0, hidden)
-            self.slots.append(hidden.address)
-            return slot, tensor._layout, tensor._offset, hidden.layouts
-        storage.settle()
-        self.existing[storage] = (slot, tensor._offset, None)
-        self.slots.append(storage.address + tensor._offset)
-        return slot, tensor._layout, 0, None
+        if type(hidden) is not Hidden:
+            raise RuntimeError("another thread is writing to a tensor that this compiled function reads")
+        self.existing[storage] = (slot, 0, hidden)
+        self.slots.append(hidden.address)
+        return hidden.layouts, slot, tensor._layout, tensor._offset
 
     def _extend(self, signature: tuple[Any, ...]) -> Entry:
-        primitive, params, target_count, origin, *keys = signature
-        operands = [Access(*key) if key and len(key) == 4 else key for key in keys]
+        """In the key, an operand is None, a number's type, or slot, layout and offset, perhaps after hidden layouts."""
+        primitive, params, target_count, origin, *rest = signature
+        words, next_slot = iter(rest), self.entry.slot_count
+        operands: list[Any] = []
+        for word in words:
+            if word is None or isinstance(word, type):
+                operands.append(word and (next_slot, word))
+            else:
+                hidden, slot = (word, next(words)) if type(word) is tuple else (None, word)
+                operands.append(Access(slot, next(words), next(words), hidden))
+            next_slot += operands[-1] is not None and operands[-1][0] == next_slot
         described = [item.layout if type(item) is Access else item and item[1] for item in operands]
         count = len(operands) - target_count
         results = primitive.infer(described[:count], params, described[count:])

@@ -11,7 +11,7 @@ from . import tape
 from .eager import execute
 from .primitive import Params, Primitive
 from .state import thread
-from .storage import finish_pending_reads, open_records
+from .storage import READ_ONLY, finish_pending_reads, open_records
 from .tensor import Tensor, make_tensor
 
 
@@ -33,15 +33,14 @@ def call(primitive: Primitive, *inputs: Any, **params: Any) -> Any:
 
 def apply_into(primitive: Primitive, inputs: Sequence[Any], params: Params, *targets: Tensor) -> Tensor:
     """Write the outputs into `targets`, and return the first. The primitive is elementwise, or `updates` its input."""
-    first, node = targets[0], None
+    first, node, mode = targets[0], None, thread.mode
     if thread.grad_enabled and any(map(tape.is_tracked, (*inputs, *targets))):
         node = tape.prepare_write(primitive, inputs, params, first)
     for target in targets:
-        if target._storage.read_only:
+        if target._storage.outside & READ_ONLY:
             raise RuntimeError(f"{primitive.name}: the tensor shares a read-only array's memory; clone() it first")
-        if open_records:
-            finish_pending_reads(target._storage, sparing=thread.mode)
-    mode = thread.mode
+        if len(open_records) > (mode in open_records):
+            finish_pending_reads(target._storage, sparing=mode)
     (execute if mode is None else mode.execute)(primitive, inputs, params, targets)
     for target in targets:
         storage = target._storage

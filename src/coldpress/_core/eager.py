@@ -69,14 +69,13 @@ def usable_as_hidden(tensor: Tensor) -> Hidden | None:
 def _safe_to_read(primitive: Primitive, inputs: Sequence[Any], targets: Sequence[Tensor]) -> list[Any]:
     """The inputs, with a copy in place of any that the kernel could overwrite before reading it."""
     safe = list(inputs)
-    for target in targets:
-        storage = target._storage
-        for index, item in enumerate(safe):
-            related = isinstance(item, Tensor) and (
-                item._storage is storage or item._storage.borrowed or storage.borrowed
-            )
-            if related and not _is_written_as_read(primitive, index, item, target) and _overlap(item, target):
-                safe[index] = snapshot(item)
+    for index, item in enumerate(inputs):
+        if isinstance(item, Tensor):
+            storage = item._storage
+            for target in targets:
+                related = storage is target._storage or (storage.outside and target._storage.outside)
+                if related and not _is_written_as_read(primitive, index, item, target) and _overlap(item, target):
+                    safe[index] = snapshot(item)
     return safe
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base import dtypes
 from .._base.layout import packed, strided
-from .storage import Storage, finish_pending_reads
+from .storage import BORROWED, EXPORT, READ_ONLY, Storage, finish_pending_reads
 from .tensor import Tensor, make_tensor, uninitialised
 
 
@@ -20,7 +20,7 @@ class _Loan:
         self.storage.settle()
         self.__array_interface__ = {
             "version": 3,
-            "data": (self.storage.address + tensor._offset, not writable or self.storage.read_only),
+            "data": (self.storage.address + tensor._offset, not writable or bool(self.storage.outside & READ_ONLY)),
             "typestr": "<u2" if layout.dtype is dtypes.bfloat16 else dtypes.to_numpy(layout.dtype).str,
             "shape": tuple(layout.shape),
             "strides": tuple(stride * layout.dtype.itemsize for stride in layout.strides),
@@ -34,12 +34,12 @@ class _Loan:
 class _Export(_Loan):
     def __init__(self, tensor: Tensor) -> None:
         self.storage = tensor._storage
-        self.storage.exports += 1
+        self.storage.outside += EXPORT
         finish_pending_reads(self.storage)
         super().__init__(tensor, writable=True)
 
     def __del__(self) -> None:
-        self.storage.exports -= 1
+        self.storage.outside -= EXPORT
         self.storage.writes += 1  # for all that we know
 
 
@@ -77,7 +77,7 @@ def from_numpy(array: np.ndarray[Any, Any], /) -> Tensor:
     if not array.size:
         return uninitialised(layout.packed())
     storage = Storage(layout.span_bytes, array, array.__array_interface__["data"][0])
-    storage.borrowed, storage.read_only = True, not array.flags.writeable
+    storage.outside = BORROWED if array.flags.writeable else BORROWED | READ_ONLY
     return make_tensor(storage, layout)
 
 

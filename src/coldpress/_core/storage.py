@@ -20,6 +20,9 @@ from .._runtime.memory import allocate
 from .._runtime.program import Builder, Program
 
 
+BORROWED, READ_ONLY, EXPORT = 1, 2, 4  # a borrowed storage's owner is a NumPy array that came from outside
+
+
 class Unsettled(Protocol):
     def settle(self, storage: Storage) -> None: ...
 
@@ -27,19 +30,23 @@ class Unsettled(Protocol):
 class VersionCounter:
     """Autograd's count of writes, for an alias such as `.data` whose writes the other aliases must not count."""
 
-    version = 0
+    __slots__ = ("version",)
+
+    def __init__(self) -> None:
+        self.version = 0
 
 
 class Storage(VersionCounter):
-    # Class attributes stand in for what few storages change, since each assignment costs every op.
-    writes = 0  # all writes, those through `.data` included
-    exports = 0  # NumPy arrays and DLPack capsules that point here
-    borrowed = False  # `owner` is a NumPy array that came from outside
-    read_only = False
-    slot: int | None = None  # its place in the record that is still to create it
+    __slots__ = ("__weakref__", "address", "outside", "owner", "size", "slot", "unsettled", "writes")
 
-    def __init__(self, size: int, owner: Any, address: int, unsettled: Unsettled | None = None) -> None:
-        self.size, self.owner, self.address, self.unsettled = size, owner, address, unsettled
+    def __init__(self, size: int, owner: Any, address: int, unsettled: Unsettled | None = None, slot: int | None = None) -> None:
+        self.size = size
+        self.owner = owner
+        self.address = address
+        self.unsettled = unsettled
+        self.slot = slot  # its place in the record that is still to create it
+        self.version = self.writes = 0  # `writes` counts those through `.data` too
+        self.outside = 0  # the flags BORROWED and READ_ONLY, plus EXPORT for each array or capsule that points here
 
     def settle(self) -> None:
         while (unsettled := self.unsettled) is not None:
@@ -55,8 +62,8 @@ class Storage(VersionCounter):
 
     def is_shared(self) -> bool:
         """Whether code outside Coldpress can reach the memory."""
-        if self.exports or not self.borrowed:
-            return self.exports > 0
+        if self.outside >= EXPORT or not self.outside:
+            return self.outside > 0
         return not self.owner.flags.owndata or sys.getrefcount(self.owner) > 2  # ours, and the argument's
 
 

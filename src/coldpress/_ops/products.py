@@ -20,9 +20,24 @@ from .expose import Number, attach, method, on_tensor, operand, optional_tensor,
 __all__ = ["addmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
 
 
+Flips = tuple[bool, bool]
+
+
+def flipped(matrix: Any, flip: bool) -> Any:
+    """A layout or a view, with its last two dimensions exchanged if `flip`."""
+    if not flip:
+        return matrix
+    shape, strides = ((*items[:-2], items[-1], items[-2]) for items in (matrix.shape, matrix.strides))
+    return matrix.restrided(shape, strides) if isinstance(matrix, View) else matrix.viewed(shape, strides)
+
+
 @primitive(name="matmul")
-def product(x: Layout, y: Layout, bias: Layout | None) -> Layout:
-    """(*batch, rows, depth) times (*batch, depth, columns), plus a bias of (columns,)."""
+def product(x: Layout, y: Layout, bias: Layout | None, *, flips: Flips) -> Layout:
+    """(*batch, rows, depth) times (*batch, depth, columns), plus a bias of (columns,).
+
+    `flips` says which operands are given transposed. That spares a linear layer and its gradients all views.
+    """
+    x, y = flipped(x, flips[0]), flipped(y, flips[1])
     require_same_dtype("matmul", input=x, other=y, bias=bias)
     if x.dtype is dtypes.bool_:
         raise NotImplementedError("matmul is not supported for bool tensors; convert them with .to()")
@@ -32,7 +47,8 @@ def product(x: Layout, y: Layout, bias: Layout | None) -> Layout:
 
 
 @product.kernel
-def _(b: Builder, out: View, x: View, y: View, bias: View | None) -> None:
+def _(b: Builder, out: View, x: View, y: View, bias: View | None, *, flips: Flips) -> None:
+    x, y = flipped(x, flips[0]), flipped(y, flips[1])
     shape = (*out.shape, x.shape[-1])
     rows = x.restrided(shape, (*x.strides[:-1], 0, x.strides[-1]))
     columns = y.restrided(shape, (*y.strides[:-2], 0, y.strides[-1], y.strides[-2]))
@@ -41,27 +57,31 @@ def _(b: Builder, out: View, x: View, y: View, bias: View | None) -> None:
         map_body(b, lambda u, v: u + v, [out, bias], [out])
 
 
-def _product_laid_out(like: Layout, x: Tensor, y: Tensor) -> Tensor:
-    """`x @ y`, transposed in memory if `like` is, so that a weight's gradient needs no copy."""
-    if like.strides[-2] == 1 and like.strides[-1] != 1:
-        return apply(product, (y.mT, x.mT, None)).mT
-    return apply(product, (x, y, None))
+def _multiply(x: Tensor, y: Tensor, bias: Tensor | None = None, flips: Flips = (False, False)) -> Tensor:
+    return apply(product, (x, y, bias), (("flips", flips),))
+
+
+def _operand_gradient(like: Layout, flip: bool, x: Tensor, y: Tensor, flips: Flips) -> Tensor:
+    """A product, transposed if `flip`. It lies in memory as `like` does, so that a weight's gradient needs no copy."""
+    by_columns = like.strides[-2] == 1 and like.strides[-1] != 1
+    result = _multiply(x, y, None, flips) if flip == by_columns else _multiply(y, x, None, (not flips[1], not flips[0]))
+    return result.mT if by_columns else result
 
 
 product.gradients(
-    x=lambda grad, y, layouts: _product_laid_out(layouts[0], grad, y.mT),
-    y=lambda grad, x, layouts: _product_laid_out(layouts[1], x.mT, grad),
+    x=lambda grad, y, layouts, flips: _operand_gradient(layouts[0], flips[0], grad, y, (False, not flips[1])),
+    y=lambda grad, x, layouts, flips: _operand_gradient(layouts[1], flips[1], x, grad, (not flips[0], False)),
     bias=lambda grad: grad,
 )
 
 
-def _rows_times_matrix(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
+def _rows_times_matrix(x: Tensor, matrix: Tensor, bias: Tensor | None = None, flip: bool = False) -> Tensor:
     """All of `x`'s leading dimensions count as rows of one large product."""
     shape = x._layout.shape
     if len(shape) == 2:
-        return apply(product, (x, matrix, bias))
-    rows = x.reshape(math.prod(shape[:-1]), shape[-1])
-    return apply(product, (rows, matrix, bias)).view((*shape[:-1], matrix.shape[1]))
+        return _multiply(x, matrix, bias, (False, flip))
+    result = _multiply(x.reshape(math.prod(shape[:-1]), shape[-1]), matrix, bias, (False, flip))
+    return result.view((*shape[:-1], result.shape[1]))
 
 
 @method
@@ -71,15 +91,15 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise RuntimeError(f"matmul: shapes {tuple(left)} and {tuple(right)} cannot be multiplied")
     if len(right) == 2:
-        return _rows_times_matrix(input, other, None)
+        return _rows_times_matrix(input, other)
     if len(right) == 1:
-        return _rows_times_matrix(input, other.unsqueeze(1), None).squeeze(-1)
+        return _rows_times_matrix(input, other.unsqueeze(1)).squeeze(-1)
     if len(left) == 1:
         return matmul(input.unsqueeze(0), other).squeeze(-2)
     if left[:-2] != right[:-2]:
         batch = broadcast("matmul", [left[:-2], right[:-2]])
         input, other = input.expand((*batch, *left[-2:])), other.expand((*batch, *right[-2:]))
-    return apply(product, (input, other, None))
+    return _multiply(input, other)
 
 
 def _operator(input: Tensor, other: Any) -> Tensor:
@@ -99,7 +119,7 @@ def _of_ranks(op: str, x: Tensor, y: Tensor, *ranks: int) -> Tensor:
         raise RuntimeError(
             f"{op}: expected {ranks[0]} and {ranks[1]} dimensions, not {tuple(x.shape)} and {tuple(y.shape)}"
         )
-    return apply(product, (x, y, None)) if ranks[1] > 1 else matmul(x, y)
+    return _multiply(x, y) if ranks[1] > 1 else matmul(x, y)
 
 
 @method
@@ -153,10 +173,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         raise RuntimeError(
             f"linear: input {tuple(shape)} and weight {tuple(weight_shape)} must end with the same number of features"
         )
-    require_same_dtype(
-        "linear", input=input._layout, weight=weight._layout, bias=optional_tensor("linear", "bias", bias)
-    )
+    optional_tensor("linear", "bias", bias)
     if len(weight_shape) == 2 and (bias is None or bias._layout.shape == (weight_shape[0],)):
-        return _rows_times_matrix(input, weight.mT, bias)
+        return _rows_times_matrix(input, weight, bias, flip=True)
     result = matmul(input, weight.t())
     return result if bias is None else result + bias

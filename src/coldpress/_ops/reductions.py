@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,9 +11,9 @@ from typing import Any, NamedTuple
 from .._base import dtypes
 from .._base.dtypes import DType, bool_, int64
 from .._base.layout import Layout, packed_strides
-from .._base.sizes import Shape, broadcast, dimension, dimensions, integers
-from .._core.dispatch import call
-from .._core.primitive import Primitive, primitive
+from .._base.sizes import Shape, Size, broadcast, dimension, dimensions, integers
+from .._core.dispatch import apply, call
+from .._core.primitive import Params, Primitive, primitive
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.kernel import View
@@ -105,8 +106,8 @@ def _reduce(op: Primitive, input: Tensor, dim: Any, keepdim: bool, dtype: DType)
     return call(op, input, dims=_dims(op.name, input, dim), keepdim=bool(keepdim), dtype=dtype)
 
 
-def _widened(input: Tensor, dtype: Any) -> DType:
-    return dtypes.canonical(dtype) if dtype is not None else input.dtype if input.is_floating_point() else int64
+def _widened(input: Tensor | Layout, dtype: Any) -> DType:
+    return dtypes.canonical(dtype) if dtype is not None else input.dtype if input.dtype.is_floating_point else int64
 
 
 @method
@@ -159,17 +160,22 @@ def all(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
     return _logical(_prod, input, dim, keepdim)
 
 
-@method_only
-def sum_to_size(input: Tensor, *size: Any) -> Tensor:
-    """The sum that undoes broadcasting from `size`."""
-    shape, goal = input._layout.shape, integers("sum_to_size", "size", size)
+@functools.lru_cache(maxsize=1024)
+def _unbroadcasting(layout: Layout, goal: Shape) -> Params | None:
+    shape = layout.shape
     if broadcast("sum_to_size", [shape, goal]) != shape:
         raise RuntimeError(f"sum_to_size: {goal} does not broadcast to {tuple(shape)}")
     extra = len(shape) - len(goal)
     dims = tuple(dim for dim, size in enumerate(shape) if dim < extra or goal[dim - extra] != size)
-    if not dims:
-        return input
-    result = call(_sum, input, dims=dims, keepdim=not extra, dtype=_widened(input, None))
+    return (("dims", dims), ("keepdim", not extra), ("dtype", _widened(layout, None))) if dims else None
+
+
+@method_only
+def sum_to_size(input: Tensor, *size: Any) -> Tensor:
+    """The sum that undoes broadcasting from `size`."""
+    goal = size[0] if size and type(size[0]) is Size else integers("sum_to_size", "size", size)
+    params = _unbroadcasting(input._layout, goal)
+    result = input if params is None else apply(_sum, (input,), params)
     return result if result._layout.shape == goal else result.view(goal)
 
 

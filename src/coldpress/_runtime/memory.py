@@ -10,6 +10,7 @@ from . import host, native
 
 ALIGNMENT = 64
 _SMALL_BYTES = 16 << 10
+_HUGE_PAGE = 2 << 20
 _free: dict[int, list[tuple[Any, int]]] = {}  # by size class, the class least recently used first
 _cached_bytes = 0
 
@@ -81,12 +82,13 @@ def allocate(size: int) -> tuple[Any, int]:
 def _fresh(size: int) -> tuple[Any, int]:
     global _limit
     _limit = cache_limit()
+    alignment = _HUGE_PAGE if size >= _HUGE_PAGE else ALIGNMENT  # NumPy asks for huge pages, which must be aligned
     # The system would promise more than it has, and kill the process when the pages are touched.
     if size - size // 9 <= host.usable_memory():
         for _ in range(2):
             try:
-                array = np.empty(size + ALIGNMENT, np.uint8)
-                return array, (array.ctypes.data + ALIGNMENT - 1) & -ALIGNMENT
+                array = np.empty(size + alignment, np.uint8)
+                return array, (array.ctypes.data + alignment - 1) & -alignment
             except MemoryError:
                 trim()
     raise OutOfMemoryError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._core.dispatch import apply_into
 from .._core.interop import from_numpy
+from .._core.storage import BORROWED
 from .._core.tensor import Tensor
 from .._ops.creation import zeros_like
 from .._ops.updates import adam_update, amsgrad_update
@@ -19,7 +20,7 @@ from ._optimizer import Optimizer, require_not_negative
 def _next_step(state: dict[str, Any]) -> float:
     """The count is a tensor, as in PyTorch, but one over a NumPy array, so that counting needs no op and no flush."""
     step = state.get("step", 0)
-    if not (isinstance(step, Tensor) and step._storage.borrowed and step._storage.owner.shape == ()):
+    if not (isinstance(step, Tensor) and step._storage.outside & BORROWED and step._storage.owner.shape == ()):
         step = state["step"] = from_numpy(np.array(float(step), np.float32))
     array = step._storage.owner
     array[()] = count = float(array) + 1

@@ -24,6 +24,7 @@ from .tile import best_vectors, depth_block, multiply_tile, tile_rows
 
 _TASK_ROWS = 120  # a multiple of every tile height; a depth block of them is a quarter of the second-level cache
 _TASK_COLUMNS = 128
+_DEPTH = 256  # a panel this deep stays in the first-level cache
 
 
 class Axis(NamedTuple):
@@ -60,7 +61,7 @@ class Panels(NamedTuple):
 def panels_of(b: Builder, right: View, segment_rank: int = 0) -> list[Panels]:
     """`right`, as (groups, *segments, *depth, columns), cut into panels of one tile's width and a remainder.
 
-    Panels are counted segment by segment. They are packed, unless their rows lie close together already.
+    Panels are counted segment by segment. They are packed, unless there is only one and it is packed already.
     """
     lanes, best = b.target.lanes(right.dtype), best_vectors(b.target)
     groups, *middle, columns = right.shape
@@ -69,22 +70,20 @@ def panels_of(b: Builder, right: View, segment_rank: int = 0) -> list[Panels]:
     if count and 0 < columns - count * best * lanes <= lanes:  # one vector alone would leave the tile waiting for loads
         count -= 1
     split = count * best * lanes
-    close = not segments and right.strides[-1] == 1 and columns * right.dtype.itemsize < 256
-    matrix = right.reshaped((groups, depth, columns)) if close and right.strides[-2] <= 2 * columns else None
+    matrix = None if segments or count else right.reshaped((groups, depth, columns))
+    if matrix is not None and matrix.strides[1:] == (columns, 1):
+        return [Panels(0, matrix.restrided((groups, 1, depth, Fixed(columns)), (matrix.strides[0], 0, Fixed(columns), Fixed(1))))]
     result = []
     for start, number, width in ((0, count, best * lanes), (split, 1, columns - split)):
         if not number or not width:
             continue
-        source = matrix or right
-        rank, place = len(source.shape), 1 + segment_rank
-        parts = source.narrowed(rank - 1, start, number * width).split(rank - 1, number, width)
+        rank, place, pitch = len(right.shape), 1 + segment_rank, round_up(width, lanes)
+        parts = right.narrowed(rank - 1, start, number * width).split(rank - 1, number, width)
         parts = parts.permuted([*range(place), rank - 1, *range(place, rank - 1), rank])
-        if matrix is None:
-            packed = b.temporary(arithmetic_type(right.dtype), parts.shape)
-            copy(b, parts, packed)
-            parts = packed.reshaped((groups, number * math.prod(segments), depth, width)) or packed
-        strides = (*parts.strides[:2], Fixed(width) if matrix is None else parts.strides[2], Fixed(1))
-        result.append(Panels(start, parts.restrided((*parts.shape[:3], Fixed(width)), strides)))
+        packed = b.temporary(arithmetic_type(right.dtype), (*parts.shape[:-1], pitch))
+        copy(b, parts, packed.narrowed(rank, 0, width))
+        shape = (groups, number * math.prod(segments), depth, Fixed(width))
+        result.append(Panels(start, packed.restrided(shape, (packed.strides[0], depth * pitch, Fixed(pitch), Fixed(1)))))
     return result
 
 
@@ -191,7 +190,7 @@ def contract(
             bias and bias.narrowed(1, start, panels * width),
             out.narrowed(2, start, out.shape[2] - start),
             (*axes, places.offsets(b)),
-            (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth)),
+            (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth, _DEPTH)),
             grid=(groups, splits, ceil_div(rows.extent, task_rows), ceil_div(panels, task_panels)),
             work=groups * rows.extent * panels * max(width, 8) * depth.extent // 8,
             adds=bool(rows_that_overlap),

@@ -17,29 +17,37 @@ from ..._base.target import Target
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
 from ..._loops.mapping import block
-from ..._ops.products import product
+from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
-from .tile import DEPTH_BLOCK, accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
+from .tile import accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
 
 # Packing a column, or fetching a row, costs about as much as multiplying it by this many of the other (Zen 3).
 _PACKING_COST = 12
+_DEPTH = 512  # on two Zen 3 cores, 6% faster than 256 at 1024 cubed, since the result is revisited half as often
+_MOST_COLUMNS = 1024
+_ROWS_AHEAD = 8  # how far packing prefetches, since the processor does not across pages
 
 
 def _tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
     return tile_rows(target, best_vectors(target)), best_vectors(target) * target.lanes(dtype)
 
 
-def _most_columns(target: Target, dtype: DType) -> int:
-    return target.l2_bytes // 2 // (DEPTH_BLOCK * max(arithmetic_type(dtype).itemsize, 4))
+def _packed_elements(target: Target, dtype: DType) -> int:
+    return target.l2_bytes // 2 // max(arithmetic_type(dtype).itemsize, 4)
+
+
+def _panel_depth(depth: Any, lanes: int) -> Any:
+    """Room for a whole last vector, and one row more, which keeps the panels out of each other's cache sets."""
+    return ((depth + lanes - 1) & -lanes) + 1
 
 
 def _pack_right(source: kl.Pointer, strides: Any, depth: Any, columns: Any, packed: kl.Pointer, width: int) -> None:
     """`packed[column // width][k][column % width] = source[k, column]`, with copies or zeros past the last column."""
     lanes = kl.target().lanes(packed.dtype)
-    depth_stride, column_stride = strides
+    (depth_stride, column_stride), panel_depth = strides, _panel_depth(depth, lanes)
 
     def place(k: Any, column: Any) -> kl.Pointer:
-        return packed + ((column & -width) * DEPTH_BLOCK + k * width + (column & width - 1))
+        return packed + ((column & -width) * panel_depth + k * width + (column & width - 1))
 
     if kl.is_constant(depth_stride, 1) and not kl.is_constant(column_stride, 1):
 
@@ -60,6 +68,7 @@ def _pack_right(source: kl.Pointer, strides: Any, depth: Any, columns: Any, pack
     for k in kl.range(depth):
         row = source + k * depth_stride
         for column in kl.range(0, tail, width):
+            (row + (column + _ROWS_AHEAD * depth_stride)).prefetch()
             for lane in range(0, width, lanes):
                 (place(k, column) + lane).store(
                     (row + (column + lane) * column_stride).load(lanes, stride=column_stride)
@@ -110,9 +119,9 @@ def _write_tile(
 @kl.kernel
 def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: kl.Buffer | None, out: kl.Buffer, blocks: Any) -> None:
     target, dtype = kl.target(), out.dtype
-    lanes, (height, width), most = target.lanes(dtype), _tile_shape(target, dtype), _most_columns(target, dtype)
-    packed_right, packed_left = kl.scratch(dtype, most * DEPTH_BLOCK), kl.scratch(dtype, 8 * DEPTH_BLOCK)
-    packed_bias = kl.scratch(dtype, most)
+    lanes, (height, width) = target.lanes(dtype), _tile_shape(target, dtype)
+    packed_right = kl.scratch(dtype, _packed_elements(target, dtype) + _MOST_COLUMNS)
+    packed_left, packed_bias = kl.scratch(dtype, 8 * _DEPTH), kl.scratch(dtype, _MOST_COLUMNS)
     for *batch, column_block, row_block in kl.parallel():
         top, bottom = block(row_block, blocks[0], out.shape[-2])
         left, right = block(column_block, blocks[1], out.shape[-1])
@@ -125,7 +134,8 @@ def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: kl.Buffer | None, out: kl.Bu
             for row in kl.range(top, bottom, height):
                 scalars = _left_rows(x.at(*batch, row, start), x.strides[-2:], depth, bottom - row, height, packed_left)
                 for column in kl.range(0, columns, width):
-                    panel, corner = packed_right + column * DEPTH_BLOCK, out.at(*batch, row, left + column)
+                    panel = packed_right + column * _panel_depth(depth, lanes)
+                    corner = out.at(*batch, row, left + column)
                     for below in range(height):
                         (corner + below * out.strides[-2]).prefetch()
                     tile = multiply_tile(
@@ -139,11 +149,12 @@ def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: kl.Buffer | None, out: kl.Bu
                     _write_tile(tile, corner, out.strides[-2], extent, packed_bias + column, start == 0)
 
 
-def _blocks(b: Builder, out: View) -> tuple[int, int]:
+def _blocks(b: Builder, out: View, depth: int) -> tuple[int, int]:
     """The rows and columns of a task that finish soonest. No choice changes the result."""
     *batch, rows, columns = out.shape
     height, width = _tile_shape(b.target, out.dtype)
-    fewest = ceil_div(columns, _most_columns(b.target, out.dtype))
+    most = min(_packed_elements(b.target, out.dtype) // depth, _MOST_COLUMNS)
+    fewest = ceil_div(columns, most - most % width)
     parts = sorted({min(b.threads, count) for count in (*range(1, 9), 12, 16, 24, 32, 48, 64, b.threads)})
 
     def time(shape: tuple[int, int]) -> int:
@@ -162,20 +173,22 @@ def _with_fixed_strides(matrix: View) -> View:
 
 
 @product.tuned("cpu")
-def _(b: Builder, result: View, x: View, y: View, bias: View | None) -> Any:
+def _(b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: Flips) -> Any:
+    x, y = flipped(x, flips[0]), flipped(y, flips[1])
     *batch, rows, columns = result.shape
     depth = x.shape[-1]
     if min(rows, columns) <= 1 or not depth or not result.numel:  # nothing is used twice, so tiles gain nothing
         return NotImplemented
     with accumulating_into(b, result) as out:
-        tall, wide = _blocks(b, out)
+        deep = depth_block(depth, _DEPTH)
+        tall, wide = _blocks(b, out, deep)
         b.launch(
             matmul_kernel,
             _with_fixed_strides(x),
             _with_fixed_strides(y),
             bias,
             out.with_fixed_stride(),
-            (tall, wide, depth_block(depth)),
+            (tall, wide, deep),
             grid=(*batch, ceil_div(columns, wide), ceil_div(rows, tall)),
             work=out.numel * depth // 8,
         )

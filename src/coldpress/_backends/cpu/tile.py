@@ -15,8 +15,6 @@ from ..._kernel.kernel import View
 from ..._loops.copying import copy
 from ..._runtime.program import Builder
 
-# A sum is cut into blocks of at most this many terms. That keeps operands in cache, and bounds rounding error.
-DEPTH_BLOCK = 256
 _UNROLL = 4
 
 
@@ -30,9 +28,12 @@ def tile_rows(target: Target, vectors: int) -> int:
     return min(8, (target.registers - vectors - 1) // vectors)
 
 
-def depth_block(depth: int) -> int:
-    """Blocks of about equal size, so that the last is not too short to be efficient."""
-    return min(DEPTH_BLOCK, round_up(ceil_div(depth, ceil_div(depth, DEPTH_BLOCK)), 16))
+def depth_block(depth: int, most: int) -> int:
+    """How many terms to sum at a time, which keeps operands in cache and bounds rounding error.
+
+    Blocks are of about equal size, so that the last is not too short to be efficient.
+    """
+    return min(most, round_up(ceil_div(depth, ceil_div(depth, most)), 16))
 
 
 def multiply_tile(
