@@ -102,7 +102,9 @@ class Record:
         self.existing: dict[Storage, tuple[int, int, Hidden | None]] = {}  # the slot, and the first access's offset
         self.created: list[weakref.ref[Storage]] = []
 
-    def execute(self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()) -> Any:
+    def execute(
+        self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()
+    ) -> Any:
         with self.lock:
             outputs = self._append(primitive, (*inputs, *targets), params, len(targets), False)
         if outputs is None:

@@ -8,7 +8,7 @@ from typing import Any
 from .._base.bounded import remember
 from .._base.layout import Layout
 from . import tape
-from .eager import execute
+from .eager import execute, execute_pair
 from .primitive import Params, Primitive
 from .state import thread
 from .storage import READ_ONLY, finish_pending_reads, open_records
@@ -25,6 +25,17 @@ def apply(primitive: Primitive, inputs: Sequence[Any], params: Params = ()) -> A
                 tape.record(primitive, inputs, params, outputs)
                 break
     return outputs[0] if len(outputs) == 1 else outputs
+
+
+def apply_pair(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
+    """`apply`, for an elementwise operator between two tensors."""
+    if thread.mode is not None:
+        return apply(primitive, (x, y))
+    result = execute_pair(primitive, x, y)
+    may_be_tracked = x._requires_grad or y._requires_grad or x._base is not None or y._base is not None
+    if may_be_tracked and thread.grad_enabled and (tape.is_tracked(x) or tape.is_tracked(y)):
+        tape.record(primitive, (x, y), (), (result,))
+    return result
 
 
 def call(primitive: Primitive, *inputs: Any, **params: Any) -> Any:

@@ -56,6 +56,18 @@ def execute(primitive: Primitive, inputs: Sequence[Any], params: Params, targets
     return outputs
 
 
+def execute_pair(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
+    """`execute` without its loops, for an elementwise operator between two tensors. They are half its cost."""
+    first, second = x._storage, y._storage
+    found = _programs.get((primitive, (), 0, x._layout, y._layout))
+    if found is None or first.unsettled is not None or second.unsettled is not None or primitive.checked:
+        return execute(primitive, (x, y), ())[0]
+    program, ((layout, _),) = found
+    owner, address = allocate(layout.span_bytes)
+    program.call(program.address, 0, first.address + x._offset, second.address + y._offset, address)
+    return make_tensor(Storage(layout.span_bytes, owner, address), layout)
+
+
 def usable_as_hidden(tensor: Tensor) -> Hidden | None:
     """The storage's hidden form if `tensor` is the whole of it. Otherwise the storage is settled."""
     storage = tensor._storage

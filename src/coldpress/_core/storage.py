@@ -39,7 +39,9 @@ class VersionCounter:
 class Storage(VersionCounter):
     __slots__ = ("__weakref__", "address", "outside", "owner", "size", "slot", "unsettled", "writes")
 
-    def __init__(self, size: int, owner: Any, address: int, unsettled: Unsettled | None = None, slot: int | None = None) -> None:
+    def __init__(
+        self, size: int, owner: Any, address: int, unsettled: Unsettled | None = None, slot: int | None = None
+    ) -> None:
         self.size = size
         self.owner = owner
         self.address = address

@@ -9,7 +9,7 @@ from .._base import dtypes
 from .._base.dtypes import DType, arithmetic_type, bool_
 from .._base.layout import Layout, broadcast_strides, memory_order
 from .._base.sizes import Shape, broadcast
-from .._core.dispatch import apply, apply_into
+from .._core.dispatch import apply, apply_into, apply_pair
 from .._core.primitive import Params, Primitive
 from .._core.tensor import Tensor
 from .._kernel.kernel import Scalar
@@ -149,11 +149,12 @@ def operators(symbol: str, op: Any, overwrite: Callable[[Tensor, Any], Tensor]) 
     direct = isinstance(op, Primitive)
 
     def forward(input: Tensor, other: Any) -> Tensor:
-        if not isinstance(other, Tensor):
-            try:
-                other = operand(symbol, other)
-            except TypeError:
-                return NotImplemented
+        if direct and isinstance(other, Tensor):
+            return apply_pair(op, input, other)
+        try:
+            other = operand(symbol, other)
+        except TypeError:
+            return NotImplemented
         return apply(op, (input, other)) if direct else op(input, other)
 
     def reflected(input: Tensor, other: Any) -> Tensor:

@@ -269,7 +269,7 @@ def norm(input: Tensor, p: Any = "fro", dim: Any = None, keepdim: bool = False) 
         raise NotImplementedError(f"norm: p must be a number or 'fro', not {p!r}")
     p = 2 if p in ("fro", None) else p
     if p == 0:
-        return sum(input != 0, dim, keepdim, dtype=input.dtype)
+        return sum(abs(input.sign()) + input.isnan(), dim, keepdim)
     if math.isinf(p):
         return (amax if p > 0 else amin)(abs(input), dim, keepdim)
     wide = input.to(dtypes.arithmetic_type(input.dtype))

@@ -9,6 +9,7 @@ import numpy as np
 from . import host, native
 
 ALIGNMENT = 64
+_TINY_BYTES = 256  # too few vectors for their alignment to matter
 _SMALL_BYTES = 16 << 10
 _HUGE_PAGE = 2 << 20
 _free: dict[int, list[tuple[Any, int]]] = {}  # by size class, the class least recently used first
@@ -66,6 +67,9 @@ def trim(keep_bytes: int = 0) -> None:
 def allocate(size: int) -> tuple[Any, int]:
     """An owner that keeps the memory alive, and its address. The contents are arbitrary."""
     global _cached_bytes
+    if size <= _TINY_BYTES:
+        owner = bytearray(size or 1)
+        return owner, native.address_of(owner)
     if size <= _SMALL_BYTES:
         owner = bytearray(size + ALIGNMENT)
         return owner, (native.address_of(owner) + ALIGNMENT - 1) & -ALIGNMENT

@@ -72,7 +72,12 @@ def panels_of(b: Builder, right: View, segment_rank: int = 0) -> list[Panels]:
     split = count * best * lanes
     matrix = None if segments or count else right.reshaped((groups, depth, columns))
     if matrix is not None and matrix.strides[1:] == (columns, 1):
-        return [Panels(0, matrix.restrided((groups, 1, depth, Fixed(columns)), (matrix.strides[0], 0, Fixed(columns), Fixed(1))))]
+        return [
+            Panels(
+                0,
+                matrix.restrided((groups, 1, depth, Fixed(columns)), (matrix.strides[0], 0, Fixed(columns), Fixed(1))),
+            )
+        ]
     result = []
     for start, number, width in ((0, count, best * lanes), (split, 1, columns - split)):
         if not number or not width:
@@ -83,7 +88,9 @@ def panels_of(b: Builder, right: View, segment_rank: int = 0) -> list[Panels]:
         packed = b.temporary(arithmetic_type(right.dtype), (*parts.shape[:-1], pitch))
         copy(b, parts, packed.narrowed(rank, 0, width))
         shape = (groups, number * math.prod(segments), depth, Fixed(width))
-        result.append(Panels(start, packed.restrided(shape, (packed.strides[0], depth * pitch, Fixed(pitch), Fixed(1)))))
+        result.append(
+            Panels(start, packed.restrided(shape, (packed.strides[0], depth * pitch, Fixed(pitch), Fixed(1))))
+        )
     return result
 
 

@@ -1,0 +1,94 @@
+"""Matrix products against the processor's FMA peak, and the fixed costs of an op and of the import against PyTorch's.
+
+    python benchmarks/kernels.py [MxKxN ...]
+
+Rounds are interleaved so that drift hits both sides alike, and each figure is the median over rounds.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from collections.abc import Callable
+
+import coldpress
+from coldpress._core.storage import view_of
+from coldpress._kernel import language as kl
+from coldpress._runtime.program import Builder
+
+ROUNDS = 25
+CHAINS = 12  # independent sums: enough to hide the latency of two FMA units
+
+
+@kl.kernel
+def fma_loop(out: kl.Buffer, repeats: kl.Value) -> None:
+    lanes = kl.target().lanes(out.dtype)
+    for (task,) in kl.parallel():
+        factor = out.at(task).load(lanes)
+        totals = [kl.Variable(factor + chain) for chain in range(CHAINS)]
+        for _ in kl.range(repeats):
+            for total in totals * 2:
+                total.value = kl.fma(factor, factor, total.value)
+        out.at(task).store(sum(total.value for total in totals) * 0)
+
+
+def fma_peak(flops: int) -> Callable[[], None]:
+    """A run of about `flops` operations that touches no memory."""
+    b, out = Builder(), coldpress.zeros(64 * coldpress.get_num_threads(), 32)
+    repeats = flops // (len(out) * 2 * CHAINS * 2 * b.target.lanes(out.dtype))
+    b.launch(fma_loop, view_of(0, out._layout).with_fixed_stride(), repeats, grid=(len(out),), work=flops)
+    program = b.finish(1)
+    return lambda: program.run([out.data_ptr()])
+
+
+def medians(*runs: Callable[[], object], rounds: int = ROUNDS, calls: int = 1) -> list[float]:
+    for run in runs:
+        run()
+    times = [[timeit.timeit(run, number=calls) / calls for run in runs] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times)]
+
+
+def compare_matmul(rows: int, depth: int, columns: int) -> None:
+    x, y, flops = coldpress.randn(rows, depth), coldpress.randn(depth, columns), 2 * rows * depth * columns
+    peak_flops = max(flops, 1 << 30)
+    peak, ours = medians(fma_peak(peak_flops), lambda: x @ y, calls=3)
+    share = (flops / ours) / (peak_flops / peak)
+    print(
+        f"matmul {rows}x{depth}x{columns}, {coldpress.get_num_threads()} thread(s): {flops / ours / 1e9:.1f} GFLOP/s, "
+        f"{share:.1%} of the FMA peak of {peak_flops / peak / 1e9:.1f}"
+    )
+
+
+def tiny_add(framework: str) -> Callable[[], object]:
+    module = importlib.import_module(framework)
+    x, y = module.ones(4), module.ones(4)
+    return lambda: x + y
+
+
+def import_time(framework: str) -> float:
+    code = f"import time; start = time.perf_counter(); import {framework}; print(time.perf_counter() - start)"
+    return float(subprocess.check_output([sys.executable, "-c", code]))
+
+
+def main() -> None:
+    shapes = [tuple(map(int, text.split("x"))) for text in sys.argv[1:]] or [(1024, 1024, 1024)]
+    for threads in sorted({1, coldpress.get_num_threads()}):
+        coldpress.set_num_threads(threads)
+        for shape in shapes:
+            compare_matmul(*shape)
+    if sys.argv[1:] or not importlib.util.find_spec("torch"):
+        return
+    time.sleep(0.1)  # lets the workers stop spinning
+    ours, theirs = medians(tiny_add("coldpress"), tiny_add("torch"), calls=10_000)
+    print(f"tiny add: {ours * 1e6:.2f} µs, {ours / theirs:.2f} times PyTorch's {theirs * 1e6:.2f}")
+    ours, theirs = map(statistics.median, zip(*[(import_time("coldpress"), import_time("torch")) for _ in range(7)]))
+    print(f"import: {ours:.3f} s, {ours / theirs:.2f} times PyTorch's {theirs:.3f}")
+
+
+if __name__ == "__main__":
+    main()

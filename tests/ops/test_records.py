@@ -1,0 +1,235 @@
+"""Every check that an op's record gives."""
+
+import contextlib
+import zlib
+
+import numpy as np
+import pytest
+import torch
+from support import targets
+from support.records import RECORDS
+
+import coldpress
+from coldpress._base.layout import Layout
+from coldpress._base.sizes import SymbolicSize
+from coldpress._core import eager, primitive
+
+pytestmark = [pytest.mark.usefixtures("guarded"), pytest.mark.filterwarnings("ignore::UserWarning")]
+each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
+TOLERANCE = {"float64": 1e-11, "float32": 2e-5, "float16": 1e-2, "bfloat16": 8e-2}
+EXTREMES = np.array([np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0, -2.5, 2.0, 90.0, -1e-30, 3e38])
+
+
+def drawn(record, dtype, extremes=False):
+    rng = np.random.default_rng(zlib.crc32(record.name.encode()))
+    for sample in record.samples:
+        arrays = [data.draw(rng, dtype) for data in sample]
+        if extremes:
+            arrays = [np.asarray(rng.choice(EXTREMES, a.shape)) for a in arrays]
+        yield list(zip(sample, arrays))
+
+
+def tensors(T, sample, dtype, strided=False, learn=True):
+    """With `strided`, each lies in reverse order of dimensions, with gaps, past the start of its storage."""
+    result = []
+    for data, array in sample:
+        x = T.tensor(array).to(getattr(T, data.dtype or dtype))
+        if strided:
+            room = x.new_zeros([2 * size + 1 for size in reversed(x.shape)] or [3])
+            view = room[(slice(1, None, 2),) * x.ndim].permute(*reversed(range(x.ndim))) if x.ndim else room[1]
+            x = view.copy_(x).detach()
+        result.append(x.requires_grad_(learn and data.learns and x.is_floating_point()))
+    return result
+
+
+def flattened(value):
+    return [leaf for item in value for leaf in flattened(item)] if isinstance(value, (list, tuple)) else [value]
+
+
+def weighted_sum(T, outputs):
+    rng = np.random.default_rng(0)
+    return sum((out.double() * T.tensor(rng.uniform(0.5, 1.5, tuple(out.shape)))).sum() for out in outputs)
+
+
+def results(T, record, inputs):
+    """The outputs, and then the gradients of a weighted sum of them."""
+    outputs = flattened(record.call(T, *inputs))
+    if live := [out for out in outputs if out.requires_grad]:
+        weighted_sum(T, live).backward()
+    return outputs + [T.zeros_like(x) if x.grad is None else x.grad for x in inputs if x.requires_grad]
+
+
+def assert_agree(got, expected, tolerance, like=None):
+    assert len(got) == len(expected)
+    for number, (a, b, typed) in enumerate(zip(got, expected, like or expected)):
+        assert (str(a.dtype).split(".")[1], tuple(a.shape)) == (str(typed.dtype).split(".")[1], tuple(b.shape)), number
+        a, b = (np.array(x.detach().double().numpy()) for x in (a, b))
+        slack = max(tolerance, TOLERANCE.get(str(typed.dtype).split(".")[1], 0))
+        scale = np.abs(b[np.abs(b) < 1e30]).max(initial=1)
+        np.testing.assert_allclose(a, b, rtol=slack, atol=slack * scale, err_msg=f"result {number}")
+
+
+def check_against_pytorch(record, dtype, **options):
+    for sample in drawn(record, dtype):
+        got = results(coldpress, record, tensors(coldpress, sample, dtype, **options))
+        assert_agree(got, results(torch, record, tensors(torch, sample, dtype)), TOLERANCE.get(dtype, 0))
+
+
+@pytest.mark.parametrize("name", targets.NAMES)
+@each_record
+def test_values_and_gradients_at_each_width(record, name):
+    with targets.using(name):
+        check_against_pytorch(record, record.dtypes[0])
+
+
+@each_record
+def test_strided_inputs(record):
+    check_against_pytorch(record, record.dtypes[0], strided=True)
+
+
+@each_record
+def test_other_dtypes(record):
+    for dtype in record.dtypes[1:]:
+        check_against_pytorch(record, dtype)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", targets.NAMES[1:])
+@each_record
+def test_every_dtype_strided_at_each_width(record, name):
+    with targets.using(name):
+        for dtype in record.dtypes:
+            check_against_pytorch(record, dtype, strided=True)
+
+
+@pytest.mark.parametrize("record", [r for r in RECORDS.values() if r.extremes], ids=lambda r: r.name)
+def test_nan_infinity_and_zero(record):
+    for sample in drawn(record, "float32", extremes=True):
+        got, expected = (results(T, record, tensors(T, sample, "float32", learn=False)) for T in (coldpress, torch))
+        assert_agree(got, expected, 0)
+
+
+def differences(function, arrays, directions, step=1e-6):
+    """The derivative of `function` along `directions`, by central differences in float64."""
+    ends = [function([a if d is None else a + sign * step * d for a, d in zip(arrays, directions)]) for sign in (1, -1)]
+    return (ends[0].item() - ends[1].item()) / (2 * step)
+
+
+@pytest.mark.parametrize(
+    "record", [r for r in RECORDS.values() if r.smooth and "float64" in r.dtypes], ids=lambda r: r.name
+)
+def test_first_and_second_derivatives_against_differences(record):
+    rng = np.random.default_rng(1)
+    for sample in drawn(record, "float64"):
+        specs, arrays = zip(*sample)
+        directions = [rng.normal(size=a.shape) if data.learns and data.dtype is None else None for data, a in sample]
+
+        def derivative(values, order):
+            inputs = tensors(coldpress, zip(specs, values), "float64")
+            total = coldpress.zeros((), dtype=coldpress.float64)
+            total = total + weighted_sum(
+                coldpress, [o for o in flattened(record.call(coldpress, *inputs)) if o.requires_grad]
+            )
+            moving = [(x, coldpress.tensor(d)) for x, d in zip(inputs, directions) if d is not None]
+            for _ in range(order):
+                if not total.requires_grad:
+                    return total * 0
+                grads = coldpress.autograd.grad(total, [x for x, _ in moving], create_graph=True, allow_unused=True)
+                total = sum(((g * d).sum() for g, (_, d) in zip(grads, moving) if g is not None), total.detach() * 0)
+            return total
+
+        for order in (1, 2):
+            expected = differences(lambda values: derivative(values, order - 1), arrays, directions)
+            assert derivative(arrays, order).item() == pytest.approx(expected, rel=1e-4, abs=1e-4), order
+
+
+@each_record
+def test_compiled_against_eager(record, planned):
+    dtype = record.dtypes[0]
+    compiled = coldpress.compile(lambda inputs: results(coldpress, record, inputs))
+    for sample in drawn(record, dtype):
+        expected = results(coldpress, record, tensors(coldpress, sample, dtype))
+        for strided in (False, True):
+            assert_agree(compiled(tensors(coldpress, sample, dtype, strided)), expected, 0)
+    assert planned["plan runs"] >= len(record.samples) and not planned["replays"]
+
+
+@each_record
+def test_replayed_against_eager(record):
+    dtype = record.dtypes[0]
+    for sample in drawn(record, dtype):
+        replayed = coldpress.compile(lambda inputs: results(coldpress, record, inputs))(
+            tensors(coldpress, sample, dtype)
+        )
+        assert_agree(replayed, results(coldpress, record, tensors(coldpress, sample, dtype)), 0)
+
+
+@contextlib.contextmanager
+def interpreting(monkeypatch):
+    from coldpress._base import settings
+
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("COLDPRESS_INTERPRET", "1")
+            settings.changed()
+            yield
+    finally:
+        settings.changed()
+
+
+QUICK_TO_INTERPRET = (
+    "exp",
+    "div floor",
+    "to",
+    "sum",
+    "max",
+    "advanced indexing",
+    "F.conv2d groups",
+    "F.max_pool1d",
+    "addmm",
+)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        pytest.param(r, id=r.name, marks=() if r.name in QUICK_TO_INTERPRET else pytest.mark.full)
+        for r in RECORDS.values()
+    ],
+)
+def test_interpreted_with_every_access_checked(record, monkeypatch):
+    with interpreting(monkeypatch):
+        check_against_pytorch(record, record.dtypes[0])
+
+
+def run_all_records():
+    """The key of every eager program that the records need."""
+    keys = set()
+    for record in RECORDS.values():
+        for sample in drawn(record, record.dtypes[0]):
+            eager._programs.clear()
+            results(coldpress, record, tensors(coldpress, sample, record.dtypes[0]))
+            keys.update(eager._programs)
+        if "int64" in record.dtypes and record.name.startswith("div"):
+            results(coldpress, record, tensors(coldpress, next(drawn(record, "int64")), "int64"))
+            keys.update(eager._programs)
+    return keys
+
+
+def test_every_primitive_has_a_record_and_a_type_rule_that_takes_symbolic_sizes():
+    keys = run_all_records()
+    tested_elsewhere = {"uniform", "normal", "randint", "bernoulli", "permutation"}  # in test_sampling.py
+    untested = {name for name in primitive.REGISTRY if not name.endswith("_update")} - {key[0].name for key in keys}
+    assert untested == tested_elsewhere
+
+    for op, params, target_count, *operands in keys:
+        plain = [item[0] if type(item) is tuple else item for item in operands[: len(operands) - target_count]]
+        constraints = set()
+        symbolic = [
+            Layout(x.dtype, tuple(SymbolicSize(f"n{size}", size, constraints) for size in x.shape), x.strides, x.device)
+            if isinstance(x, Layout)
+            else x
+            for x in plain
+        ]
+        for got, expected in zip(op.infer(symbolic, params), op.infer(plain, params), strict=True):
+            assert [getattr(size, "example", size) for size in got.shape] == list(expected.shape), op

@@ -1,0 +1,29 @@
+"""The vector widths to test at."""
+
+import contextlib
+import dataclasses
+
+from coldpress._base import target
+
+NATIVE = target.runnable()
+_WIDEST = next(iter(NATIVE.values()))
+# Another processor's vector width and register count, compiled for this one: the same tiles, in other instructions.
+IMITATED = {
+    f"{name}-tiles": dataclasses.replace(other, triple=_WIDEST.triple, cpu=_WIDEST.cpu, features=_WIDEST.features)
+    for name, other in target.TARGETS.items()
+    if name in ("avx512", "neon") and name not in NATIVE
+}
+NAMES = [*NATIVE, *IMITATED]
+
+
+@contextlib.contextmanager
+def using(name):
+    before = target.current()
+    wanted = (NATIVE | IMITATED)[name]
+    if wanted != before:
+        target.use(wanted)
+    try:
+        yield
+    finally:
+        if wanted != before:
+            target.use(before)
