@@ -8,6 +8,10 @@ from collections.abc import Callable
 _resets: list[Callable[[], None]] = []
 
 
+class SettingError(ValueError):
+    """An environment variable has a value that cannot be used."""
+
+
 def cache_dir() -> str | None:
     return os.environ.get("COLDPRESS_CACHE_DIR") or None
 
@@ -23,7 +27,7 @@ def interpreting() -> bool:
 def thread_count() -> int | None:
     text = os.environ.get("COLDPRESS_NUM_THREADS", "").strip()
     if text and not (text.isdecimal() and int(text) > 0):
-        raise ValueError(f"COLDPRESS_NUM_THREADS must be a positive integer, not {text!r}")
+        raise SettingError(f"COLDPRESS_NUM_THREADS must be a positive integer, not {text!r}")
     # Job schedulers set OpenMP's variable, in forms that are not ours to refuse.
     text = text or os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return (int(text) or None) if text.isdecimal() else None

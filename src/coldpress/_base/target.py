@@ -65,7 +65,9 @@ def current() -> Target:
         choices = runnable()
         name = settings.forced_target() or next(iter(choices))
         if name not in choices:
-            raise ValueError(f"COLDPRESS_TARGET is {name!r}, but this processor runs only: {', '.join(choices)}")
+            raise settings.SettingError(
+                f"COLDPRESS_TARGET is {name!r}, but this processor runs only: {', '.join(choices)}"
+            )
         _current = choices[name]
     return _current
 

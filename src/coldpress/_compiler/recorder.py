@@ -17,7 +17,7 @@ from typing import Any
 from .._base import settings
 from .._core import eager
 from .._core.primitive import Params, Primitive
-from .._core.storage import Hidden, Storage, open_records
+from .._core.storage import Hidden, Storage, finish_all_records, open_records
 from .._core.tensor import Tensor, make_tensor
 from .plan import Plan
 from .replay import replay
@@ -63,6 +63,7 @@ _histories: weakref.WeakSet[History] = weakref.WeakSet()
 
 def _forget_everything() -> None:
     for history in list(_histories):
+        history.root.following.clear()  # a call that is running may still start from this root
         history.forget()
 
 
@@ -256,9 +257,10 @@ class Record:
             plan.run(slots, created)
 
     def settle(self, storage: Storage) -> None:
-        self.flush()
-        if storage.unsettled is self and storage.slot is not None and not self.entry.length:
-            storage.unsettled = _Unfinished(KeyboardInterrupt())
+        with self.lock:
+            self.flush()
+            if storage.unsettled is self:  # an interrupt cut an earlier flush short
+                storage.unsettled = None if storage.slot is None else _Unfinished(KeyboardInterrupt())
 
     def flush_if_using(self, storage: Storage) -> None:
         with self.lock:
@@ -266,10 +268,5 @@ class Record:
                 self.flush()
 
 
-def _flush_before_fork() -> None:
-    """A child has none of the other threads, so it could never have their results."""
-    for record in tuple(open_records):
-        record.flush()
-
-
-os.register_at_fork(before=_flush_before_fork)
+# A child has none of the other threads, so it could never have their results.
+os.register_at_fork(before=finish_all_records)

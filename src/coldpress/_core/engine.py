@@ -120,8 +120,6 @@ class _Walk:
                 if node not in useful:
                     continue
             results = node.backward(grads)
-            if node.runs_python:
-                self.seen_outside.update(grad._storage for grad in (*grads, *results) if grad is not None)
             if not self.retain_graph:
                 node.release()
             for edge, grad in zip(node.edges, results):

@@ -134,3 +134,8 @@ def finish_pending_reads(storage: Storage, sparing: Any = None) -> None:
     for record in tuple(open_records):
         if record is not sparing:
             record.flush_if_using(storage)
+
+
+def finish_all_records() -> None:
+    for record in tuple(open_records):
+        record.flush()

@@ -26,9 +26,8 @@ class Node:
     """One op on the tape. Each of `edges` leads to an input's node, or is a leaf itself, or is None."""
 
     hooks: dict[int, dict[int, Any]] | None = None  # by output
-    runs_python = False  # whether `backward` is the user's code, which may keep or reuse gradients
 
-    def __init__(self, label: str, edges: Sequence[Any], outputs: Sequence[Layout | None]) -> None:
+    def __init__(self, label: str, edges: Sequence[Any], outputs: Sequence[Layout]) -> None:
         self.label, self.edges, self.outputs = label, edges, outputs
         self.sequence = next(_sequence)  # edges always lead to lower numbers
 

@@ -95,8 +95,8 @@ def to(
 
 
 def _conversion_to(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
-    def function(input: Tensor) -> Tensor:
-        return to(input, dtype)
+    def function(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        return to(input, dtype, memory_format=memory_format)
 
     return attach(named(function, name, f"The tensor as {dtype}."))
 
@@ -234,7 +234,7 @@ def __index__(input: Tensor) -> int:
 def __iter__(input: Tensor) -> Iterator[Tensor]:
     if not input.ndim:
         raise TypeError("iteration over a 0-d tensor")
-    return map(input.__getitem__, range(len(input)))
+    return iter(input.unbind()) if input.requires_grad else map(input.__getitem__, range(len(input)))
 
 
 @method_only

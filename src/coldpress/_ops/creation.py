@@ -14,6 +14,7 @@ from .._base.layout import Layout, MemoryFormat, format_order, packed, packed_st
 from .._base.sizes import Size, integer, integers
 from .._core.dispatch import call
 from .._core.interop import copy_of_array, from_numpy, peek
+from .._core.storage import finish_all_records
 from .._core.tensor import Tensor, alias, uninitialised
 from .._kernel import language as kl
 from .._kernel.language import Value
@@ -31,6 +32,7 @@ def set_default_dtype(d: DType, /) -> None:
     """Set the dtype of new floating-point tensors."""
     if not dtypes.canonical(d).is_floating_point:
         raise TypeError(f"set_default_dtype: only floating-point types can be the default, not {d}")
+    finish_all_records()
     dtypes.replace_default(dtypes.canonical(d))
     settings.changed()
 
@@ -205,6 +207,8 @@ def arange(
     if step == 0 or not all(map(math.isfinite, (start, end, step))) or (end - start) * step < 0:
         raise RuntimeError(f"arange: steps of {step} do not lead from {start} to {end}")
     kind = float if any(type(item) is float for item in (start, end, step)) else int
+    if dtype is not None and dtypes.canonical(dtype) is dtypes.int64 and int(step):
+        kind, start, end, step = int, int(start), int(end), int(step)  # as PyTorch does
     count = math.ceil((end - start) / step) if kind is float else len(range(start, end, step))
     layout = new_layout("arange", count, dtype, device, dtypes.of_number(kind))
     return as_leaf(call(_arange, kind(start), kind(step), like=layout), requires_grad)
@@ -222,7 +226,8 @@ def linspace(
 ) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
     layout = new_layout("linspace", integer("linspace", "steps", steps), dtype, device)
-    ends = (float(_number("linspace", item)) for item in (start, end))
+    kind = float if layout.dtype.is_floating_point else int
+    ends = (float(kind(_number("linspace", item))) for item in (start, end))
     return as_leaf(call(_linspace, *ends, float(steps - 1), like=layout), requires_grad)
 
 

@@ -62,6 +62,9 @@ def _bernoulli(start: Value, chance: Value, position: Value, *, dtype: DType) ->
     return _fraction(_bits(start, position), float32) < chance.to(float32)
 
 
+_bernoulli.gradients(chance=lambda grad: grad.new_zeros(grad.shape))
+
+
 def _reserve(op: str, generator: Generator | None, count: int) -> int:
     if not (generator is None or isinstance(generator, Generator)):
         raise TypeError(f"{op}: generator must be a coldpress.Generator, not {type(generator).__name__}")

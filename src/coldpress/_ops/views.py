@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._base.dtypes import DType
@@ -14,6 +15,7 @@ from .._core.dispatch import ViewOp
 from .._core.state import thread
 from .._core.tensor import Tensor, make_tensor
 from .expose import attach, method, method_only, require_tensor
+from .joining import cat, stack
 
 __all__ = [
     *(
@@ -297,11 +299,33 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return _along(input, dim, (start, length, 1))
 
 
+class _PartsNode(tape.Node):
+    """One node for all the parts of a tensor, whose gradients are joined once instead of each being padded with zeros."""
+
+    def __init__(self, whole: Tensor, parts: Sequence[Tensor], dim: int) -> None:
+        self.dim, self.shape = dim, whole.shape
+        super().__init__("split", (tape.edge_of(whole),), [part._layout for part in parts])
+
+    def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
+        some = next(grad for grad in grads if grad is not None)
+        parts = [some.new_zeros(layout.shape) if grad is None else grad for grad, layout in zip(grads, self.outputs)]
+        return ((cat if some.ndim == len(self.shape) else stack)(parts, self.dim),)
+
+
+def _parts(input: Tensor, dim: int, picks: Iterable[Any]) -> tuple[Tensor, ...]:
+    parts = tuple(_along(input, dim, pick) for pick in picks)
+    if parts and parts[0]._edge is not None:
+        node = _PartsNode(input, parts, dim)
+        for index, part in enumerate(parts):
+            tape.attach(part, node, index)
+    return parts
+
+
 @method
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Every slice along `dim`."""
     dim = _existing("unbind", input, dim, IndexError)
-    return tuple(_along(input, dim, index) for index in range(input.shape[dim]))
+    return _parts(input, dim, range(input.shape[dim]))
 
 
 @method
@@ -313,11 +337,7 @@ def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Ten
         sizes = tuple(min(sizes[0], total - start) for start in range(0, max(total, 1), sizes[0]))
     if sum(sizes) != total or min(sizes, default=0) < 0:
         raise RuntimeError(f"split: sizes {split_size_or_sections} do not divide a dimension of size {total}")
-    parts, start = [], 0
-    for size in sizes:
-        parts.append(_along(input, dim, (start, size, 1)))
-        start += size
-    return tuple(parts)
+    return _parts(input, dim, [(stop - size, size, 1) for size, stop in zip(sizes, itertools.accumulate(sizes))])
 
 
 @method

@@ -7,6 +7,8 @@ that the caller gives at each run. Temporary buffers share one arena, placed by 
 from __future__ import annotations
 
 import array
+import bisect
+import heapq
 import itertools
 import math
 import struct
@@ -98,18 +100,31 @@ def place_temporaries(steps: Sequence[Step], start: int) -> int:
                     region.first = number
                     temporaries.append(region)
                 region.last = number
-    live: list[Temporary] = []
+    gaps: list[tuple[int, int]] = [(start, 1 << 63)]  # the free stretches, in order
+    expiries: list[tuple[int, int, int]] = []  # a heap of the used ones, by their last step
     total = start
     for region in temporaries:
-        live = sorted((other for other in live if other.last >= region.first), key=lambda other: other.offset)
-        region.offset = start
-        for other in live:
-            if region.offset + region.size <= other.offset:
-                break
-            region.offset = round_up(other.offset + other.size, memory.ALIGNMENT)
-        live.append(region)
+        while expiries and expiries[0][0] < region.first:
+            _release(gaps, *heapq.heappop(expiries)[1:])
+        size = round_up(max(region.size, 1), memory.ALIGNMENT)
+        index = next((index for index, (low, high) in enumerate(gaps) if high - low >= size), None)
+        if index is None:
+            raise memory.OutOfMemoryError("can't allocate memory: the working memory of an op overflows 64 bits")
+        region.offset, high = gaps[index]
+        end = region.offset + size
+        gaps[index : index + 1] = [(end, high)] * (end < high)
+        heapq.heappush(expiries, (region.last, region.offset, end))
         total = max(total, region.offset + region.size)
     return total
+
+
+def _release(gaps: list[tuple[int, int]], low: int, high: int) -> None:
+    first = stop = bisect.bisect(gaps, (low, high))
+    if first and gaps[first - 1][1] == low:
+        first, low = first - 1, gaps[first - 1][0]
+    if stop < len(gaps) and gaps[stop][0] == high:
+        stop, high = stop + 1, gaps[stop][1]
+    gaps[first:stop] = [(low, high)]
 
 
 def _encoded(word: Word) -> tuple[int, int]:

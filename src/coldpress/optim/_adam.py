@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.dispatch import apply_into
 from .._core.interop import from_numpy
-from .._core.storage import BORROWED
+from .._core.storage import BORROWED, finish_pending_reads
 from .._core.tensor import Tensor
 from .._ops.creation import zeros_like
 from .._ops.updates import adam_update, amsgrad_update
@@ -22,6 +22,7 @@ def _next_step(state: dict[str, Any]) -> float:
     step = state.get("step", 0)
     if not (isinstance(step, Tensor) and step._storage.outside & BORROWED and step._storage.owner.shape == ()):
         step = state["step"] = from_numpy(np.array(float(step), np.float32))
+    finish_pending_reads(step._storage)
     array = step._storage.owner
     array[()] = count = float(array) + 1
     return count

@@ -1,0 +1,1 @@
+"""The `coldpress` command: arguments and display, nothing else."""

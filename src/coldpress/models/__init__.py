@@ -1,0 +1,5 @@
+"""Ready-made networks."""
+
+from ._lenet import LeNet
+
+__all__ = ["LeNet"]
