@@ -157,7 +157,7 @@ def reshaped_strides(shape: Sequence[int], strides: Sequence[int], target: Seque
         return packed_strides(target)
     runs = merge_dimensions(shape, [strides])
     remaining, step = 1, 1
-    result = []
+    result: list[int] = []
     for size in reversed(target):
         if remaining == 1 and runs and (size != 1 or not result):
             remaining, (step,) = runs.pop()

@@ -60,14 +60,14 @@ class TrainingDisplay:
         self.loss = loss if self.loss is None else 0.95 * self.loss + 0.05 * loss
         if self.bar is None:  # made now, so that compiling does not count toward the rate
             log = {} if sys.stderr.isatty() else {"file": _Lines(), "mininterval": _LOG_SECONDS, "ncols": 80}
-            options = {"dynamic_ncols": not log, "leave": bool(log), "delay": 0.1, "miniters": 1, "smoothing": 0.1}
+            options = {"dynamic_ncols": not log, "leave": False, "delay": 0.1, "miniters": 1, "smoothing": 0.1}
             self.bar = tqdm(total=self.total, unit=" samples", unit_scale=True, bar_format=_FORMAT, **options, **log)
         self.bar.set_description_str(f"epoch {epoch}/{self.epochs}", refresh=False)
         self.bar.set_postfix_str(f"loss {self.loss:.4f}", refresh=False)
         self.bar.update(samples)
 
     def finished_epoch(self, record: dict[str, Any]) -> None:
-        self.bar.clear()
+        self.bar.clear() if sys.stderr.isatty() else self.bar.refresh()
         print(
             f"epoch {record['epoch']}/{self.epochs}: loss {record['train_loss']:.4f}, "
             f"test accuracy {record['test_accuracy']:.2%}, {record['samples_per_second']:,.0f} samples/s",

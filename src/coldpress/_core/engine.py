@@ -62,7 +62,7 @@ class _Walk:
         self.wanted = None if wanted is None else {_key(edge_of(tensor)) for tensor in wanted}
         self.queue: list[tuple[int, Node]] = []
         self.waiting: dict[Node, list[Any]] = {}
-        self.leaves: dict[int, list[Tensor]] = {}
+        self.leaves: dict[int, list[Any]] = {}  # by id: the leaf, and its gradient so far
         self.results: dict[Any, Tensor] = {}
         self.seen_outside: set[Any] = set()  # storages that cannot become a `.grad` without being copied
 

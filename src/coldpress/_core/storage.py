@@ -19,7 +19,6 @@ from .._loops.copying import copy
 from .._runtime.memory import allocate
 from .._runtime.program import Builder, Program
 
-
 BORROWED, READ_ONLY, EXPORT = 1, 2, 4  # a borrowed storage's owner is a NumPy array that came from outside
 
 

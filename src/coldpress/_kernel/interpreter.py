@@ -51,8 +51,14 @@ _PURE: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor", "neg", "abs")},
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{name: getattr(np, name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
-    **{"and": operator.and_, "or": operator.or_, "shl": operator.lshift, "shr": operator.rshift},
-    **{"div": _divide, "rem": _remainder, "fma": _fma, "select": np.where},
+    "and": operator.and_,
+    "or": operator.or_,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+    "div": _divide,
+    "rem": _remainder,
+    "fma": _fma,
+    "select": np.where,
 }
 
 

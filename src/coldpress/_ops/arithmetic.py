@@ -17,9 +17,9 @@ from .elementwise import binary, elementwise, numeric, only_float, operators, pr
 from .expose import Number, Operand, attach, method, method_only, operand
 
 __all__ = [
-    *("add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul", "multiply", "pow"),
-    *("remainder", "sub", "subtract", "true_divide"),
-]
+    "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul", "multiply", "pow", "remainder",
+    "sub", "subtract", "true_divide",
+]  # fmt: skip
 Call = tuple[Primitive, tuple[Any, ...], Params]
 
 

@@ -16,10 +16,10 @@ from .elementwise import Elementwise, Promotion, binary, elementwise, promoted, 
 from .expose import Operand, attach, method, method_only, operand, require_tensor
 
 __all__ = [
-    *("allclose", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "clamp", "clamp_max", "clamp_min", "clip"),
-    *("eq", "equal", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le", "logical_and", "logical_not"),
-    *("logical_or", "logical_xor", "lt", "masked_fill", "maximum", "minimum", "ne", "where"),
-]
+    "allclose", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "clamp", "clamp_max", "clamp_min", "clip",
+    "eq", "equal", "ge", "gt", "isclose", "isfinite", "isinf", "isnan", "le", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "lt", "masked_fill", "maximum", "minimum", "ne", "where",
+]  # fmt: skip
 
 
 def _logical(op: str, inputs: Sequence[Any]) -> tuple[Any, DType]:
@@ -93,7 +93,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     return apply(_where, (condition, operand("where", input), operand("where", other)))
 
 
-def _where_method(input: Tensor, condition: Tensor, other: Operand) -> Tensor:
+def _where_method(input: Tensor, condition: Any, other: Operand) -> Tensor:
     return where(condition, input, other)
 
 
@@ -142,7 +142,7 @@ def _clamp(x: Value, low: Value | None, high: Value | None) -> Value:
 
 
 _clamp.gradients(
-    x=lambda grad, x, low, high: where((low is None or x >= low) & (high is None or x <= high), grad, 0),
+    x=lambda grad, x, low, high: grad.where((low is None or x >= low) & (high is None or x <= high), 0),
     low=lambda grad, x, low, high: where((x < low) & (high is None or low < high), grad, 0),
     high=lambda grad, x, low, high: where((x > high) | (low is not None and high < low), grad, 0),
 )

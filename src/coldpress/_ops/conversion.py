@@ -102,9 +102,16 @@ def _conversion_to(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
 
 
 for _name, _dtype in {
-    **{"bool": dtypes.bool_, "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16, "int": dtypes.int32},
-    **{"long": dtypes.int64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16},
-    **{"float": dtypes.float32, "double": dtypes.float64},
+    "bool": dtypes.bool_,
+    "byte": dtypes.uint8,
+    "char": dtypes.int8,
+    "short": dtypes.int16,
+    "int": dtypes.int32,
+    "long": dtypes.int64,
+    "half": dtypes.float16,
+    "bfloat16": dtypes.bfloat16,
+    "float": dtypes.float32,
+    "double": dtypes.float64,
 }.items():
     _conversion_to(_name, _dtype)
 

@@ -1,4 +1,4 @@
-"""Convolution in one to three dimensions. Its two gradients are primitives too, and the three differentiate each other."""
+"""Convolution in one to three dimensions. It and its two gradients are primitives that differentiate each other."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ def batched(op: str, input: Tensor, rank: int) -> Tensor:
     """The input as (N, C, *spatial), given with or without N."""
     if input.ndim not in (rank + 1, rank + 2):
         raise RuntimeError(
-            f"{op}: expected an input of {rank + 1} (unbatched) or {rank + 2} dimensions, not shape {tuple(input.shape)}"
+            f"{op}: expected {rank + 1} (unbatched) or {rank + 2} dimensions, not an input of {tuple(input.shape)}"
         )
     return input if input.ndim == rank + 2 else input.unsqueeze(0)
 

@@ -23,9 +23,9 @@ from .elementwise import as_like, elementwise
 from .expose import Number, attach, method_only, on_tensor, operand
 
 __all__ = [
-    *("arange", "as_tensor", "empty", "empty_like", "eye", "full", "full_like", "linspace", "ones", "ones_like"),
-    *("set_default_dtype", "tensor", "zeros", "zeros_like"),
-]
+    "arange", "as_tensor", "empty", "empty_like", "eye", "full", "full_like", "linspace", "ones", "ones_like",
+    "set_default_dtype", "tensor", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def set_default_dtype(d: DType, /) -> None:

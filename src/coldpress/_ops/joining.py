@@ -77,7 +77,8 @@ def _stack(*parts: Layout, dim: int) -> Layout:
     for number, part in enumerate(parts):
         if part.shape != shape:
             raise RuntimeError(
-                f"stack: the shapes must be equal, but tensor 0 has {tuple(shape)} and tensor {number} has {tuple(part.shape)}"
+                f"stack: the shapes must be equal, but tensor 0 has {tuple(shape)} "
+                f"and tensor {number} has {tuple(part.shape)}"
             )
     dtype = functools.reduce(dtypes.promote_types, (part.dtype for part in parts))
     return parts[0].packed((*shape[:dim], len(parts), *shape[dim:]), dtype)

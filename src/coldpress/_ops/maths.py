@@ -14,9 +14,9 @@ from .elementwise import Elementwise, Promotion, numeric, promoted, to_float, un
 from .expose import attach, method
 
 __all__ = [
-    *("abs", "ceil", "cos", "erf", "exp", "expm1", "floor", "log", "log1p", "log2", "log10", "neg", "negative"),
-    *("reciprocal", "round", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "square", "tan", "tanh", "trunc"),
-]
+    "abs", "ceil", "cos", "erf", "exp", "expm1", "floor", "log", "log1p", "log2", "log10", "neg", "negative",
+    "reciprocal", "round", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "square", "tan", "tanh", "trunc",
+]  # fmt: skip
 
 
 def _function(

@@ -24,9 +24,9 @@ from .comparison import maximum, minimum, where
 from .expose import method, method_only, named, require_float
 
 __all__ = [
-    *("all", "amax", "amin", "any", "argmax", "argmin", "cumsum", "logsumexp", "max", "mean", "min", "norm", "prod"),
-    *("std", "sum", "var"),
-]
+    "all", "amax", "amin", "any", "argmax", "argmin", "cumsum", "logsumexp", "max", "mean", "min", "norm", "prod",
+    "std", "sum", "var",
+]  # fmt: skip
 
 
 def kept_shape(shape: Sequence[int], dims: Shape) -> Shape:

@@ -41,7 +41,7 @@ def _canonical(item: Any) -> Any:
         return operator.index(item)
     except TypeError:
         raise IndexError(
-            f"only integers, slices, ellipsis, None and integer or bool tensors are valid indices, not {type(item).__name__}"
+            f"an index must be an integer, slice, ellipsis, None, or integer or bool tensor, not {type(item).__name__}"
         ) from None
 
 

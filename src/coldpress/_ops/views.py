@@ -18,19 +18,9 @@ from .expose import attach, method, method_only, require_tensor
 from .joining import cat, stack
 
 __all__ = [
-    *(
-        "as_strided",
-        "broadcast_tensors",
-        "broadcast_to",
-        "chunk",
-        "diagonal",
-        "flatten",
-        "movedim",
-        "narrow",
-        "permute",
-    ),
-    *("reshape", "select", "split", "squeeze", "t", "transpose", "unbind", "unflatten", "unsqueeze"),
-]
+    "as_strided", "broadcast_tensors", "broadcast_to", "chunk", "diagonal", "flatten", "movedim", "narrow", "permute",
+    "reshape", "select", "split", "squeeze", "t", "transpose", "unbind", "unflatten", "unsqueeze",
+]  # fmt: skip
 Viewed = tuple[Layout, int]
 
 
@@ -171,7 +161,7 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return dispatch.view(_permute, input, integers("permute", "dims", order if dims is None else dims))
 
 
-@view_op(lambda grad, source, first, second: dispatch.view(_transpose, grad, first, second))
+@view_op(lambda grad, source, first, second: grad.transpose(first, second))
 def _transpose(x: Layout, first: int, second: int) -> Viewed:
     first, second = (dimension("transpose", dim, len(x.shape)) for dim in (first, second))
     return _picked(x, [{first: second, second: first}.get(dim, dim) for dim in range(len(x.shape))])
@@ -300,7 +290,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 
 class _PartsNode(tape.Node):
-    """One node for all the parts of a tensor, whose gradients are joined once instead of each being padded with zeros."""
+    """One node for all of a tensor's parts, so that their gradients are joined once, not each padded with zeros."""
 
     def __init__(self, whole: Tensor, parts: Sequence[Tensor], dim: int) -> None:
         self.dim, self.shape = dim, whole.shape

@@ -78,4 +78,6 @@ def load(kernel: Kernel, signature: Any, constants: tuple[tuple[str, Any], ...],
         description = f"{target} {function.scratch_bytes} {emit_module([function])}"
     code = cached_code(description, build)
     library = toolchain.load(code[8:], ["kernel"])
-    return remember(_loaded, key, LoadedKernel(library["kernel"], *struct.unpack("q", code[:8]), library), _MAX_LOADED)
+    return remember(
+        _loaded, key, LoadedKernel(library["kernel"], struct.unpack("q", code[:8])[0], library), _MAX_LOADED
+    )

@@ -28,7 +28,7 @@ STATE_WORDS = _SHARES + _LINE * MAX_THREADS
 _KERNEL, _ARGUMENTS, _SCRATCH_BYTES, _WIDTH, _GRAIN = range(_JOB, _JOB + 5)
 _CURSOR, _END, _ALIVE = range(3)  # within a thread's share
 
-# A program is a header and then its steps. A step ends with a slot and a constant for each argument, which add up to it.
+# A program is a header and then its steps. A step ends with its arguments, each a slot and a constant to add.
 STEP_COUNT, SLOT_COUNT, MOST_ARGUMENTS, RELEASES_GIL, HEADER_WORDS = range(5)
 _STEP_KERNEL, _STEP_TASKS, _STEP_THREADS, _STEP_SCRATCH, _STEP_ARGUMENT_COUNT, _STEP_WORDS = range(6)
 ZERO_SLOT, ARENA_SLOT, FIRST_SLOT = range(3)

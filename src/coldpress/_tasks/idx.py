@@ -52,7 +52,8 @@ def _parse(path: Path, file: IO[bytes] | gzip.GzipFile) -> np.ndarray[Any, Any]:
         data += chunk
     if len(data) < expected:
         raise InputError(
-            f"{path} is truncated: its header promises {described} values ({expected:,} bytes), but it holds {len(data):,} bytes"
+            f"{path} is truncated: its header promises {described} values ({expected:,} bytes), "
+            f"but it holds {len(data):,} bytes"
         )
     if file.read(1):
         raise InputError(f"{path} holds more than the {described} values that its header promises")

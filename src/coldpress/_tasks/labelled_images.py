@@ -78,7 +78,7 @@ def _read_split(images_path: Path, labels_path: Path) -> Split:
         raise InputError(f"{images_path} has {len(images):,} pictures, but {labels_path} has {len(labels):,} labels")
     if not 0 <= labels.min() <= labels.max() < MAX_CLASSES:
         raise InputError(
-            f"{labels_path} has labels from {labels.min()} to {labels.max()}; they must be from 0 to {MAX_CLASSES - 1:,}"
+            f"{labels_path} has labels from {labels.min()} to {labels.max()}, not within 0 to {MAX_CLASSES - 1:,}"
         )
     return Split(images.reshape(*images.shape[:3], -1).transpose(0, 3, 1, 2), labels.reshape(-1).astype(np.int64))
 

@@ -50,9 +50,11 @@ def read_picture(path: Path, preprocessing: Preprocessing) -> np.ndarray[Any, An
     channels, height, width = preprocessing.shape
     Image.init()
     try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file:
-                image = _opaque(_eight_bit(ImageOps.exif_transpose(file))).convert("L" if channels == 1 else "RGB")
+        with (
+            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file,
+        ):
+            image = _opaque(_eight_bit(ImageOps.exif_transpose(file))).convert("L" if channels == 1 else "RGB")
     except Image.UnidentifiedImageError:
         raise InputError(
             f"{path} is not a picture in a format that can be read (PNG, JPEG, BMP, GIF, TIFF, WebP, ...)"

@@ -88,8 +88,8 @@ def _parse_config(path: Path) -> Config:
         raise InputError(f"{path} is not the configuration of a Coldpress run")
     if content.get("format_version") != FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {content.get('format_version')!r}, and this Coldpress reads version {FORMAT_VERSION}; "
-            "upgrade Coldpress"
+            f"{path} has format version {content.get('format_version')!r}, "
+            f"and this Coldpress reads version {FORMAT_VERSION}; upgrade Coldpress"
         )
     try:
         settings, classes = content["preprocessing"], content["classes"]

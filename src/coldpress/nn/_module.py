@@ -304,6 +304,6 @@ class Module:
 
 
 def _reduce_twin(twin: Module, protocol: Any) -> tuple[Any, ...]:
-    original = object.__new__(type(twin).__mro__[1])
+    original: Module = object.__new__(type(twin).__mro__[1])
     object.__setattr__(original, "__dict__", twin.__dict__)
     return Module._compiled_twin, (original,)

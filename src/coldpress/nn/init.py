@@ -8,9 +8,9 @@ from .._core.random import Generator
 from .._core.tensor import Tensor
 
 __all__ = [
-    *("calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "uniform_"),
-    *("xavier_normal_", "xavier_uniform_", "zeros_"),
-]
+    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "uniform_",
+    "xavier_normal_", "xavier_uniform_", "zeros_",
+]  # fmt: skip
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:

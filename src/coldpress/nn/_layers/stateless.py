@@ -106,6 +106,6 @@ class Dropout2d(_Dropping, function=F.dropout2d): ...
 
 
 __all__ = [
-    *("ELU", "GELU", "Dropout", "Dropout2d", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "ReLU", "ReLU6"),
-    *("SiLU", "Sigmoid", "Softmax", "Softplus", "Tanh"),
-]
+    "ELU", "GELU", "Dropout", "Dropout2d", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "ReLU", "ReLU6", "SiLU",
+    "Sigmoid", "Softmax", "Softplus", "Tanh",
+]  # fmt: skip

@@ -6,6 +6,6 @@ from ._loader import DataLoader
 from ._samplers import BatchSampler, RandomSampler, Sampler, SequentialSampler
 
 __all__ = [
-    *("BatchSampler", "DataLoader", "Dataset", "IterableDataset", "RandomSampler", "Sampler", "SequentialSampler"),
-    *("Subset", "TensorDataset", "default_collate", "random_split"),
-]
+    "BatchSampler", "DataLoader", "Dataset", "IterableDataset", "RandomSampler", "Sampler", "SequentialSampler",
+    "Subset", "TensorDataset", "default_collate", "random_split",
+]  # fmt: skip

@@ -82,9 +82,11 @@ class DataLoader(Generic[T_co]):
         return map(self._batch, self.batch_sampler)
 
     def _batch(self, indices: Iterable[Any]) -> Any:
-        dataset, indices = self.dataset, list(indices)
+        dataset: Any = self.dataset
+        indices = list(indices)
         while type(dataset) is Subset:
-            dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
+            indices = [dataset.indices[index] for index in indices]
+            dataset = dataset.dataset
         if (
             type(dataset) is TensorDataset
             and self.collate_fn is default_collate
