@@ -52,7 +52,7 @@ def test_a_steady_lenet_step_is_one_flush_and_one_native_call(make, monkeypatch)
     losses = [step(*batch).item() for batch in batches[:3]]
 
     calls = []
-    for candidate in [item for item in gc.get_objects() if isinstance(item, program.Program)]:
+    for candidate in [item for item in gc.get_objects() if type(item) is program.Program]:
         counted = lambda *words, real=candidate.call: calls.append(1) or real(*words)  # noqa: E731
         monkeypatch.setattr(candidate, "call", counted)
     monkeypatch.setattr(program.Builder, "finish", None)  # no new program may be needed

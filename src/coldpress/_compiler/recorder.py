@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from .._base import settings
@@ -21,7 +21,7 @@ from .._core.storage import Hidden, Storage, finish_all_records, open_records
 from .._core.tensor import Tensor, make_tensor
 from .plan import Plan
 from .replay import replay
-from .trie import Access, Entry
+from .trie import Access, Entry, Shortcut
 
 REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth compiling
 MAX_RECORD_LENGTH = 10_000
@@ -88,6 +88,18 @@ class _Unfinished:
         raise RuntimeError(f"this tensor was never computed, because a compiled function failed with {self.cause}")
 
 
+def _saved_values(*operands: Any, key: Hashable) -> tuple[()]:
+    """Computes nothing. It brings a stretch's operands into the record, so that matching it matches them all."""
+    return ()
+
+
+_MARK = Primitive(_saved_values, name="mark")
+
+
+def _gone() -> None:
+    """Stands for a dead weak reference."""
+
+
 class Record:
     """One call's pending work. It belongs to its thread, but another that needs a result may flush it."""
 
@@ -101,7 +113,7 @@ class Record:
         self.entry = self.history.root
         self.slots: list[Any] = []  # a number, an existing storage's address, or 0 for a new storage
         self.existing: dict[Storage, tuple[int, int, Hidden | None]] = {}  # the slot, and the first access's offset
-        self.created: list[weakref.ref[Storage]] = []
+        self.created: list[Callable[[], Storage | None]] = []  # weak references
 
     def execute(
         self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()
@@ -120,6 +132,41 @@ class Record:
             self.flush()
         return outputs
 
+    def repeat(
+        self, key: Hashable, operands: Sequence[Any], compute: Callable[[Sequence[Any]], list[Tensor | None]]
+    ) -> list[Tensor | None]:
+        """`compute(operands)`, which must be pure and depend on nothing else but `key`. If seen before, it is not run."""
+        prepared = self._prepare(operands, ())
+        if prepared is None:
+            return compute(operands)
+        numbers = [repr(item) for item in operands if not isinstance(item, Tensor)]
+        with self.lock:
+            self._append(_MARK, prepared, (("key", key),), 0, True)
+            start, slots, enlisted, first = self.entry, self.slots, len(self.existing), len(self.created)
+            if start.shortcut is not None and start.shortcut.numbers == numbers:
+                return self._take(start.shortcut)
+        results = compute(prepared)
+        with self.lock:
+            storages = {x._storage for x in results if x is not None}
+            if self.slots is slots and len(self.existing) == enlisted:  # no flush, and nothing read but the operands
+                made = [(index, reference()) for index, reference in enumerate(self.created[first:])]
+                kept: Any = [(s.slot, index, s.size) for index, s in made if s is not None and s in storages]
+                places: Any = [None if x is None else (x._storage.slot, x._layout, x._offset) for x in results]
+                if len(kept) == len(storages):
+                    start.shortcut = Shortcut(numbers, self.entry, slots[start.slot_count :], len(made), kept, places)
+        return results
+
+    def _take(self, shortcut: Shortcut) -> list[Tensor | None]:
+        created: list[Any] = [_gone] * shortcut.created
+        storages = {}
+        for slot, index, size in shortcut.storages:
+            storages[slot] = storage = Storage(size, None, 0, self, slot)
+            created[index] = weakref.ref(storage)
+        self.slots += shortcut.slots
+        self.created += created
+        self.entry = shortcut.last
+        return [place and make_tensor(storages[place[0]], place[1], place[2]) for place in shortcut.results]
+
     def _prepare(self, inputs: Sequence[Any], targets: Sequence[Tensor]) -> list[Any] | None:
         """The operands, made safe to use later; or None if the op must run now, since others can reach its memory."""
         for target in targets:
@@ -135,7 +182,7 @@ class Record:
             if isinstance(item, Tensor) and (storage := item._storage).unsettled is not self:
                 while storage.unsettled is not None and type(storage.unsettled) is not Hidden:
                     storage.unsettled.settle(storage)
-                if storage.is_shared():
+                if storage.outside and storage.is_shared():
                     if item.nbytes > _MAX_SNAPSHOT_BYTES:
                         return None
                     operands[index] = eager.snapshot(item)
@@ -263,7 +310,7 @@ class Record:
                 storage.unsettled = None if storage.slot is None else _Unfinished(KeyboardInterrupt())
 
     def flush_if_using(self, storage: Storage) -> None:
-        with self.lock:
+        with self.lock:  # also waits for a flush that is under way
             if storage in self.existing or storage.unsettled is self:
                 self.flush()
 

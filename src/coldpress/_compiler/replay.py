@@ -13,7 +13,7 @@ from .trie import Access, Entry
 
 def replay(last: Entry, slots: Sequence[Any], existing: dict[Storage, Any], created: Sequence[Storage | None]) -> None:
     """It works on stand-ins for the storages, so that other threads see no result until all are complete."""
-    entries = last.history()
+    entries = [entry for entry in last.history() if entry.results]
     stand_ins: dict[int, Storage] = {}
     for storage, (slot, _, hidden) in existing.items():
         if slot < len(slots):

@@ -20,6 +20,17 @@ class Access(NamedTuple):
     hidden: tuple[Layout, Layout] | None  # `Hidden.layouts`, at the first access of a storage that has them
 
 
+class Shortcut(NamedTuple):
+    """What a stretch of pure ops, such as a backward pass, added to the record when it last followed an entry."""
+
+    numbers: list[str]  # the Python numbers that it was given
+    last: Entry
+    slots: list[Any]
+    created: int  # how many storages it makes
+    storages: list[tuple[int, int, int]]  # those that outlive it: the slot, which of the created it is, and its size
+    results: list[tuple[int, Layout, int] | None]  # the slot, layout and offset of each
+
+
 class Entry:
     """One op of a record, and so the whole record up to it.
 
@@ -28,7 +39,7 @@ class Entry:
 
     __slots__ = (
         *("following", "inputs", "length", "origin", "params", "plans", "previous", "primitive", "results"),
-        *("slot_count", "targets"),
+        *("shortcut", "slot_count", "targets"),
     )
 
     primitive: Primitive
@@ -41,6 +52,7 @@ class Entry:
     def __init__(self, previous: Entry | None = None, slot_count: int = 0) -> None:
         self.previous, self.slot_count = previous, slot_count
         self.length: int = previous.length + 1 if previous else 0
+        self.shortcut: Shortcut | None = None
         self.following: dict[tuple[Any, ...], Entry] = {}
         self.plans: dict[bytes, Any] = {}  # by which new storages are live: a plan, or how often there was none
 

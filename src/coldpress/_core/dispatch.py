@@ -47,10 +47,11 @@ def apply_into(primitive: Primitive, inputs: Sequence[Any], params: Params, *tar
     first, node, mode = targets[0], None, thread.mode
     if thread.grad_enabled and any(map(tape.is_tracked, (*inputs, *targets))):
         node = tape.prepare_write(primitive, inputs, params, first)
+    others_record = len(open_records) > (mode in open_records)
     for target in targets:
         if target._storage.outside & READ_ONLY:
             raise RuntimeError(f"{primitive.name}: the tensor shares a read-only array's memory; clone() it first")
-        if len(open_records) > (mode in open_records):
+        if others_record:
             finish_pending_reads(target._storage, sparing=mode)
     (execute if mode is None else mode.execute)(primitive, inputs, params, targets)
     for target in targets:
@@ -87,5 +88,5 @@ def view(op: ViewOp, x: Tensor, *arguments: Any) -> Tensor:
         result._base = base
     elif thread.grad_enabled:
         result._base, result._base_edge, result._requires_grad = base, base._edge, True
-        result._edge = (tape.ViewNode(op, x, arguments, layout), 0)
+        result._edge = (tape.ViewNode(op.name, (tape.edge_of(x),), (layout,), key), 0)
     return result

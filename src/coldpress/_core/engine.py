@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from .state import thread
 from .tape import RETAIN, Node, edge_of, is_tracked
+from .tape_shape import shape_of
 from .tensor import Tensor, alias
 
 
@@ -15,7 +17,7 @@ def _as_list(items: Any) -> list[Any]:
     return [items] if items is None or isinstance(items, Tensor) else list(items)
 
 
-def _seeds(op: str, outputs: Sequence[Tensor], given: Any) -> list[Tensor]:
+def _seeds(op: str, outputs: Sequence[Tensor], given: Any) -> list[Tensor | None]:
     grads = [None] * len(outputs) if given is None else _as_list(given)
     if len(grads) != len(outputs):
         raise RuntimeError(f"{op}: there are {len(outputs)} outputs but {len(grads)} gradients")
@@ -32,7 +34,7 @@ def _seeds(op: str, outputs: Sequence[Tensor], given: Any) -> list[Tensor]:
             raise RuntimeError(
                 f"{op}: the gradient has shape {tuple(grad.shape)}, but the output {tuple(output.shape)}"
             )
-    return [output.new_ones(output.shape) if grad is None else grad for output, grad in zip(outputs, grads)]
+    return grads
 
 
 def _key(edge: Any) -> Any:
@@ -101,12 +103,45 @@ class _Walk:
             self.accumulate(tensor, grad)
         return grad
 
-    def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor]) -> None:
+    def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
+        plain = len(seeds) == 1 and seeds[0] is None and self.wanted is None and not self.retain_graph
+        if not (plain and thread.mode is not None and not thread.grad_enabled and self.repeat_if_seen(outputs[0])):
+            self.propagate(outputs, seeds)
+        for key, (leaf, grad) in self.leaves.items():
+            if leaf._requires_grad and (self.wanted is None or key in self.wanted):
+                self.results[key] = self.through_hooks(leaf._hooks, grad) if leaf._hooks else grad
+
+    def repeat_if_seen(self, loss: Tensor) -> bool:
+        """Offer the whole pass to the record as one entry. Returns False if it must be walked."""
+        root = edge_of(loss)
+        shape = shape_of(root) if type(root) is tuple else None
+        if shape is None:
+            return False
+        saved: list[Any] = []
+        for node in shape.nodes:
+            node.check_saved()
+            saved += node.saved
+
+        def walk(operands: Sequence[Any]) -> list[Tensor | None]:
+            values = iter(operands)
+            for node in shape.nodes:
+                node.saved = list(itertools.islice(values, len(node.saved)))
+            self.propagate([loss], [None])
+            return [self.leaves.get(id(leaf), (None, None))[1] for leaf in shape.leaves]
+
+        grads = thread.mode.repeat(shape.key, saved, walk)
+        for node in shape.nodes:
+            node.release()
+        self.leaves = {id(leaf): [leaf, grad] for leaf, grad in zip(shape.leaves, grads) if grad is not None}
+        return True
+
+    def propagate(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         roots = [edge_of(output) for output in outputs]
         useful = None if self.wanted is None else _nodes_leading_to(roots, self.wanted)
-        for edge, seed in zip(roots, seeds):
-            self.seen_outside.add(seed._storage)
-            self.send(edge, seed)
+        for output, edge, seed in zip(outputs, roots, seeds):
+            if seed is not None:
+                self.seen_outside.add(seed._storage)
+            self.send(edge, output.new_ones(output.shape) if seed is None else seed)
         while self.queue:
             node = heapq.heappop(self.queue)[1]
             grads = self.waiting.pop(node)
@@ -119,15 +154,13 @@ class _Walk:
                         self.results[node, index] = grad
                 if node not in useful:
                     continue
+            node.check_saved()
             results = node.backward(grads)
             if not self.retain_graph:
                 node.release()
             for edge, grad in zip(node.edges, results):
                 if edge is not None and grad is not None:
                     self.send(edge, grad)
-        for key, (leaf, grad) in self.leaves.items():
-            if leaf._requires_grad and (self.wanted is None or key in self.wanted):
-                self.results[key] = self.through_hooks(leaf._hooks, grad) if leaf._hooks else grad
 
     def accumulate(self, tensor: Tensor, grad: Tensor) -> None:
         if tensor._grad is not None:
@@ -155,12 +188,14 @@ def _differentiate(
     before, thread.grad_enabled = thread.grad_enabled, bool(create_graph)
     try:
         walk.run(outputs, seeds)
-        tensors = [leaf for leaf, _ in walk.leaves.values()] if inputs is None else inputs
-        grads = [walk.results.get(id(tensor) if inputs is None else _key(edge_of(tensor))) for tensor in tensors]
-        if walk.fills_grad:
-            for tensor, grad in dict(zip(tensors, grads)).items():
-                if grad is not None:
-                    walk.accumulate(tensor, grad)
+        if inputs is None:
+            for key, found in walk.results.items():
+                walk.accumulate(walk.leaves[key][0], found)
+            return []
+        grads = [walk.results.get(_key(edge_of(tensor))) for tensor in inputs]
+        for tensor, grad in dict(zip(inputs, grads)).items() if walk.fills_grad else ():
+            if grad is not None:
+                walk.accumulate(tensor, grad)
         return grads
     finally:
         thread.grad_enabled = before

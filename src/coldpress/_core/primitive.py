@@ -4,7 +4,7 @@ The type rule's signature names the rest. Its positional parameters are the inpu
 the type of a Python number, or None. Its keyword-only parameters are hashable constants.
 
 A gradient asks for what it needs by parameter name, and only that is saved: `grad`, any input, output or constant,
-`layouts` (the inputs') and `needs` (which inputs want a gradient).
+and `layouts` (the inputs').
 """
 
 from __future__ import annotations
@@ -23,9 +23,10 @@ REGISTRY: dict[str, Primitive] = {}
 
 
 class Recipe(NamedTuple):
-    """How one pattern of `needs` is differentiated."""
+    """How to differentiate, given which inputs need a gradient."""
 
-    inputs: tuple[tuple[str, Any], ...]  # what is saved: a name, and an index or a slice
+    saved_inputs: tuple[int, ...]
+    inputs: tuple[tuple[str, int | None], ...]  # their names; the variadic one also has its length
     outputs: tuple[tuple[str, int], ...]
     calls: tuple[Any, ...]  # a function and its parameters' names for each input that needs one, or one for all
 
@@ -142,10 +143,14 @@ class Primitive:
             functions = [self.input_gradients.get(name or "") if need else None for name, need in zip(names, needs)]
         calls = tuple(function and (function, _parameter_names(function)) for function in functions)
         wanted = {name for call in calls if call for name in call[1]}
-        places: dict[Any, Any] = {name: index for index, name in enumerate(self.input_names)}
-        places[self.rest_name] = slice(len(self.input_names), None)
+        saved = [index for index, name in enumerate(self.input_names) if name in wanted]
+        named: list[Any] = [(self.input_names[index], None) for index in saved]
+        if self.rest_name in wanted:
+            saved += range(len(self.input_names), len(needs))
+            named.append((self.rest_name, len(needs) - len(self.input_names)))
         recipe = self.recipes[needs] = Recipe(
-            tuple((name, place) for name, place in places.items() if name in wanted),
+            tuple(saved),
+            tuple(named),
             tuple((name, index) for index, name in enumerate(self.output_names) if name in wanted),
             calls,
         )

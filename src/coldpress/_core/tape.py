@@ -7,7 +7,7 @@ view notices that its base's edge has changed and makes itself a new one.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._base.layout import Layout
@@ -25,17 +25,40 @@ _sequence = itertools.count()
 class Node:
     """One op on the tape. Each of `edges` leads to an input's node, or is a leaf itself, or is None."""
 
-    hooks: dict[int, dict[int, Any]] | None = None  # by output
+    __slots__ = ("__weakref__", "edges", "hooks", "label", "outputs", "saved", "sequence", "signature", "versions")
 
-    def __init__(self, label: str, edges: Sequence[Any], outputs: Sequence[Layout]) -> None:
-        self.label, self.edges, self.outputs = label, edges, outputs
+    def __init__(
+        self, label: str, edges: Sequence[Any], outputs: tuple[Layout, ...], signature: Hashable | None = None
+    ) -> None:
+        self.label = label
+        self.edges = edges
+        self.outputs = outputs
+        self.signature = signature  # all that `backward` depends on besides `saved`, if that can be said
         self.sequence = next(_sequence)  # edges always lead to lower numbers
+        self.hooks: dict[int, dict[int, Any]] | None = None  # by output
+        self.saved: Sequence[Any] = ()
+        self.versions: Sequence[tuple[Tensor, int]] | None = ()  # of the saved tensors; None once they are freed
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
         raise NotImplementedError
 
+    def check_saved(self) -> None:
+        if self.versions is None:
+            raise RuntimeError(
+                f"Trying to backward through the graph a second time: the values that {self.label} saved were freed. "
+                "Pass retain_graph=True to the first backward(), or detach() what is carried between steps."
+            )
+        for tensor, version in self.versions:
+            if (tensor._counter or tensor._storage).version != version:
+                raise RuntimeError(
+                    "one of the variables needed for gradient computation has been modified by an inplace operation: "
+                    f"{self.label} saved a tensor {tensor._layout} at version {version}, and it is at version "
+                    f"{tensor._version}. Use the op that makes a new tensor, or clone() it first."
+                )
+
     def release(self) -> None:
-        """Drop what was saved."""
+        if self.versions:
+            self.saved, self.versions = (), None
 
     def name(self) -> str:
         return f"{self.label[0].upper()}{self.label.title().replace('_', '')[1:]}Backward0"
@@ -65,67 +88,46 @@ def edge_of(tensor: Tensor) -> Any:
     return tensor._edge or tensor
 
 
-def edges_of(inputs: Sequence[Any]) -> list[Any]:
-    return [edge_of(item) if is_tracked(item) else None for item in inputs]
-
-
-def check_unchanged(node: Node, versions: Sequence[tuple[Tensor, int]] | None) -> None:
-    if versions is None:
-        raise RuntimeError(
-            f"Trying to backward through the graph a second time: the values that {node.label} saved were freed. "
-            "Pass retain_graph=True to the first backward(), or detach() what is carried between steps."
-        )
-    for tensor, version in versions:
-        if (tensor._counter or tensor._storage).version != version:
-            raise RuntimeError(
-                "one of the variables needed for gradient computation has been modified by an inplace operation: "
-                f"{node.label} saved a tensor {tensor._layout} at version {version}, and it is at version "
-                f"{tensor._version}. Use the op that makes a new tensor, or clone() it first."
-            )
-
-
 class OpNode(Node):
-    def __init__(
-        self, primitive: Primitive, inputs: Sequence[Any], params: Params, target: Tensor | None = None
-    ) -> None:
-        """`target` is about to be overwritten, so what is saved from its storage is copied."""
-        edges = edges_of(inputs)
-        needs = tuple([edge is not None for edge in edges])
-        self.primitive, self.recipe = primitive, primitive.recipes.get(needs) or primitive.recipe(needs)
-        self.saved: dict[str, Any] = dict(params)
-        self.saved["needs"] = needs
-        self.saved["layouts"] = [item._layout if isinstance(item, Tensor) else None for item in inputs]
-        self.versions: Any = []
-        for name, place in self.recipe.inputs:
-            item = inputs[place]
-            self.saved[name] = (
-                [self._keep(i, target) for i in item] if type(place) is slice else self._keep(item, target)
-            )
-        super().__init__(primitive.name, edges, ())
+    __slots__ = ("recipe",)
+    signature: tuple[Primitive, Params, tuple[Layout | None, ...]]
 
-    def _keep(self, item: Any, target: Tensor | None = None) -> Any:
-        if isinstance(item, Tensor):
-            if target is not None and item._storage is target._storage:
-                item = item.clone()
-            self.versions.append((item, (item._counter or item._storage).version))
-        return item
+    def __init__(self, primitive: Primitive, inputs: Sequence[Any], params: Params) -> None:
+        edges: list[Any] = []
+        needs: list[bool] = []
+        layouts: list[Layout | None] = []
+        for item in inputs:
+            edge = layout = None
+            if isinstance(item, Tensor):
+                layout = item._layout
+                if item._base is None:
+                    edge = (item._edge or item) if item._requires_grad else None
+                elif is_tracked(item):
+                    edge = edge_of(item)
+            edges.append(edge)
+            needs.append(edge is not None)
+            layouts.append(layout)
+        Node.__init__(self, primitive.name, edges, (), (primitive, params, tuple(layouts)))
+        self.recipe = primitive.recipes.get(tuple(needs)) or primitive.recipe(tuple(needs))
+        self.saved = [inputs[index] for index in self.recipe.saved_inputs]
 
-    def keep_outputs(self, outputs: Sequence[Tensor]) -> None:
+    def finish(self, outputs: Sequence[Tensor]) -> None:
+        """Save the outputs that the gradient needs, as aliases, since the outputs themselves will refer to us."""
+        saved: Any = self.saved
         self.outputs = (outputs[0]._layout,)
-        for name, index in self.recipe.outputs:
-            self.saved[name] = self._keep(alias(outputs[index]))  # an alias, since the output itself refers to us
+        for _, index in self.recipe.outputs:
+            saved.append(alias(outputs[index]))
+        self.versions = [(item, (item._counter or item._storage).version) for item in saved if isinstance(item, Tensor)]
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
-        check_unchanged(self, self.versions)
-        saved = {**self.saved, "grad": grads[0]}
-        if thread.grad_enabled and (first := self.primitive.output_names[0]) in saved:
-            saved[first] = attach(alias(saved[first]), self)
-        results = [call and call[0](*[saved[name] for name in call[1]]) for call in self.recipe.calls]
-        return results if self.primitive.joint_gradient is None else results[0]
-
-    def release(self) -> None:
-        if self.versions:
-            self.saved, self.versions = {}, None
+        (primitive, params, layouts), recipe, saved = self.signature, self.recipe, iter(self.saved)
+        known = dict(params, grad=grads[0], layouts=layouts)
+        for name, count in recipe.inputs:
+            known[name] = next(saved) if count is None else list(itertools.islice(saved, count))
+        for name, index in recipe.outputs:
+            known[name] = attach(alias(next(saved)), self) if thread.grad_enabled and not index else next(saved)
+        results = [call and call[0](*[known[name] for name in call[1]]) for call in recipe.calls]
+        return results if primitive.joint_gradient is None else results[0]
 
 
 def attach(tensor: Tensor, node: Node, index: int = 0) -> Tensor:
@@ -136,7 +138,7 @@ def attach(tensor: Tensor, node: Node, index: int = 0) -> Tensor:
 def record(primitive: Primitive, inputs: Sequence[Any], params: Params, outputs: Sequence[Tensor]) -> None:
     if outputs[0]._layout.dtype.is_floating_point and primitive.differentiable:
         node = OpNode(primitive, inputs, params)
-        node.keep_outputs(outputs)
+        node.finish(outputs)
         attach(outputs[0], node)
 
 
@@ -149,11 +151,14 @@ def prepare_write(primitive: Primitive, inputs: Sequence[Any], params: Params, t
         )
     if not target._layout.dtype.is_floating_point or not (primitive.differentiable or base._requires_grad):
         return None
-    return OpNode(primitive, inputs, params, target)
+    node = OpNode(primitive, inputs, params)
+    overwritten = target._storage
+    node.saved = [x.clone() if isinstance(x, Tensor) and x._storage is overwritten else x for x in node.saved]
+    return node
 
 
 def finish_write(node: OpNode, target: Tensor, was_read: bool) -> None:
-    node.keep_outputs((target,))
+    node.finish((target,))
     base = target._base if target._base is not None and target._base._storage is target._storage else target
     before = base._edge
     attach(base, node if base is target and (was_read or before is None) else WriteNode(target, base, node))
@@ -177,20 +182,21 @@ def hooks_of(tensor: Tensor) -> dict[int, Any]:
 
 
 class ViewNode(Node):
-    def __init__(self, op: ViewOp, x: Tensor, arguments: tuple[Any, ...], layout: Layout) -> None:
-        self.op, self.source, self.arguments = op, x._layout, arguments
-        super().__init__(op.name, (edge_of(x),), (layout,))
+    __slots__ = ()
+    signature: tuple[ViewOp, Layout, tuple[Any, ...]]
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
-        return (self.op.gradient(grads[0], self.source, *self.arguments),)
+        op, source, arguments = self.signature
+        return (op.gradient(grads[0], source, *arguments),)
 
 
 class _RegionNode(Node):
     """Knows where a view lies in its base, whatever views led from one to the other."""
 
-    def locate(self, view: Tensor, base: Tensor) -> None:
+    def __init__(self, label: str, edges: Sequence[Any], output: Tensor, view: Tensor, base: Tensor) -> None:
         self.base, self.view = base._layout, view._layout
         self.skip = (view._offset - base._offset) // self.base.dtype.itemsize
+        super().__init__(label, edges, (output._layout,), (label, self.base, self.view, self.skip))
 
     def blank_regions(self, like: Tensor) -> tuple[Tensor, Tensor, int]:
         """Flat zeros that hold both the base and the view, the base in them, and where the view starts."""
@@ -202,8 +208,7 @@ class _RegionNode(Node):
 
 class StridedNode(_RegionNode):
     def __init__(self, view: Tensor, base: Tensor) -> None:
-        self.locate(view, base)
-        super().__init__("as_strided", (base._edge or base,), (view._layout,))
+        super().__init__("as_strided", (base._edge or base,), view, view, base)
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
         flat, base, start = self.blank_regions(grads[0])
@@ -217,8 +222,7 @@ class StridedNode(_RegionNode):
 
 class WriteNode(_RegionNode):
     def __init__(self, view: Tensor, base: Tensor, writer: Node) -> None:
-        self.locate(view, base)
-        super().__init__("copy_slices", (base._edge, (writer, 0)), (base._layout,))
+        super().__init__("copy_slices", (base._edge, (writer, 0)), base, view, base)
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
         flat, base, start = self.blank_regions(grads[0])

@@ -36,8 +36,7 @@ class Tensor(TensorMethods):
     is_cuda = is_sparse = is_meta = is_quantized = False
     is_cpu = True
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     @property
     def shape(self) -> Size:

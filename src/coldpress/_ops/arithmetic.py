@@ -251,13 +251,13 @@ def pow_(input: Tensor, exponent: Operand) -> Tensor:
 operators("pow", pow, pow_)
 
 
-def interpolate(start: Value, end: Value, weight: Value) -> Value:
+@elementwise(only_float)
+def _lerp(start: Value, end: Value, weight: Value) -> Value:
     """Measured from the nearer end, so that weights of 0 and 1 are exact."""
     near_start = abs(weight) < 0.5
     return kl.fma(kl.where(near_start, weight, weight - 1), end - start, kl.where(near_start, start, end))
 
 
-_lerp = elementwise(only_float, name="lerp")(interpolate)
 _lerp.gradients(
     start=lambda grad, weight: grad * (1 - weight),
     end=lambda grad, weight: grad * weight,

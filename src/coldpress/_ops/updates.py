@@ -6,7 +6,6 @@ from typing import Any
 
 from .._kernel import language as kl
 from .._kernel.language import Value
-from .arithmetic import interpolate
 from .elementwise import elementwise, only_float
 
 
@@ -36,7 +35,7 @@ def _adam(
     """The rates are `1 - beta`, subtracted in float64. `shrink` is AdamW's decay, and `decay` is Adam's."""
     step_size, mean_rate, square_rate, square_keep, root_correction, eps, decay, shrink = settings
     grad = _direction(parameter, grad, decay, maximize)
-    mean = interpolate(mean, grad, mean_rate)
+    mean = kl.fma(mean_rate, grad - mean, mean)
     square = kl.fma(square_rate * grad, grad, square_keep * square)
     peak = None if peak is None else kl.maximum(peak, square)
     spread = kl.fma(kl.sqrt(square if peak is None else peak), root_correction, eps)

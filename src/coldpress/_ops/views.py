@@ -294,7 +294,7 @@ class _PartsNode(tape.Node):
 
     def __init__(self, whole: Tensor, parts: Sequence[Tensor], dim: int) -> None:
         self.dim, self.shape = dim, whole.shape
-        super().__init__("split", (tape.edge_of(whole),), [part._layout for part in parts])
+        super().__init__("split", (tape.edge_of(whole),), tuple(part._layout for part in parts), (dim, self.shape))
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
         some = next(grad for grad in grads if grad is not None)

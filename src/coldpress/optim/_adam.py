@@ -20,12 +20,19 @@ from ._optimizer import Optimizer, require_not_negative
 def _next_step(state: dict[str, Any]) -> float:
     """The count is a tensor, as in PyTorch, but one over a NumPy array, so that counting needs no op and no flush."""
     step = state.get("step", 0)
-    if not (isinstance(step, Tensor) and step._storage.outside & BORROWED and step._storage.owner.shape == ()):
+    if not (isinstance(step, Tensor) and step._storage.outside & BORROWED and not step._storage.owner.ndim):
         step = state["step"] = from_numpy(np.array(float(step), np.float32))
-    finish_pending_reads(step._storage)
-    array = step._storage.owner
-    array[()] = count = float(array) + 1
+    storage = step._storage
+    finish_pending_reads(storage)
+    storage.owner[()] = count = storage.owner.item() + 1
     return count
+
+
+def _settings(group: dict[str, Any], step: float) -> tuple[float | None, ...]:
+    lr, (beta1, beta2), decay = float(group["lr"]), map(float, group["betas"]), float(group["weight_decay"])
+    decays = (None, None) if not decay else (None, 1 - lr * decay) if group["decoupled_weight_decay"] else (decay, None)
+    root_correction = 1 / math.sqrt(1 - beta2**step)
+    return lr / (1 - beta1**step), 1 - beta1, 1 - beta2, beta2, root_correction, float(group["eps"]), *decays
 
 
 class Adam(Optimizer):
@@ -54,27 +61,20 @@ class Adam(Optimizer):
         settings = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad}
         super().__init__(params, {**settings, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay})
 
-    def _update(self, parameter: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
-        state = self.state[parameter]
-        step, names = _next_step(state), ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
-        if names[-1] not in state:
-            state.update({name: zeros_like(parameter) for name in names if name not in state})
-        averages = [state[name] for name in names]
-        lr, (beta1, beta2), decay = float(group["lr"]), map(float, group["betas"]), float(group["weight_decay"])
-        decays = (
-            (None, None) if not decay else (None, 1 - lr * decay) if group["decoupled_weight_decay"] else (decay, None)
-        )
-        rates = (
-            lr / (1 - beta1**step),
-            1 - beta1,
-            1 - beta2,
-            beta2,
-            1 / math.sqrt(1 - beta2**step),
-            float(group["eps"]),
-        )
+    def _update(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
+        names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
         update, peak = (amsgrad_update, ()) if group["amsgrad"] else (adam_update, (None,))
-        inputs = (parameter, grad, *averages, *peak, *rates, *decays)
-        apply_into(update, inputs, (("maximize", group["maximize"]),), parameter, *averages)
+        constants = (("maximize", group["maximize"]),)
+        by_step: dict[float, tuple[float | None, ...]] = {}
+        for parameter in parameters:
+            state = self.state[parameter]
+            step = _next_step(state)
+            if names[-1] not in state:
+                state.update({name: zeros_like(parameter) for name in names if name not in state})
+            averages = tuple(map(state.__getitem__, names))
+            settings = by_step.get(step) or by_step.setdefault(step, _settings(group, step))
+            inputs = (parameter, parameter._grad, *averages, *peak, *settings)
+            apply_into(update, inputs, constants, parameter, *averages)
 
 
 class AdamW(Adam):

@@ -60,12 +60,10 @@ class Optimizer:
         loss = None if closure is None else enable_grad()(closure)()
         with no_grad():
             for group in self.param_groups:
-                for parameter in group["params"]:
-                    if parameter._grad is not None:
-                        self._update(parameter, parameter._grad, group)
+                self._update([parameter for parameter in group["params"] if parameter._grad is not None], group)
         return loss
 
-    def _update(self, parameter: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
+    def _update(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define step()")
 
     def state_dict(self) -> dict[str, Any]:

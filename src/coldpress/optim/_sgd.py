@@ -37,14 +37,16 @@ class SGD(Optimizer):
         settings = {"lr": lr, "momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
         super().__init__(params, {**settings, "nesterov": nesterov, "maximize": maximize})
 
-    def _update(self, parameter: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
-        lr, decay, maximize = float(group["lr"]), float(group["weight_decay"]) or None, ("maximize", group["maximize"])
-        if not group["momentum"]:
-            apply_into(sgd_update, (parameter, grad, lr, decay), (maximize,), parameter)
-            return
-        state, undamped = self.state[parameter], 1.0 - group["dampening"]
-        if state.get("momentum_buffer") is None:  # the first velocity is the gradient itself
-            state["momentum_buffer"], undamped = zeros_like(parameter), 1.0
-        velocity = state["momentum_buffer"]
-        inputs = (parameter, grad, velocity, lr, decay, float(group["momentum"]), float(undamped))
-        apply_into(momentum_update, inputs, (maximize, ("nesterov", group["nesterov"])), parameter, velocity)
+    def _update(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
+        lr, decay, momentum = float(group["lr"]), float(group["weight_decay"]) or None, float(group["momentum"])
+        constants = (("maximize", group["maximize"]), ("nesterov", group["nesterov"]))
+        for parameter in parameters:
+            if not momentum:
+                apply_into(sgd_update, (parameter, parameter._grad, lr, decay), constants[:1], parameter)
+                continue
+            state, undamped = self.state[parameter], 1.0 - float(group["dampening"])
+            if state.get("momentum_buffer") is None:  # the first velocity is the gradient itself
+                state["momentum_buffer"], undamped = zeros_like(parameter), 1.0
+            velocity = state["momentum_buffer"]
+            inputs = (parameter, parameter._grad, velocity, lr, decay, momentum, undamped)
+            apply_into(momentum_update, inputs, constants, parameter, velocity)
