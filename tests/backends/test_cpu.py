@@ -1,5 +1,6 @@
 """The tuned kernels on seeded random shapes, large enough to cross their blocks."""
 
+import itertools
 import random
 
 import numpy as np
@@ -27,7 +28,7 @@ def agree(call, *shapes):
 def test_matmul(seed, each_target, threads):
     rng = random.Random(seed)
     threads(rng.choice([1, 2, 5]))
-    rows, depth, columns = (rng.choice([2, 6, 17, 64, 129, 513, 1100]) for _ in range(3))
+    rows, depth, columns = (rng.choice([2, 6, 7, 17, 26, 64, 129, 513, 1100]) for _ in range(3))
     agree(lambda T, x, y: x @ y, (rows, depth), (depth, columns))
     agree(lambda T, x, y, bias: T.nn.functional.linear(x.t(), y, bias), (depth, rows), (columns, depth), (columns,))
 
@@ -51,6 +52,12 @@ def test_max_pooling_gives_ties_to_the_first(seed, each_target):
     rng = random.Random(seed)
     image = (2, rng.choice([3, 64, 133]), rng.randint(5, 20), rng.randint(5, 20))
     agree(lambda T, x: T.nn.functional.max_pool2d(x, 3, 1 + seed % 3, seed % 2, ceil_mode=seed > 1), image)
+
+
+@pytest.mark.parametrize("image", [(2, 20, 8, 6), (2, 70, 7, 6), (1, 3, 2, 2)])
+def test_windows_that_tile_the_image_or_nearly(image, each_target):
+    for pool, stride in itertools.product(("max_pool2d", "avg_pool2d"), (1, 2)):
+        agree(lambda T, x: getattr(T.nn.functional, pool)(x, 2, stride), image)
 
 
 def test_long_sums_do_not_drift():

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 Shape = tuple[int, ...]
+_SEQUENCES = (tuple, list, range)
 
 
 class Size(tuple[int, ...]):
@@ -110,9 +111,9 @@ def integer(op: str, name: str, value: Any) -> int:
 
 def integers(op: str, name: str, values: Any) -> Shape:
     """Sizes or dimensions given as `f(2, 3)`, `f((2, 3))` or one bare integer."""
-    if not isinstance(values, (tuple, list, range)):
+    if not isinstance(values, _SEQUENCES):
         values = (values,)
-    elif len(values) == 1 and isinstance(values[0], (tuple, list, range)):
+    elif len(values) == 1 and isinstance(values[0], _SEQUENCES):
         values = values[0]
     try:
         return tuple(map(operator.index, values))
@@ -122,6 +123,8 @@ def integers(op: str, name: str, values: Any) -> Shape:
 
 def per_dimension(op: str, name: str, value: Any, rank: int, least: int = 0) -> Shape:
     """A window setting such as a stride, given once or once for each of `rank` dimensions."""
+    if type(value) is int and value >= least:
+        return (value,) * rank
     values = integers(op, name, value)
     if len(values) not in (1, rank):
         raise RuntimeError(f"{op}: {name} must be one integer or {rank} of them, not {value}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,22 @@ class _Export(_Loan):
 def peek(tensor: Tensor) -> np.ndarray[Any, Any]:
     """A read-only array for looking at the values now. It must not be kept."""
     return _Loan(tensor, writable=False).array(tensor._layout.dtype)
+
+
+_C_TYPES: dict[Any, Any] = {
+    dtypes.float32: ctypes.c_float,
+    dtypes.float64: ctypes.c_double,
+    dtypes.int64: ctypes.c_int64,
+}
+
+
+def only_element(tensor: Tensor) -> Any:
+    """`peek(tensor).item()`, without making an array in the common cases."""
+    kind = _C_TYPES.get(tensor._layout.dtype)
+    if kind is None:
+        return peek(tensor).item()
+    tensor._storage.settle()
+    return kind.from_address(tensor._storage.address + tensor._offset).value
 
 
 def export(tensor: Tensor) -> np.ndarray[Any, Any]:

@@ -163,7 +163,7 @@ def item(input: Tensor) -> Any:
     """The only element, as a Python number."""
     if input._layout.numel != 1:
         raise RuntimeError(f"item: a Tensor with {input._layout.numel} elements cannot be converted to a number")
-    return interop.peek(input).item()
+    return interop.only_element(input)
 
 
 @method_only

@@ -8,7 +8,6 @@ it sweeps the register tile across those columns.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from ..._base.dtypes import DType, arithmetic_type
@@ -25,6 +24,9 @@ from .tile import accumulating_into, best_vectors, depth_block, multiply_tile, t
 _PACKING_COST = 12
 _DEPTH = 512  # on two Zen 3 cores, 6% faster than 256 at 1024 cubed, since the result is revisited half as often
 _MOST_COLUMNS = 1024
+_STRIP_TILES = 4
+_LEFT_PITCH = 8  # the scalars of one step of a tile, packed
+_LEFT_TILE = (_DEPTH + 2) * _LEFT_PITCH
 _ROWS_AHEAD = 8  # how far packing prefetches, since the processor does not across pages
 
 
@@ -81,17 +83,23 @@ def _pack_right(source: kl.Pointer, strides: Any, depth: Any, columns: Any, pack
                 )
 
 
-def _left_rows(
-    source: kl.Pointer, strides: Any, depth: Any, rows: Any, height: int, packed: kl.Pointer
-) -> Callable[..., Any]:
-    """How the tile reads its rows. Rows that are not contiguous are first copied to where they are."""
+def _pack_left(source: kl.Pointer, strides: Any, depth: Any, rows: Any, height: int, packed: kl.Pointer) -> None:
+    """`packed[row // height][k][row % height] = source[row, k]`, for a strip of tiles that share cache lines."""
     row_stride, depth_stride = strides
-    if kl.is_constant(depth_stride, 1) and source.dtype is packed.dtype:
-        starts = [source + kl.minimum(row, rows - 1) * row_stride for row in range(height)]
-        return lambda k: lambda row: starts[row][k]
-    for k in kl.range(depth):
-        (packed + k * 8).store((source + k * depth_stride).load(8, count=kl.minimum(rows, height), stride=row_stride))
-    return lambda k: lambda row: (packed + k * 8)[row]
+    whole = rows >= (_STRIP_TILES - 1) * height + _LEFT_PITCH
+    with kl.when(whole):
+        for k in kl.range(depth):
+            for tile in range(_STRIP_TILES):
+                scalars = (source + (k * depth_stride + tile * height * row_stride)).load(
+                    _LEFT_PITCH, stride=row_stride
+                )
+                (packed + (tile * _LEFT_TILE + k * _LEFT_PITCH)).store(scalars)
+    with kl.when(~whole):
+        for row, k in kl.nest((0, kl.minimum(rows, _STRIP_TILES * height), height), depth):
+            scalars = (source + (k * depth_stride + row * row_stride)).load(
+                _LEFT_PITCH, count=rows - row, stride=row_stride
+            )
+            (packed + (row // height * _LEFT_TILE + k * _LEFT_PITCH)).store(scalars)
 
 
 def _write_tile(
@@ -117,39 +125,59 @@ def _write_tile(
 
 
 @kl.kernel
-def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: kl.Buffer | None, out: kl.Buffer, blocks: Any) -> None:
+def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, blocks: Any, rows_first: Any) -> None:
     target, dtype = kl.target(), out.dtype
     lanes, (height, width) = target.lanes(dtype), _tile_shape(target, dtype)
     packed_right = kl.scratch(dtype, _packed_elements(target, dtype) + _MOST_COLUMNS)
-    packed_left, packed_bias = kl.scratch(dtype, 8 * _DEPTH), kl.scratch(dtype, _MOST_COLUMNS)
-    for *batch, column_block, row_block in kl.parallel():
-        top, bottom = block(row_block, blocks[0], out.shape[-2])
-        left, right = block(column_block, blocks[1], out.shape[-1])
+    packed_left, packed_bias = kl.scratch(dtype, _STRIP_TILES * _LEFT_TILE), kl.scratch(dtype, _MOST_COLUMNS)
+    reads_in_place = kl.is_constant(x.strides[-1], 1) and x.dtype is dtype
+    for *batch, outer, inner in kl.parallel():
+        top, bottom = block(kl.where(rows_first != 0, outer, inner), blocks[0], out.shape[-2])
+        left, right = block(kl.where(rows_first != 0, inner, outer), blocks[1], out.shape[-1])
         columns = right - left
         for column in kl.range(columns):
             packed_bias[column] = 0 if bias is None else bias[left + column]
         for start in kl.range(0, x.shape[-1], blocks[2]):
             depth = kl.minimum(blocks[2], x.shape[-1] - start)
             _pack_right(y.at(*batch, start, left), y.strides[-2:], depth, columns, packed_right, width)
-            for row in kl.range(top, bottom, height):
-                scalars = _left_rows(x.at(*batch, row, start), x.strides[-2:], depth, bottom - row, height, packed_left)
+
+            def sweep(row: Any, tall: int) -> None:
+                if reads_in_place:
+                    starts = [x.at(*batch, kl.minimum(row + below, bottom - 1), start) for below in range(tall)]
+                else:
+                    place = (row - top) // height % _STRIP_TILES
+                    with kl.when(place == 0):
+                        _pack_left(x.at(*batch, row, start), x.strides[-2:], depth, bottom - row, height, packed_left)
+                    starts = [packed_left + place * _LEFT_TILE + below for below in range(tall)]
                 for column in kl.range(0, columns, width):
                     panel = packed_right + column * _panel_depth(depth, lanes)
                     corner = out.at(*batch, row, left + column)
-                    for below in range(height):
+                    for below in range(tall):
                         (corner + below * out.strides[-2]).prefetch()
                     tile = multiply_tile(
                         dtype,
-                        (height, width // lanes),
+                        (tall, width // lanes),
                         (0, depth),
-                        scalars,
+                        lambda k: lambda below: starts[below][k if reads_in_place else k * _LEFT_PITCH],
                         lambda k: [(panel + k * width + lane).load(lanes) for lane in range(0, width, lanes)],
                     )
                     extent = (bottom - row, columns - column)
                     _write_tile(tile, corner, out.strides[-2], extent, packed_bias + column, start == 0)
 
+            if not reads_in_place:
+                for row in kl.range(top, bottom, height):
+                    sweep(row, height)
+                continue
+            # Tiles of 4 rows still keep the FMA units busy, and one or two of them cover what tiles of 6 leave over.
+            spare = (bottom - top) % height
+            short = kl.where((spare == 0) | (spare > 4), 0, kl.where(spare > 2, spare, spare + height))
+            for row in kl.range(top, bottom - short, height):
+                sweep(row, height)
+            for row in kl.range(kl.maximum(top, bottom - short), bottom, 4):
+                sweep(row, 4)
 
-def _blocks(b: Builder, out: View, depth: int) -> tuple[int, int]:
+
+def _blocks(b: Builder, out: View, depth: int, rows_first: bool) -> tuple[int, int]:
     """The rows and columns of a task that finish soonest. No choice changes the result."""
     *batch, rows, columns = out.shape
     height, width = _tile_shape(b.target, out.dtype)
@@ -157,9 +185,11 @@ def _blocks(b: Builder, out: View, depth: int) -> tuple[int, int]:
     fewest = ceil_div(columns, most - most % width)
     parts = sorted({min(b.threads, count) for count in (*range(1, 9), 12, 16, 24, 32, 48, 64, b.threads)})
 
-    def time(shape: tuple[int, int]) -> int:
+    def time(shape: tuple[int, int]) -> float:
         tasks = math.prod(batch) * ceil_div(rows, shape[0]) * ceil_div(columns, shape[1])
-        return ceil_div(tasks, b.threads) * (shape[0] + _PACKING_COST) * (shape[1] + _PACKING_COST)
+        stays_local = rows_first and ceil_div(rows, shape[0]) >= b.threads
+        work = ceil_div(tasks, b.threads) * (shape[0] + _PACKING_COST) * (shape[1] + _PACKING_COST)
+        return work * (0.9 if stays_local else 1)
 
     heights = [round_up(ceil_div(rows, count), height) for count in parts]
     widths = [round_up(ceil_div(columns, round_up(fewest, count)), width) for count in parts]
@@ -181,7 +211,10 @@ def _(b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: F
         return NotImplemented
     with accumulating_into(b, result) as out:
         deep = depth_block(depth, _DEPTH)
-        tall, wide = _blocks(b, out, deep)
+        # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
+        rows_first = rows > depth
+        tall, wide = _blocks(b, out, deep, rows_first)
+        counts = (ceil_div(rows, tall), ceil_div(columns, wide))
         b.launch(
             matmul_kernel,
             _with_fixed_strides(x),
@@ -189,7 +222,8 @@ def _(b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: F
             bias,
             out.with_fixed_stride(),
             (tall, wide, deep),
-            grid=(*batch, ceil_div(columns, wide), ceil_div(rows, tall)),
+            int(rows_first),
+            grid=(*batch, *(counts if rows_first else counts[::-1])),
             work=out.numel * depth // 8,
         )
     return None

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..._base import dtypes
 from ..._base.dtypes import float64, int32
 from ..._base.layout import Layout, channels_last_order
-from ..._base.sizes import ceil_div
+from ..._base.sizes import Shape, ceil_div
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, Kernel, View
 from ..._loops.copying import in_order
@@ -18,6 +19,7 @@ from ..._ops.pooling import Windows, average_pool, average_pool_gradient, max_po
 from ..._runtime.program import Builder
 
 _TASK_CHANNELS = 64
+_MOST_UNROLLED = 9
 
 
 def _window(
@@ -42,6 +44,15 @@ def _window(
     return ranges, windows.divisor or divisor
 
 
+def _taps(ranges: Sequence[Any], unrolled: Shape | None) -> Iterator[Sequence[Any]]:
+    """A window's taps. `unrolled` is its shape, if it is small and no window is cut short."""
+    if unrolled is None:
+        return kl.nest(*ranges)
+    return itertools.product(
+        *([start + tap * step for tap in range(n)] for (start, _, step), n in zip(ranges, unrolled))
+    )
+
+
 def _each_vector(image: kl.Buffer, channel_block: Any, spare: int, run: Callable[[Any, Any], None]) -> None:
     """Calls `run(channel, count)` over a block of channels. `spare` is how many a last, partial vector holds."""
     lanes = kl.target().lanes(image.dtype)
@@ -62,7 +73,16 @@ def _flat_position(tap: Sequence[Any], sizes: Sequence[Any]) -> Any:
 
 
 @kl.kernel
-def pool_kernel(x: kl.Buffer, out: kl.Buffer, winners: kl.Buffer | None, *, windows: Windows, spare: int) -> None:
+def pool_kernel(
+    x: kl.Buffer,
+    out: kl.Buffer,
+    winners: kl.Buffer | None,
+    *,
+    windows: Windows,
+    spare: int,
+    unrolled: Shape | None,
+    tiles: bool,
+) -> None:
     """Maxima if there are `winners` to record, and otherwise averages."""
     lanes, sizes, counts = kl.target().lanes(x.dtype), x.shape[1:-1], out.shape[1:-1]
     dtype = dtypes.arithmetic_type(x.dtype)
@@ -74,7 +94,7 @@ def pool_kernel(x: kl.Buffer, out: kl.Buffer, winners: kl.Buffer | None, *, wind
             def maximum(channel: Any, count: Any) -> None:
                 best = kl.Variable(dtypes.value_range(dtype)[0], dtype, lanes)
                 winner = kl.Variable(_flat_position([start for start, _, _ in ranges], sizes), lanes=lanes)
-                for tap in kl.nest(*ranges):
+                for tap in _taps(ranges, unrolled):
                     value = x.at(sample, *tap, channel).load(lanes, count=count)
                     wins = (value > best.value) | kl.isnan(value)
                     best.value = kl.where(wins, value, best.value)
@@ -84,7 +104,7 @@ def pool_kernel(x: kl.Buffer, out: kl.Buffer, winners: kl.Buffer | None, *, wind
 
             def average(channel: Any, count: Any) -> None:
                 total = kl.Variable(0, float64, lanes)
-                for tap in kl.nest(*ranges):
+                for tap in _taps(ranges, unrolled):
                     total.value += x.at(sample, *tap, channel).load(lanes, count=count).to(float64)
                 out.at(*place, channel).store(total.value.to(dtype) / kl.as_value(divisor).to(dtype), count=count)
 
@@ -93,13 +113,23 @@ def pool_kernel(x: kl.Buffer, out: kl.Buffer, winners: kl.Buffer | None, *, wind
 
 @kl.kernel
 def unpool_kernel(
-    out: kl.Buffer, incoming: kl.Buffer, winners: kl.Buffer | None, *, windows: Windows, spare: int
+    out: kl.Buffer,
+    incoming: kl.Buffer,
+    winners: kl.Buffer | None,
+    *,
+    windows: Windows,
+    spare: int,
+    unrolled: Shape | None,
+    tiles: bool,
 ) -> None:
-    """Each window adds its gradient to its winner, or evenly to all its taps."""
+    """Each window adds its gradient to its winner, or evenly to all its taps.
+
+    If the windows tile the image (`tiles`), each tap is simply written.
+    """
     lanes, sizes, counts = kl.target().lanes(out.dtype), out.shape[1:-1], incoming.shape[1:-1]
     zero = kl.constant(0, out.dtype, lanes)
     for sample, channel_block in kl.parallel():
-        for pixel in kl.nest(*sizes):
+        for pixel in () if tiles else kl.nest(*sizes):
             _each_vector(
                 out, channel_block, spare, lambda at, count: out.at(sample, *pixel, at).store(zero, count=count)
             )
@@ -112,10 +142,10 @@ def unpool_kernel(
                     grad /= kl.as_value(divisor).to(grad.dtype)
                 else:
                     winner = winners.at(sample, *place, channel).load(lanes, count=count)
-                for tap in kl.nest(*ranges):
+                for tap in _taps(ranges, unrolled):
                     goal = out.at(sample, *tap, channel)
                     share = grad if winners is None else kl.where(winner == _flat_position(tap, sizes), grad, 0)
-                    goal.store(goal.load(lanes, count=count) + share, count=count)
+                    goal.store(share if tiles else goal.load(lanes, count=count) + share, count=count)
 
             _each_vector(out, channel_block, spare, spread)
 
@@ -128,12 +158,24 @@ def _launch(b: Builder, kernel: Kernel, windows: Windows, *images: View | None, 
     for image in images:
         view = image and in_order(b, image, order).permuted(order)
         arguments.append(view and view.restrided(view.shape, (*view.strides[:-1], Fixed(1))))
+    sizes, taps = large.shape[2:], windows.kernel
+    ends = [
+        (n - 1) * s + (k - 1) * d + 1
+        for n, s, k, d in zip(windows.counts, windows.stride, taps or (), windows.dilation)
+    ]
+    uncut = taps is not None and not any(windows.padding) and all(end <= size for end, size in zip(ends, sizes))
     b.launch(
         kernel,
         *arguments,
         grid=(large.shape[0], *rows, ceil_div(large.shape[1], _TASK_CHANNELS)),
         work=large.numel + math.prod((*large.shape[:2], *windows.counts, *(windows.kernel or ()))),
         windows=windows._replace(counts=()),  # so that a new image size needs no new kernel
+        unrolled=taps if uncut and math.prod(taps or ()) <= _MOST_UNROLLED else None,
+        tiles=kernel is unpool_kernel
+        and uncut
+        and taps == windows.stride
+        and max(windows.dilation) == 1
+        and tuple(ends) == sizes,
         spare=large.shape[1] % b.target.lanes(large.dtype),
     )
 
