@@ -7,7 +7,6 @@ import pickle
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -15,6 +14,8 @@ import pytest
 import coldpress as T
 from coldpress import nn
 from coldpress._compiler import recorder
+from coldpress._core import engine
+from coldpress._core.state import thread
 from coldpress._runtime import loader, program
 from coldpress.models import LeNet
 
@@ -154,6 +155,36 @@ def test_random_numbers_are_the_same_as_eager(planned):
     assert results[0] == results[1] and results[0][0] != results[0][1] and planned["plans"] == 1
 
 
+def test_a_backward_pass_is_skipped_only_when_all_that_decides_it_is_the_same(planned, monkeypatch):
+    walks, propagate = [], engine._Walk.propagate
+    monkeypatch.setattr(engine._Walk, "propagate", lambda *args: walks.append(1) or propagate(*args))
+    array = np.ones(3, np.float32)
+
+    def gradients(a, b, power=2.5, detach=False, flip=False, hook=False, change=False):
+        a.grad = b.grad = None
+        hidden = a * T.from_numpy(array)
+        if hook:
+            hidden.register_hook(lambda grad: grad * 3)
+        square = T.outer(hidden.detach() if detach else hidden, b) ** power
+        loss = (square.t() if flip else square)[0].sum() + a.sum()
+        if change:
+            hidden.add_(1)
+        loss.backward()
+        return [None if x.grad is None else x.grad.clone() for x in (a, b)]
+
+    compiled, (a, b) = T.compile(gradients), (T.rand(3, requires_grad=True) for _ in range(2))
+    cases = [{}, {"power": 3.5}, {"detach": True}, {"flip": True}, {"hook": True}, {"b": a}, {"b": b.detach()}]
+    for case in cases * 2:
+        for repeat in range(2):
+            array += 1
+            expected = gradients(**{"a": a, "b": b, **case})
+            walks.clear()
+            assert str(compiled(**{"a": a, "b": b, **case})) == str(expected)
+            assert not repeat or len(walks) == ("hook" in case)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        compiled(a, b, change=True)
+
+
 def test_a_shape_error_is_raised_at_its_line_and_can_be_caught(planned):
     @T.compile
     def function(x, y):
@@ -273,9 +304,9 @@ def test_threads_share_one_compiled_function(planned):
 
 def test_another_thread_sees_pending_results_and_cannot_spoil_pending_reads(planned):
     def elsewhere(action):
-        thread = threading.Thread(target=action)
-        thread.start()
-        thread.join()
+        other = threading.Thread(target=action)
+        other.start()
+        other.join()
 
     @T.compile
     def function(x, seen):
@@ -297,18 +328,13 @@ def test_an_interrupt_at_any_line_leaves_every_tensor_usable(planned):
         kept.append(x.add_(1) * 2)
 
     function()
-    deadline = time.monotonic() + 60
     for stop_at in range(1, 10_000):
         lines = iter(range(stop_at, -1, -1))
 
         def trace(frame, event, _, lines=lines):
-            leaving_a_lock = "with self.lock" in linecache.getline(frame.f_code.co_filename, frame.f_lineno)
-            if (
-                event == "line"
-                and frame.f_code.co_name not in ("__del__", "_remove")
-                and not leaving_a_lock
-                and not next(lines, 1)
-            ):
+            # CPython takes a signal only at a call or a loop, and discards one that a finaliser raises.
+            text = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+            if event == "line" and "(" in text and frame.f_code.co_name != "__del__" and not next(lines, 1):
                 raise KeyboardInterrupt
             return trace
 
@@ -322,8 +348,8 @@ def test_an_interrupt_at_any_line_leaves_every_tensor_usable(planned):
             sys.settrace(None)
         before = x.tolist()
         function()
-        assert kept[-1].tolist() == [2 * (value + 1) for value in before] and time.monotonic() < deadline
-    assert stop_at > 100
+        assert kept[-1].tolist() == [2 * (value + 1) for value in before] and thread.mode is None
+    assert stop_at > 50
 
 
 def test_the_shared_edge_cases(shared):

@@ -89,6 +89,7 @@ CASES = {
     "F.conv2d(x, T.ones(4, 3, 3, 3))": r"conv2d: .*\(2, 3\)",
     "F.max_pool2d(image, 6)": r"max_pool2d: .*\(6, 6\)",
     "F.max_pool2d(image, 2, padding=2)": r"max_pool2d: padding \(2, 2\)",
+    "F.max_pool2d(image, 2, 2**40)": "max_pool2d: stride .*1099511627776",
     "F.avg_pool2d(image, 0)": "avg_pool2d: kernel_size .*0",
     "F.batch_norm(x, T.ones(2), T.ones(2))": r"batch_norm: running_mean .*\(3,\)",
     "F.batch_norm(x[:1], None, None, training=True)": "batch_norm: .*more than 1 value",

@@ -149,7 +149,7 @@ def test_compiled_against_eager(record, planned):
     compiled = coldpress.compile(lambda inputs: results(coldpress, record, inputs))
     for sample in drawn(record, dtype):
         expected = results(coldpress, record, tensors(coldpress, sample, dtype))
-        for strided in (False, True):
+        for strided in (False, False, True):  # the second call skips the backward walk
             assert_agree(compiled(tensors(coldpress, sample, dtype, strided)), expected, 0)
     assert planned["plan runs"] >= len(record.samples) and not planned["replays"]
 

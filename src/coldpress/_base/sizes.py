@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 Shape = tuple[int, ...]
+_MAX_SETTING = (1 << 31) - 1
 _SEQUENCES = (tuple, list, range)
 
 
@@ -123,13 +124,13 @@ def integers(op: str, name: str, values: Any) -> Shape:
 
 def per_dimension(op: str, name: str, value: Any, rank: int, least: int = 0) -> Shape:
     """A window setting such as a stride, given once or once for each of `rank` dimensions."""
-    if type(value) is int and value >= least:
+    if type(value) is int and least <= value <= _MAX_SETTING:
         return (value,) * rank
     values = integers(op, name, value)
     if len(values) not in (1, rank):
         raise RuntimeError(f"{op}: {name} must be one integer or {rank} of them, not {value}")
-    if min(values) < least:
-        raise RuntimeError(f"{op}: {name} must be at least {least}, not {value}")
+    if not least <= min(values) <= max(values) <= _MAX_SETTING:
+        raise RuntimeError(f"{op}: {name} must be from {least} to {_MAX_SETTING}, not {value}")
     return values * rank if len(values) == 1 else values
 
 

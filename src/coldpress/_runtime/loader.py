@@ -43,7 +43,10 @@ def _describe(item: Any) -> Iterator[str]:
             yield from _describe(part)
     elif isinstance(item, types.FunctionType) and item.__module__.startswith("coldpress._"):
         code = item.__code__
-        yield f"{item.__module__}.{item.__qualname__}@{code.co_firstlineno}:{list(code.co_positions())[-2:]}"
+        constants = [constant for constant in code.co_consts if not isinstance(constant, types.CodeType)]
+        yield f"{item.__module__}.{item.__qualname__}:{code.co_firstlineno}"
+        if item.__name__ == "<lambda>":  # several may share a line
+            yield f"{code.co_code.hex()} {code.co_names} {constants}"
         yield from _describe((item.__defaults__, *(cell.cell_contents for cell in item.__closure__ or ())))
     else:
         raise _Foreign

@@ -86,9 +86,11 @@ def _parse_config(path: Path) -> Config:
         raise InputError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f"{path} is not the configuration of a Coldpress run")
-    if content.get("format_version") != FORMAT_VERSION:
+    if type(content.get("format_version")) is not int:
+        raise InputError(f"{path} is damaged: its format_version is not a whole number")
+    if content["format_version"] != FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {content.get('format_version')!r}, "
+            f"{path} has format version {content['format_version']}, "
             f"and this Coldpress reads version {FORMAT_VERSION}; upgrade Coldpress"
         )
     try:
