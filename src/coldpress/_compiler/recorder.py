@@ -311,7 +311,8 @@ class Record:
 
     def flush_if_using(self, storage: Storage) -> None:
         with self.lock:  # also waits for a flush that is under way
-            if storage in self.existing or storage.unsettled is self:
+            # A record that is open but empty had a flush cut short by an interrupt.
+            if storage in self.existing or storage.unsettled is self or not self.entry.length:
                 self.flush()
 
 
