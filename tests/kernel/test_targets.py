@@ -44,4 +44,5 @@ def test_a_training_step_builds_for_each_processor_and_calls_no_library(name, in
         assert not re.search(r"^\s+(callq?|bl|blr)\s", text, re.M)
         if step.kernel.name in ("matmul_kernel", "contraction_kernel"):
             assert re.search(instruction, text)
-    assert toolchain.object_code([function.trace(other) for function in (*pool.FUNCTIONS, native.python_run)])
+    runtime = toolchain.assembly([function.trace(other) for function in (*pool.FUNCTIONS, native.python_run)])
+    assert re.search("rdtsc|cntvct_el0", runtime, re.I)  # clocks that a user's process may read

@@ -1,14 +1,17 @@
 """The thread pool."""
 
+import itertools
 import os
 import threading
 
 import numpy as np
 import pytest
+from support.kernels import launch
 from support.processes import python
 
 import coldpress as T
-from coldpress._runtime import host
+from coldpress._kernel import language as kl
+from coldpress._runtime import host, native, pool
 
 linux_only = pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux's /proc")
 
@@ -28,6 +31,23 @@ def test_results_do_not_depend_on_the_number_of_threads(threads):
         assert T.get_num_threads() == count
         results.append(compute())
     assert all(result == results[0] for result in results)
+
+
+def test_every_task_runs_once_whatever_the_paces(threads):
+    @kl.kernel
+    def count(out):
+        for line, first, stop in kl.parallel_runs():
+            for place in kl.range(first, stop):
+                out[line, place] += 1
+
+    threads(3)
+    leads = [pool._SHARES + pool._LINE * index + pool._LEAD for index in range(3)]
+    for shape, paces in itertools.product([(1, 2), (5, 7), (3, 4000)], itertools.permutations([-512, 0, 1024])):
+        for word, lead in zip(leads, paces):
+            native._state[word] = lead
+        out = np.zeros(shape, np.int64)
+        launch(count, out, grid=shape, work=1 << 30, in_bulk=True)
+        assert (out == 1).all() and all(-512 <= native._state[word] <= 1024 for word in leads)
 
 
 @pytest.mark.parametrize("count", [0, -1, 5000])

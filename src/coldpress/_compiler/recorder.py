@@ -135,7 +135,7 @@ class Record:
     def repeat(
         self, key: Hashable, operands: Sequence[Any], compute: Callable[[Sequence[Any]], list[Tensor | None]]
     ) -> list[Tensor | None]:
-        """`compute(operands)`, which must be pure and depend on nothing else but `key`. If seen before, it is not run."""
+        """`compute(operands)`, which is pure and depends on nothing else but `key`. If seen before, it is not run."""
         prepared = self._prepare(operands, ())
         if prepared is None:
             return compute(operands)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._base.dtypes import DType, int64
 from . import ir
-from .values import Value, as_value, maximum, splat, where
+from .values import Value, as_value, maximum, minimum, splat, where
 from .vectors import any_lane, fold_lanes
 
 
@@ -74,6 +74,17 @@ def parallel() -> Iterator[tuple[Any, ...]]:
     function = ir.current()
     for task in loop(*function.parameters):
         yield unravel(task, function.grid)
+
+
+def parallel_runs() -> Iterator[tuple[Any, ...]]:
+    """Like `parallel`, but neighbours along the grid's last dimension come together, as (*outer, first, stop).
+
+    It suits tasks that are cheaper in bulk. Launch the kernel with `in_bulk=True`.
+    """
+    function = ir.current()
+    (first, stop), (*outer, length) = function.parameters, function.grid
+    for line in loop(first // length, (stop - 1) // length + 1):  # type: ignore[operator]
+        yield *unravel(line, outer), maximum(first - line * length, 0), minimum(stop - line * length, length)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 from .._base.target import Target
 from . import ir
 from .buffers import Buffer, Pointer, dot, is_constant, scratch, table
-from .control import Variable, check, forever, leave_if, nest, parallel, show, unravel, when
+from .control import Variable, check, forever, leave_if, nest, parallel, parallel_runs, show, unravel, when
 from .control import loop as range
 from .kernel import Fixed, Scalar, View, kernel
 from .maths import erf, exp, expm1, fmod, integer_power, log, log1p, log2, power, sigmoid, tanh

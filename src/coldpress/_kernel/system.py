@@ -88,6 +88,11 @@ def atomic_swap(place: Pointer, new: Any) -> Value:
     return ir.emit("atomic", (place.address, as_value(new)), Value(int64), "xchg")
 
 
+def ticks() -> Value:
+    """A clock that every core shares, in the processor's own unit."""
+    return ir.emit("intrinsic", (), Value(int64), "llvm.readcyclecounter")
+
+
 def pause() -> None:
     """Tell the processor that this is a spin loop."""
     ir.emit("pause")

@@ -4,6 +4,9 @@ A step's tasks are dealt into one contiguous share for each thread, so that the 
 after step. A thread that finishes its share takes from the others. The caller therefore never waits for a worker that
 is asleep or descheduled, only for tasks that have been started.
 
+Pace: a step whose tasks are cheaper in bulk gives each thread its share whole, which leaves nothing to take. Cores
+differ in speed, by design or because a hyperthread is busy, so shares are sized by each thread's pace in such steps.
+
 Joining a job: EPOCH is odd while a job is open. A worker raises ACTIVE and then reads EPOCH again; the caller closes
 EPOCH and then waits for ACTIVE to fall. Whichever comes first, the other sees it.
 """
@@ -13,7 +16,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from .._base.dtypes import int32, int64
+from .._base.dtypes import float64, int32, int64
 from .._kernel import language as kl
 from .._kernel import system
 from .._kernel.system import ADDRESS, atomic_add, atomic_load, atomic_swap, call
@@ -26,11 +29,13 @@ THREADS, FLUSH_DENORMAL = 0, 1
 _BUSY, _EPOCH, _ACTIVE, _SLEEPERS, _JOB, _FAULT, _MUTEX, _WAKE, _SHARES = (_LINE * line for line in range(1, 10))
 STATE_WORDS = _SHARES + _LINE * MAX_THREADS
 _KERNEL, _ARGUMENTS, _SCRATCH_BYTES, _WIDTH, _GRAIN = range(_JOB, _JOB + 5)
-_CURSOR, _END, _ALIVE = range(3)  # within a thread's share
+_CURSOR, _END, _ALIVE, _LEAD, _DONE, _FINISH = range(6)  # within a thread's share
+_USUAL_PACE = 1024  # a thread's pace is this plus its _LEAD
+_TIMED_FROM = 32  # a step is long enough to time if it could keep this many threads busy
 
 # A program is a header and then its steps. A step ends with its arguments, each a slot and a constant to add.
 STEP_COUNT, SLOT_COUNT, MOST_ARGUMENTS, RELEASES_GIL, HEADER_WORDS = range(5)
-_STEP_KERNEL, _STEP_TASKS, _STEP_THREADS, _STEP_SCRATCH, _STEP_ARGUMENT_COUNT, _STEP_WORDS = range(6)
+_STEP_KERNEL, _STEP_TASKS, _STEP_THREADS, _STEP_IN_BULK, _STEP_SCRATCH, _STEP_ARGUMENT_COUNT, _STEP_WORDS = range(7)
 ZERO_SLOT, ARENA_SLOT, FIRST_SLOT = range(3)
 
 _SPINS = 1 << 15  # about a millisecond, which outlasts the Python between two steps of a training loop
@@ -91,14 +96,16 @@ def run_tasks(thread_index: kl.Value, scratch: kl.Pointer) -> int:
     pool, fault = system.symbol(STATE_SYMBOL), system.stack(3)
     width, grain = pool[_WIDTH], pool[_GRAIN]
     kernel, arguments = system.pointer(pool[_KERNEL]), system.pointer(pool[_ARGUMENTS])
-    fault[0] = 0
+    own, fault[0] = _share(pool, thread_index), 0
     for turn in kl.range(width):
         share = _share(pool, (thread_index + turn) % width)
         with kl.forever():
             kl.leave_if(atomic_load(share + _CURSOR) >= share[_END])
             first = atomic_add(share + _CURSOR, grain)
             kl.leave_if(first >= share[_END])
-            call(kernel, int64, arguments, first, kl.minimum(first + grain, share[_END]), scratch, fault)
+            stop = kl.minimum(first + grain, share[_END])
+            call(kernel, int64, arguments, first, stop, scratch, fault)
+            own[_DONE], own[_FINISH] = own[_DONE] + stop - first, system.ticks()
             with kl.when(fault[0] != 0):
                 with kl.when(atomic_swap(pool + _FAULT, 1) == 0):
                     pool[_FAULT + 1], pool[_FAULT + 2] = fault[1], fault[2]
@@ -154,17 +161,47 @@ def _start_worker(share: kl.Pointer, thread_index: kl.Value) -> None:
         atomic_swap(share + _ALIVE, 0)
 
 
+def _deal(pool: kl.Pointer, tasks: kl.Value, width: kl.Value) -> None:
+    total, so_far, start = kl.Variable(width * _USUAL_PACE), kl.Variable(0), kl.Variable(0)
+    for thread_index in kl.range(width):
+        total.value += _share(pool, thread_index)[_LEAD]
+    for thread_index in kl.range(width):
+        share = _share(pool, thread_index)
+        so_far.value += _USUAL_PACE + share[_LEAD]
+        whole, part = tasks // total.value, tasks % total.value  # apart, so that nothing overflows
+        stop = whole * so_far.value + (part * so_far.value + total.value // 2) // total.value
+        share[_CURSOR], share[_END], share[_DONE] = start.value, stop, 0
+        start.value = stop
+        with kl.when((thread_index > 0) & (atomic_load(share + _ALIVE) == 0)):
+            _start_worker(share, thread_index)
+
+
+def _learn_paces(pool: kl.Pointer, width: kl.Value, began: kl.Value) -> None:
+    """Move each pace a quarter of the way to what was just seen, unless some thread took no part."""
+
+    def rate(share: kl.Pointer) -> kl.Value:
+        return share[_DONE].to(float64) / kl.maximum(share[_FINISH] - began, 1).to(float64)
+
+    total, all_worked = kl.Variable(0.0), kl.Variable(True)
+    for thread_index in kl.range(width):
+        total.value += rate(_share(pool, thread_index))
+        all_worked.value &= _share(pool, thread_index)[_DONE] > 0
+    for thread_index in kl.range(kl.where(all_worked.value, width, 0)):
+        share = _share(pool, thread_index)
+        seen = (rate(share) / total.value * (width * _USUAL_PACE).to(float64)).to(int64)
+        lead = kl.minimum(kl.maximum(seen, _USUAL_PACE // 2), 2 * _USUAL_PACE) - _USUAL_PACE
+        share[_LEAD] += (lead - share[_LEAD]) // 4
+
+
 @system.function(int64, ADDRESS, ADDRESS, int64, ADDRESS, ADDRESS)
 def run_job(step: kl.Pointer, arguments: kl.Pointer, width: kl.Value, scratch: kl.Pointer, fault: kl.Pointer) -> int:
     pool, tasks = system.symbol(STATE_SYMBOL), step[_STEP_TASKS]
     pool[_KERNEL], pool[_ARGUMENTS] = step[_STEP_KERNEL], system.address_of(arguments)
     pool[_SCRATCH_BYTES], pool[_WIDTH], pool[_FAULT] = step[_STEP_SCRATCH], width, 0
-    pool[_GRAIN] = kl.maximum(tasks // (16 * width), 1)
-    for thread_index in kl.range(width):
-        share = _share(pool, thread_index)
-        share[_CURSOR], share[_END] = tasks * thread_index // width, tasks * (thread_index + 1) // width
-        with kl.when((thread_index > 0) & (atomic_load(share + _ALIVE) == 0)):
-            _start_worker(share, thread_index)
+    in_bulk = step[_STEP_IN_BULK] != 0
+    pool[_GRAIN] = kl.where(in_bulk, tasks, kl.maximum(tasks // (16 * width), 1))
+    _deal(pool, tasks, width)
+    began = system.ticks()
     atomic_add(pool + _EPOCH, 1)
     with kl.when(atomic_load(pool + _SLEEPERS) > 0), _locked(pool):
         call("pthread_cond_broadcast", int32, pool + _WAKE)
@@ -174,6 +211,8 @@ def run_job(step: kl.Pointer, arguments: kl.Pointer, width: kl.Value, scratch: k
     with kl.forever():
         kl.leave_if(atomic_load(pool + _ACTIVE) == 0)
         _relax(spins)
+    with kl.when(in_bulk & (step[_STEP_THREADS] >= _TIMED_FROM)):
+        _learn_paces(pool, width, began)
     for word in range(3):
         fault[word] = pool[_FAULT + word]
     return 0

@@ -49,6 +49,7 @@ class Step:
     tasks: int
     work: int
     serial: bool
+    in_bulk: bool
     complaint: Complaint | None
     origin: Any
 
@@ -76,6 +77,7 @@ class Builder:
         grid: Sequence[int] = (),
         work: int = 0,
         serial: bool = False,
+        in_bulk: bool = False,
         complaint: Complaint | None = None,
         **constants: Any,
     ) -> None:
@@ -84,7 +86,9 @@ class Builder:
             words: list[Word] = []
             signature = flatten((grid, *arguments), words)
             fixed = tuple(sorted(constants.items()))
-            self.steps.append(Step(kernel, signature, fixed, words, tasks, work, serial, complaint, self.origin))
+            self.steps.append(
+                Step(kernel, signature, fixed, words, tasks, work, serial, in_bulk, complaint, self.origin)
+            )
 
     def finish(self, slot_count: int) -> Program:
         return Program(self.steps, slot_count, self.target)
@@ -153,7 +157,9 @@ class Program:
         self._words = array.array("q", (len(steps), pool.FIRST_SLOT + slot_count, most_arguments, releases_gil))
         for step, kernel in zip(steps, self._kernels):
             threads = 1 if step.serial else min(step.tasks, step.work // WORK_PER_THREAD, pool.MAX_THREADS)
-            self._words.extend((kernel.address, step.tasks, threads, kernel.scratch_bytes, len(step.words)))
+            self._words.extend(
+                (kernel.address, step.tasks, threads, step.in_bulk, kernel.scratch_bytes, len(step.words))
+            )
             self._words.extend(itertools.chain.from_iterable(map(_encoded, step.words)))
         self.address, self.call = self._words.buffer_info()[0], native.run
 

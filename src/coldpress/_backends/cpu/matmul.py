@@ -1,13 +1,14 @@
 """The matrix product.
 
-A task owns a block of the result, so there are no barriers. For each block of depth it packs its columns of the right
-operand into half the second-level cache. It then holds a few rows of the left operand in the first-level cache while
-it sweeps the register tile across those columns.
+A thread owns a region of the result, so there are no barriers. It packs a block of the right operand into half the
+second-level cache. It then holds a few rows of the left operand in the first-level cache while it sweeps the register
+tile across that block.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from ..._base.dtypes import DType, arithmetic_type
@@ -15,13 +16,10 @@ from ..._base.sizes import ceil_div, round_up
 from ..._base.target import Target
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
-from ..._loops.mapping import block
 from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
 from .tile import accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
 
-# Packing a column, or fetching a row, costs about as much as multiplying it by this many of the other (Zen 3).
-_PACKING_COST = 12
 _DEPTH = 512  # on two Zen 3 cores, 6% faster than 256 at 1024 cubed, since the result is revisited half as often
 _MOST_COLUMNS = 1024
 _STRIP_TILES = 4
@@ -124,21 +122,35 @@ def _write_tile(
             goal.store(base + (spilled + row * width + lane).load(lanes), count=count)
 
 
+def _regions(out: kl.Buffer, band_size: Any, by_rows: Any, most_columns: Any) -> Iterator[tuple[Any, ...]]:
+    """This thread's part of the result, as (batch, rows, columns) with at most `most_columns` at a time.
+
+    A task is one tile's rows of a band of columns if `by_rows`, and otherwise one tile's columns of a band of rows.
+    """
+    height, width = _tile_shape(kl.target(), out.dtype)
+    for *batch, band, first, stop in kl.parallel_runs():
+        across = (band * band_size, (band + 1) * band_size)
+        top, bottom = (kl.where(by_rows != 0, tile * height, edge) for tile, edge in zip((first, stop), across))
+        left, right = (kl.where(by_rows != 0, edge, tile * width) for tile, edge in zip((first, stop), across))
+        right = kl.minimum(right, out.shape[-1])
+        even = round_up(ceil_div(right - left, ceil_div(right - left, most_columns)), width)
+        for start in kl.range(left, right, even):
+            yield batch, (top, kl.minimum(bottom, out.shape[-2])), (start, kl.minimum(start + even, right))
+
+
 @kl.kernel
-def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, blocks: Any, rows_first: Any) -> None:
+def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, division: Any, block_depth: Any) -> None:
     target, dtype = kl.target(), out.dtype
     lanes, (height, width) = target.lanes(dtype), _tile_shape(target, dtype)
     packed_right = kl.scratch(dtype, _packed_elements(target, dtype) + _MOST_COLUMNS)
     packed_left, packed_bias = kl.scratch(dtype, _STRIP_TILES * _LEFT_TILE), kl.scratch(dtype, _MOST_COLUMNS)
     reads_in_place = kl.is_constant(x.strides[-1], 1) and x.dtype is dtype
-    for *batch, outer, inner in kl.parallel():
-        top, bottom = block(kl.where(rows_first != 0, outer, inner), blocks[0], out.shape[-2])
-        left, right = block(kl.where(rows_first != 0, inner, outer), blocks[1], out.shape[-1])
+    for batch, (top, bottom), (left, right) in _regions(out, *division):
         columns = right - left
         for column in kl.range(columns):
             packed_bias[column] = 0 if bias is None else bias[left + column]
-        for start in kl.range(0, x.shape[-1], blocks[2]):
-            depth = kl.minimum(blocks[2], x.shape[-1] - start)
+        for start in kl.range(0, x.shape[-1], block_depth):
+            depth = kl.minimum(block_depth, x.shape[-1] - start)
             _pack_right(y.at(*batch, start, left), y.strides[-2:], depth, columns, packed_right, width)
 
             def sweep(row: Any, tall: int) -> None:
@@ -177,23 +189,14 @@ def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, blocks:
                 sweep(row, 4)
 
 
-def _blocks(b: Builder, out: View, depth: int, rows_first: bool) -> tuple[int, int]:
-    """The rows and columns of a task that finish soonest. No choice changes the result."""
-    *batch, rows, columns = out.shape
-    height, width = _tile_shape(b.target, out.dtype)
-    most = min(_packed_elements(b.target, out.dtype) // depth, _MOST_COLUMNS)
-    fewest = ceil_div(columns, most - most % width)
-    parts = sorted({min(b.threads, count) for count in (*range(1, 9), 12, 16, 24, 32, 48, 64, b.threads)})
+def _bands(threads: int, batch: int, along: int, across: int, prefers_one: bool) -> int:
+    """Into how many bands to cut `across`, so that each thread's region is square enough to repay its packing."""
 
-    def time(shape: tuple[int, int]) -> float:
-        tasks = math.prod(batch) * ceil_div(rows, shape[0]) * ceil_div(columns, shape[1])
-        stays_local = rows_first and ceil_div(rows, shape[0]) >= b.threads
-        work = ceil_div(tasks, b.threads) * (shape[0] + _PACKING_COST) * (shape[1] + _PACKING_COST)
-        return work * (0.9 if stays_local else 1)
+    def packing(count: int) -> float:
+        sharers = max(1, threads / (batch * count))
+        return (sharers / along + count / across) * (0.25 if prefers_one and count == 1 else 1)
 
-    heights = [round_up(ceil_div(rows, count), height) for count in parts]
-    widths = [round_up(ceil_div(columns, round_up(fewest, count)), width) for count in parts]
-    return min(((tall, wide) for tall in heights for wide in widths), key=time)
+    return min((count for count in range(1, threads + 1) if threads % count == 0), key=packing)
 
 
 def _with_fixed_strides(matrix: View) -> View:
@@ -210,20 +213,22 @@ def _(b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: F
     if min(rows, columns) <= 1 or not depth or not result.numel:  # nothing is used twice, so tiles gain nothing
         return NotImplemented
     with accumulating_into(b, result) as out:
-        deep = depth_block(depth, _DEPTH)
+        (height, width), deep = _tile_shape(b.target, out.dtype), depth_block(depth, _DEPTH)
+        most_columns = min(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
-        rows_first = rows > depth
-        tall, wide = _blocks(b, out, deep, rows_first)
-        counts = (ceil_div(rows, tall), ceil_div(columns, wide))
+        by_rows = rows > depth
+        (along, unit), (across, other_unit) = [(rows, height), (columns, width)][:: 1 if by_rows else -1]
+        band_size = round_up(ceil_div(across, _bands(b.threads, math.prod(batch), along, across, by_rows)), other_unit)
         b.launch(
             matmul_kernel,
             _with_fixed_strides(x),
             _with_fixed_strides(y),
             bias,
             out.with_fixed_stride(),
-            (tall, wide, deep),
-            int(rows_first),
-            grid=(*batch, *(counts if rows_first else counts[::-1])),
+            (band_size, int(by_rows), most_columns),
+            deep,
+            grid=(*batch, ceil_div(across, band_size), ceil_div(along, unit)),
+            in_bulk=True,
             work=out.numel * depth // 8,
         )
     return None
