@@ -25,7 +25,7 @@ _MOST_COLUMNS = 1024
 _STRIP_TILES = 4
 _LEFT_PITCH = 8  # the scalars of one step of a tile, packed
 _LEFT_TILE = (_DEPTH + 2) * _LEFT_PITCH
-_ROWS_AHEAD = 8  # how far packing prefetches, since the processor does not across pages
+_ROWS_AHEAD = 16  # how far packing prefetches, since the processor does not across pages
 
 
 def _tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
@@ -166,6 +166,8 @@ def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, divisio
                     corner = out.at(*batch, row, left + column)
                     for below in range(tall):
                         (corner + below * out.strides[-2]).prefetch()
+                        if reads_in_place:  # the next rows' first lines, after which the processor follows them itself
+                            x.at(*batch, row + height + below, start + column // width * 16).prefetch()
                     tile = multiply_tile(
                         dtype,
                         (tall, width // lanes),
