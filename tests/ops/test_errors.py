@@ -31,6 +31,8 @@ CASES = {
     "x.view(-1, -1)": "view: shape",
     "x.view(2.0, 3)": "view: shape must be integers",
     "x.t().view(6)": "view: .*reshape",
+    "x.view_as((3, 2))": "view_as: other must be a tensor, not tuple",
+    "T.promote_types(T.int8, 'half')": "dtype must be .*'half'",
     "x.permute(0)": r"permute: \(0,\)",
     "x.permute(0, 0)": "permute: .*more than once",
     "x.transpose(0, 2)": "transpose: .*got 2",

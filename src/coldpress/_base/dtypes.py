@@ -114,6 +114,7 @@ def value_range(dtype: DType) -> tuple[Any, Any]:
 
 def promote_types(type1: DType, type2: DType) -> DType:
     """The smallest dtype that is neither smaller nor of a lower category than either."""
+    type1, type2 = canonical(type1), canonical(type2)
     if type1 is type2:
         return type1
     if category(type1) != category(type2):
@@ -129,7 +130,7 @@ def promote_types(type1: DType, type2: DType) -> DType:
 
 def can_cast(from_: DType, to: DType) -> bool:
     """Whether a result of type `from_` may be written into a tensor of type `to`."""
-    return category(from_) <= category(to)
+    return category(canonical(from_)) <= category(canonical(to))
 
 
 def of_number(kind: type) -> DType:

@@ -86,12 +86,12 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
 
 @method_only
 def view_as(input: Tensor, other: Tensor) -> Tensor:
-    return view(input, other.shape)
+    return view(input, require_tensor("view_as", "other", other).shape)
 
 
 @method_only
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
-    return reshape(input, other.shape)
+    return reshape(input, require_tensor("reshape_as", "other", other).shape)
 
 
 @method
@@ -222,7 +222,7 @@ def expand(input: Tensor, *sizes: Any) -> Tensor:
 
 @method_only
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
-    return expand(input, other.shape)
+    return expand(input, require_tensor("expand_as", "other", other).shape)
 
 
 @method
