@@ -2,7 +2,8 @@
 
     python benchmarks/kernels.py [MxKxN ...]
 
-Rounds are interleaved so that drift hits both sides alike, and each figure is the median over rounds.
+Rounds are interleaved so that drift hits both sides alike, and a figure is the median over rounds. Products also give
+the best round of each side, which shows what they do when nothing else shares the cores.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from coldpress._core.storage import view_of
 from coldpress._kernel import language as kl
 from coldpress._runtime.program import Builder
 
-ROUNDS = 25
+ROUNDS = 75
 CHAINS = 12  # independent sums: enough to hide the latency of two FMA units
 
 
@@ -46,22 +47,23 @@ def fma_peak(flops: int) -> Callable[[], None]:
     return lambda: program.run([out.data_ptr()])
 
 
-def medians(*runs: Callable[[], object], rounds: int = ROUNDS, calls: int = 1) -> list[float]:
+def timings(*runs: Callable[[], object], calls: int) -> list[tuple[float, ...]]:
+    """For each run, the seconds of a call in each round."""
     for run in runs:
         run()
-    times = [[timeit.timeit(run, number=calls) / calls for run in runs] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*times)]
+    return list(zip(*([timeit.timeit(run, number=calls) / calls for run in runs] for _ in range(ROUNDS))))
 
 
 def compare_matmul(rows: int, depth: int, columns: int) -> None:
     x, y, flops = coldpress.randn(rows, depth), coldpress.randn(depth, columns), 2 * rows * depth * columns
     peak_flops = max(flops, 1 << 30)
-    peak, ours = medians(fma_peak(peak_flops), lambda: x @ y, calls=3)
-    share = (flops / ours) / (peak_flops / peak)
-    print(
-        f"matmul {rows}x{depth}x{columns}, {coldpress.get_num_threads()} thread(s): {flops / ours / 1e9:.1f} GFLOP/s, "
-        f"{share:.1%} of the FMA peak of {peak_flops / peak / 1e9:.1f}"
-    )
+    peak_times, our_times = timings(fma_peak(peak_flops), lambda: x @ y, calls=1)
+    for label, pick in (("median", statistics.median), ("best", min)):
+        peak, ours = peak_flops / pick(peak_times) / 1e9, flops / pick(our_times) / 1e9
+        print(
+            f"matmul {rows}x{depth}x{columns}, {coldpress.get_num_threads()} thread(s), {label}: {ours:.1f} GFLOP/s, "
+            f"{ours / peak:.1%} of the FMA peak of {peak:.1f}"
+        )
 
 
 def tiny_add(framework: str) -> Callable[[], object]:
@@ -84,7 +86,7 @@ def main() -> None:
     if sys.argv[1:] or not importlib.util.find_spec("torch"):
         return
     time.sleep(0.1)  # lets the workers stop spinning
-    ours, theirs = medians(tiny_add("coldpress"), tiny_add("torch"), calls=10_000)
+    ours, theirs = map(statistics.median, timings(tiny_add("coldpress"), tiny_add("torch"), calls=3000))
     print(f"tiny add: {ours * 1e6:.2f} µs, {ours / theirs:.2f} times PyTorch's {theirs * 1e6:.2f}")
     ours, theirs = map(statistics.median, zip(*[(import_time("coldpress"), import_time("torch")) for _ in range(7)]))
     print(f"import: {ours:.3f} s, {ours / theirs:.2f} times PyTorch's {theirs:.3f}")
