@@ -144,6 +144,13 @@ def test_python_runs_at_every_call(planned, capsys):
     assert capsys.readouterr().out == "tensor([1., 1.])\ntensor([5., 5.])\n"
 
 
+def test_a_breakpoint_sees_pending_values():
+    code = "import coldpress as T\n@T.compile\ndef f(x):\n y = x * 2\n breakpoint()\n return y + 1\nprint(f(T.ones(2)))"
+    command = [sys.executable, "-c", code]
+    finished = subprocess.run(command, input="p y\ncontinue\n", capture_output=True, text=True, timeout=120)
+    assert "tensor([2., 2.])" in finished.stdout and "tensor([3., 3.])" in finished.stdout
+
+
 def test_random_numbers_are_the_same_as_eager(planned):
     def function(x):
         return F.dropout(x) + T.randn(x.shape) + T.randperm(50)

@@ -21,7 +21,7 @@ from .._base.target import Target
 #   neg abs sqrt floor ceil trunc rint convert bitcast: (a)       fma: (a, b, c)       select: (mask, a, b)
 #   splat: (a)     extract: (vector) [lane]     insert: (vector, a) [lane]     shuffle: (a, b) [lanes]
 #   offset: (pointer, count) [bytes each]       load: (pointer, count)         store: (pointer, count, value)
-#   argument: () [index]     scratch: () [start, bytes]     table: () [dtype, values]     prefetch: (pointer)
+#   argument: () [index]     scratch: () [start, bytes]     table: () [a constant]        prefetch: (pointer)
 #   variable: ()     read: (variable)     write: (variable, value)
 #   loop: (start, stop, step) with a body       when: (condition) with a body       forever, leave: ()
 #   fail: (value, limit)     show: (values...) [label]

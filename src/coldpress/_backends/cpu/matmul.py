@@ -20,7 +20,7 @@ from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
 from .tile import accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
 
-_DEPTH = 512  # on two Zen 3 cores, 6% faster than 256 at 1024 cubed, since the result is revisited half as often
+_DEPTH = 512  # on two Zen 3 cores, a few percent faster than 256, since the result is revisited half as often
 _MOST_COLUMNS = 1024
 _STRIP_TILES = 4
 _LEFT_PITCH = 8  # the scalars of one step of a tile, packed
