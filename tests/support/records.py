@@ -54,7 +54,6 @@ class Record:
     samples: list
     dtypes: tuple = FLOATS
     extremes: bool = False  # also try NaN, infinities and zeros
-    computes: bool = True  # False for a view, which leaves nothing for a plan to do
     smooth: bool = True  # False where finite differences do not apply
 
 
@@ -201,7 +200,7 @@ for name, call in {
     "slices": lambda T, x: [x[-1], x[1:, None, ::2], x[..., 0], x[5:2], x[None, ..., -9:100:3], x[()]],
     "unfold": lambda T, x: [x.unfold(2, (x.shape[2] + 1) // 2, 1), x.contiguous().as_strided((x.shape[0], 1), (1, 0))],
 }.items():
-    record(name, call, CUBES, ("float32", "float64", "bool"), computes=False, smooth=name != "select")
+    record(name, call, CUBES, ("float32", "float64", "bool"), smooth=name != "select")
 record(
     "cat",
     lambda T, x, y: [T.cat([x, y, x], -1), T.cat([x, x.new_zeros(0)])],

@@ -12,11 +12,11 @@ import numpy as np
 class DType:
     """An element type. There is one instance of each, so `is` compares them."""
 
-    __slots__ = ("_kind", "_name", "is_floating_point", "is_signed", "itemsize")
+    __slots__ = ("_name", "is_floating_point", "is_signed", "itemsize")
     is_complex = False
 
     def __init__(self, name: str, kind: str, itemsize: int) -> None:
-        self._name, self._kind, self.itemsize = name, kind, itemsize
+        self._name, self.itemsize = name, itemsize
         self.is_floating_point = kind == "f"
         self.is_signed = kind in "if"
         BY_NAME[name] = self

@@ -17,7 +17,6 @@ class Target:
     vector_bytes: int
     registers: int
     masked_memory: bool  # has masked loads and stores of 32- and 64-bit lanes
-    l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
 
     def lanes(self, dtype: DType) -> int:

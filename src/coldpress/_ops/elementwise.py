@@ -16,7 +16,7 @@ from .._kernel.kernel import Scalar
 from .._loops.formula import Formula, Positions, Term
 from .._loops.mapping import map_formula
 from .._runtime.program import Builder, Complaint
-from .expose import Operand, attach, method, named, operand
+from .expose import Operand, attach, method, named, operand, require_float
 
 # A promotion rule takes the op's name and its inputs. It returns the type to compute in, or one for each input (None
 # leaves that input alone), and the result's type. A result type of None means that of the constant `like`.
@@ -42,8 +42,7 @@ def to_float(op: str, inputs: Sequence[Any]) -> tuple[Any, DType]:
 
 def only_float(op: str, inputs: Sequence[Any]) -> tuple[Any, DType]:
     dtype = dtypes.result_type(item for item in inputs if not isinstance(item, type))
-    if not dtype.is_floating_point:
-        raise NotImplementedError(f"{op}: the input must be of a floating-point type, not {dtype}")
+    require_float(op, dtype)
     return arithmetic_type(dtype), dtype
 
 

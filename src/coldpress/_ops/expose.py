@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from .._base.dtypes import DType
 from .._core.interop import copy_of_array
 from .._core.primitive import NUMBER_TYPES
 from .._core.tensor import Tensor
@@ -29,9 +30,9 @@ def optional_tensor(op: str, name: str, item: Any) -> Tensor | None:
     return None if item is None else require_tensor(op, name, item)
 
 
-def require_float(op: str, layout: Any) -> None:
-    if not layout.dtype.is_floating_point:
-        raise NotImplementedError(f"{op}: the input must be of a floating-point type, not {layout.dtype}")
+def require_float(op: str, dtype: DType) -> None:
+    if not dtype.is_floating_point:
+        raise NotImplementedError(f"{op}: the input must be of a floating-point type, not {dtype}")
 
 
 def require_same_dtype(op: str, **layouts: Any) -> None:

@@ -42,7 +42,7 @@ def _nll(
     x: Layout, target: Layout, weight: Layout | None, ignored: type, *, op: str, reduction: str
 ) -> tuple[Layout, Layout]:
     """The loss for (N, C, *) and (N, *), and the total weight of the targets that count."""
-    require_float(op, x)
+    require_float(op, x.dtype)
     require_same_dtype(op, input=x, weight=weight)
     if target.dtype not in (int64, dtypes.uint8):
         raise RuntimeError(f"{op}: class indices must be int64, not {target.dtype}; convert with .long()")

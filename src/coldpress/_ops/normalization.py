@@ -106,7 +106,7 @@ def _(grad: Tensor, x: Tensor, weight: Any, eps: float, mean: Tensor, scale: Ten
 
 
 def _checked(op: str, input: Tensor, shape: Shape, **tensors: Any) -> list[Any]:
-    require_float(op, input)
+    require_float(op, input.dtype)
     for name, tensor in tensors.items():
         if optional_tensor(op, name, tensor) is None:
             continue

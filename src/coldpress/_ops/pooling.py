@@ -43,7 +43,7 @@ def max_pool_gradient(incoming: Layout, winners: Layout, *, windows: Windows, li
 
 @primitive(channels_last=True)
 def average_pool(x: Layout, *, windows: Windows) -> Layout:
-    require_float("avg_pool", x)
+    require_float("avg_pool", x.dtype)
     return image_layout((*x.shape[:2], *windows.counts), x)
 
 

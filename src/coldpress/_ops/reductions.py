@@ -242,7 +242,7 @@ def var(
     """The sum of squared deviations over `dim`, divided by their number less `correction` (1 by default)."""
     if isinstance(dim, bool):
         dim, unbiased = None, dim
-    require_float("var", input)
+    require_float("var", input.dtype)
     dims, wide = _dims("var", input, dim), input.to(dtypes.arithmetic_type(input.dtype))
     freedom = builtins.max(_count(input.shape, dims) - (int(unbiased) if correction is None else correction), 0)
     return (sum((wide - mean(wide, dims, True)) ** 2, dims, keepdim) / freedom).to(input.dtype)
@@ -264,7 +264,7 @@ def std(
 @method
 def norm(input: Tensor, p: Any = "fro", dim: Any = None, keepdim: bool = False) -> Tensor:
     """The vector `p`-norm over `dim`, or over everything; the 2-norm by default."""
-    require_float("norm", input)
+    require_float("norm", input.dtype)
     if isinstance(p, str) and p != "fro":
         raise NotImplementedError(f"norm: p must be a number or 'fro', not {p!r}")
     p = 2 if p in ("fro", None) else p

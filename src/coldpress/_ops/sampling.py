@@ -75,7 +75,7 @@ def _draw(op: Primitive, place: Layout | Tensor, generator: Generator | None, *s
     """A new tensor of the layout `place`, or the tensor `place` overwritten."""
     layout = place._layout.packed(order=place._layout.order) if isinstance(place, Tensor) else place
     if op in (_uniform, _normal):
-        require_float(op.name, layout)
+        require_float(op.name, layout.dtype)
     inputs = (_reserve(op.name, generator, layout.numel), *settings)
     params = (("like", layout), ("dtype", layout.dtype))
     return apply_into(op, inputs, params, place) if isinstance(place, Tensor) else apply(op, inputs, params)
@@ -165,7 +165,7 @@ def _drop(op: str, input: Tensor, p: float, training: bool, inplace: bool, mask_
         raise ValueError(f"{op}: the probability must be between 0 and 1, not {p}")
     if not training or p == 0:
         return input
-    require_float(op, input)
+    require_float(op, input.dtype)
     layout = input._layout
     mask = layout.packed(mask_shape, dtypes.bool_, layout.order if mask_shape is None else None)
     keep, scale = _draw(_bernoulli, mask, None, 1.0 - float(p)), 1 / (1 - p) if p < 1 else 0.0

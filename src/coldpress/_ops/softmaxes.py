@@ -23,7 +23,7 @@ __all__ = ["log_softmax", "softmax"]
 
 @primitive(keeps_order=True)
 def _softmax(x: Layout, *, dim: int, logarithm: bool) -> Layout:
-    require_float("log_softmax" if logarithm else "softmax", x)
+    require_float("log_softmax" if logarithm else "softmax", x.dtype)
     return x.packed()
 
 

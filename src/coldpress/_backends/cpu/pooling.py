@@ -81,7 +81,6 @@ def pool_kernel(
     windows: Windows,
     spare: int,
     unrolled: Shape | None,
-    tiles: bool,
 ) -> None:
     """Maxima if there are `winners` to record, and otherwise averages."""
     lanes, sizes, counts = kl.target().lanes(x.dtype), x.shape[1:-1], out.shape[1:-1]
@@ -150,7 +149,24 @@ def unpool_kernel(
             _each_vector(out, channel_block, spare, spread)
 
 
-def _launch(b: Builder, kernel: Kernel, windows: Windows, *images: View | None, rows: Sequence[int] = ()) -> None:
+def _is_uncut(windows: Windows, sizes: Shape) -> bool:
+    """Whether every window lies wholly within the image."""
+    if windows.kernel is None or any(windows.padding):
+        return False
+    terms = zip(windows.counts, windows.stride, windows.kernel, windows.dilation, sizes)
+    return all((count - 1) * stride + (taps - 1) * step < size for count, stride, taps, step, size in terms)
+
+
+def _tiles(windows: Windows, sizes: Shape) -> bool:
+    """Whether every pixel is in exactly one window."""
+    if windows.kernel != windows.stride or any(windows.padding) or max(windows.dilation) != 1:
+        return False
+    return all(count * stride == size for count, stride, size in zip(windows.counts, windows.stride, sizes))
+
+
+def _launch(
+    b: Builder, kernel: Kernel, windows: Windows, *images: View | None, rows: Sequence[int] = (), **constants: Any
+) -> None:
     """The images are the large one, the pooled one and the winners."""
     large: Any = images[0]
     order = channels_last_order(len(large.shape))
@@ -158,25 +174,16 @@ def _launch(b: Builder, kernel: Kernel, windows: Windows, *images: View | None, 
     for image in images:
         view = image and in_order(b, image, order).permuted(order)
         arguments.append(view and view.restrided(view.shape, (*view.strides[:-1], Fixed(1))))
-    sizes, taps = large.shape[2:], windows.kernel
-    ends = [
-        (n - 1) * s + (k - 1) * d + 1
-        for n, s, k, d in zip(windows.counts, windows.stride, taps or (), windows.dilation)
-    ]
-    uncut = taps is not None and not any(windows.padding) and all(end <= size for end, size in zip(ends, sizes))
+    taps = math.prod(windows.kernel or ())
     b.launch(
         kernel,
         *arguments,
         grid=(large.shape[0], *rows, ceil_div(large.shape[1], _TASK_CHANNELS)),
-        work=large.numel + math.prod((*large.shape[:2], *windows.counts, *(windows.kernel or ()))),
-        windows=windows._replace(counts=()),  # so that a new image size needs no new kernel
-        unrolled=taps if uncut and math.prod(taps or ()) <= _MOST_UNROLLED else None,
-        tiles=kernel is unpool_kernel
-        and uncut
-        and taps == windows.stride
-        and max(windows.dilation) == 1
-        and tuple(ends) == sizes,
+        work=large.numel + math.prod((*large.shape[:2], *windows.counts)) * taps,
+        windows=windows._replace(counts=()),  # so that image sizes share kernels
+        unrolled=windows.kernel if taps <= _MOST_UNROLLED and _is_uncut(windows, large.shape[2:]) else None,
         spare=large.shape[1] % b.target.lanes(large.dtype),
+        **constants,
     )
 
 
@@ -192,9 +199,9 @@ def _(b: Builder, out: View, x: View, *, windows: Windows) -> None:
 
 @max_pool_gradient.tuned("cpu")
 def _(b: Builder, out: View, incoming: View, winners: View, *, windows: Windows, like: Layout) -> None:
-    _launch(b, unpool_kernel, windows, out, incoming, winners)
+    _launch(b, unpool_kernel, windows, out, incoming, winners, tiles=_tiles(windows, out.shape[2:]))
 
 
 @average_pool_gradient.tuned("cpu")
 def _(b: Builder, out: View, incoming: View, *, windows: Windows, like: Layout) -> None:
-    _launch(b, unpool_kernel, windows, out, incoming, None)
+    _launch(b, unpool_kernel, windows, out, incoming, None, tiles=_tiles(windows, out.shape[2:]))
