@@ -47,7 +47,9 @@ from ._ops.creation import *
 from ._ops.gradients import *
 from ._ops.indexing import *
 from ._ops.joining import *
+from ._ops.keywords import add_keywords as _add_keywords
 from ._ops.maths import *
+from ._ops.memory import *
 from ._ops.printing import *
 from ._ops.products import *
 from ._ops.reductions import *
@@ -62,6 +64,7 @@ half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 contiguous_format, preserve_format = memory_format.contiguous_format, memory_format.preserve_format
 channels_last, channels_last_3d = memory_format.channels_last, memory_format.channels_last_3d
+_add_keywords(globals())
 
 _SUBMODULES = ("autograd", "cuda", "models", "nn", "optim", "safetensors", "utils")
 

@@ -1,6 +1,7 @@
 """Every check that an op's record gives."""
 
 import contextlib
+import dataclasses
 import zlib
 
 import numpy as np
@@ -15,7 +16,16 @@ from coldpress._base.sizes import SymbolicSize
 from coldpress._core import eager, primitive
 
 pytestmark = [pytest.mark.usefixtures("guarded"), pytest.mark.filterwarnings("ignore::UserWarning")]
-each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
+
+
+def records_where(wanted, quick=lambda record: not record.composed):
+    chosen = [
+        pytest.param(r, id=r.name, marks=() if quick(r) else pytest.mark.full) for r in RECORDS.values() if wanted(r)
+    ]
+    return pytest.mark.parametrize("record", chosen)
+
+
+each_record = records_where(lambda record: True)
 TOLERANCE = {"float64": 1e-11, "float32": 2e-5, "float16": 1e-2, "bfloat16": 8e-2}
 EXTREMES = np.array([np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0, -2.5, 2.0, 90.0, -1e-30, 3e38])
 
@@ -82,6 +92,57 @@ def test_values_and_gradients_at_each_width(record, name):
         check_against_pytorch(record, record.dtypes[0])
 
 
+@records_where(lambda record: record.composed, quick=lambda record: True)
+def test_composed_values_and_gradients(record):
+    for dtype in dict.fromkeys([record.dtypes[0], *{"bfloat16"}.intersection(record.dtypes)]):
+        check_against_pytorch(record, dtype)
+
+
+def takes_out(record):
+    """Whether the record calls one function, which in PyTorch takes `out=`."""
+    if not hasattr(record.call, "name") or record.call.name.startswith("F."):
+        return False
+    inputs = tensors(torch, next(drawn(record, record.dtypes[0])), record.dtypes[0], learn=False)
+    try:
+        record.call(torch, *inputs, out=record.call(torch, *inputs))
+    except (TypeError, RuntimeError):
+        return False
+    return True
+
+
+@records_where(takes_out, quick=lambda record: True)
+def test_out(record):
+    for sample in drawn(record, record.dtypes[0]):
+        inputs = tensors(coldpress, sample, record.dtypes[0], learn=False)
+        expected = flattened(record.call(coldpress, *inputs))
+        for outs in ([x.new_empty(0) for x in expected], [x.new_empty(x.shape[::-1]).T for x in expected]):
+            got = flattened(record.call(coldpress, *inputs, out=outs[0] if len(outs) == 1 else tuple(outs)))
+            assert all(a is b for a, b in zip(got, outs, strict=True))
+            assert_agree(got, expected, 0)
+
+
+@records_where(lambda record: hasattr(torch.Tensor, getattr(record.call, "name", "") + "_"), quick=lambda record: True)
+def test_in_place_form(record):
+    def overwrite(T, x, *rest):
+        target = x.clone()
+        assert getattr(target, record.call.name + "_")(*rest, *record.call.args, **record.call.kwargs) is target
+        return target
+
+    twin, dtype = dataclasses.replace(record, call=overwrite), record.dtypes[0]
+    for sample in drawn(record, dtype):
+        learn = record.call(torch, *tensors(torch, sample, dtype)).requires_grad
+        try:
+            expected = results(torch, twin, tensors(torch, sample, dtype, learn=learn))
+        except RuntimeError as error:
+            if "broadcast" in str(error) or "can't be cast" in str(error):
+                with pytest.raises(RuntimeError):
+                    results(coldpress, twin, tensors(coldpress, sample, dtype))
+            continue
+        assert_agree(
+            results(coldpress, twin, tensors(coldpress, sample, dtype, learn=learn)), expected, TOLERANCE.get(dtype, 0)
+        )
+
+
 @each_record
 def test_strided_inputs(record):
     check_against_pytorch(record, record.dtypes[0], strided=True)
@@ -102,7 +163,7 @@ def test_every_dtype_strided_at_each_width(record, name):
             check_against_pytorch(record, dtype, strided=True)
 
 
-@pytest.mark.parametrize("record", [r for r in RECORDS.values() if r.extremes], ids=lambda r: r.name)
+@records_where(lambda record: record.extremes, quick=lambda record: True)
 def test_nan_infinity_and_zero(record):
     for sample in drawn(record, "float32", extremes=True):
         got, expected = (results(T, record, tensors(T, sample, "float32", learn=False)) for T in (coldpress, torch))
@@ -115,9 +176,7 @@ def differences(function, arrays, directions, step=1e-6):
     return (ends[0].item() - ends[1].item()) / (2 * step)
 
 
-@pytest.mark.parametrize(
-    "record", [r for r in RECORDS.values() if r.smooth and "float64" in r.dtypes], ids=lambda r: r.name
-)
+@records_where(lambda record: record.smooth and "float64" in record.dtypes)
 def test_first_and_second_derivatives_against_differences(record):
     rng = np.random.default_rng(1)
     for sample in drawn(record, "float64"):
@@ -190,13 +249,7 @@ QUICK_TO_INTERPRET = (
 )
 
 
-@pytest.mark.parametrize(
-    "record",
-    [
-        pytest.param(r, id=r.name, marks=() if r.name in QUICK_TO_INTERPRET else pytest.mark.full)
-        for r in RECORDS.values()
-    ],
-)
+@records_where(lambda record: True, quick=lambda record: record.name in QUICK_TO_INTERPRET)
 def test_interpreted_with_every_access_checked(record, monkeypatch):
     with interpreting(monkeypatch):
         check_against_pytorch(record, record.dtypes[0])
@@ -205,7 +258,7 @@ def test_interpreted_with_every_access_checked(record, monkeypatch):
 def run_all_records():
     """The key of every eager program that the records need."""
     keys = set()
-    for record in RECORDS.values():
+    for record in (record for record in RECORDS.values() if not record.composed):
         for sample in drawn(record, record.dtypes[0]):
             eager._programs.clear()
             results(coldpress, record, tensors(coldpress, sample, record.dtypes[0]))

@@ -118,6 +118,8 @@ class Record:
     def execute(
         self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()
     ) -> Any:
+        if primitive.host is not None:  # a plan holds only native steps; reading the inputs flushes what they need
+            return eager.execute(primitive, inputs, params, targets)
         with self.lock:
             outputs = self._append(primitive, (*inputs, *targets), params, len(targets), False)
         if outputs is None:

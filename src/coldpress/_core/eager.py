@@ -11,6 +11,7 @@ from .._base.layout import Layout
 from .._kernel.kernel import Scalar
 from .._runtime.memory import allocate
 from .._runtime.program import Builder, Program
+from .host import HostCall
 from .primitive import REGISTRY, Params, Primitive
 from .storage import Hidden, Storage, view_of
 from .tensor import Tensor, make_tensor
@@ -120,6 +121,9 @@ def _build(signature: tuple[Any, ...]) -> tuple[Program, tuple[tuple[Layout, Any
         actual = primitive.physical(layouts, [item[1] for item in operands if type(item) is tuple])
         results = tuple((a, None if a is b else (a, b)) for a, b in zip(layouts, actual))
         physical += actual
+    if primitive.host is not None:
+        call: Any = HostCall(primitive, params, physical, count)
+        return remember(_programs, signature, (call, results), _MAX_PROGRAMS)
     arguments = [
         view_of(slot, item) if isinstance(item, Layout) else item and Scalar(slot, item)
         for slot, item in enumerate(physical)

@@ -4,7 +4,7 @@ The type rule's signature names the rest. Its positional parameters are the inpu
 the type of a Python number, or None. Its keyword-only parameters are hashable constants.
 
 A gradient asks for what it needs by parameter name, and only that is saved: `grad`, any input, output or constant,
-and `layouts` (the inputs').
+and `layouts` (the inputs'). With several differentiable outputs it asks for `grads`, where an unused one's is None.
 """
 
 from __future__ import annotations
@@ -37,12 +37,14 @@ def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
 
 class Primitive:
     elementwise = False
+    host: Callable[..., Any] | None = None
 
     def __init__(
         self,
         rule: Callable[..., Any],
         *,
         outputs: tuple[str, ...] = ("out",),
+        differentiable_outputs: int = 1,
         channels_last: bool = False,
         keeps_order: bool = False,
         updates: bool = False,
@@ -50,7 +52,7 @@ class Primitive:
         name: str | None = None,
         signature_of: Callable[..., Any] | None = None,
     ) -> None:
-        """Only the first output is differentiable.
+        """The `differentiable_outputs` come first.
 
         `channels_last`: outputs lie channels-last in memory. `keeps_order`: they follow an input's hidden order.
         `updates`: the output is the first input with some elements changed, so the two may share memory.
@@ -59,6 +61,7 @@ class Primitive:
         named = signature_of or rule
         self.name, self.rule = name or named.__name__.lstrip("_"), rule
         self.input_names, self.output_names = _parameter_names(named), outputs
+        self.differentiable_outputs = differentiable_outputs
         code = named.__code__
         variadic = code.co_flags & inspect.CO_VARARGS
         self.rest_name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if variadic else None
@@ -80,6 +83,11 @@ class Primitive:
     def tuned(self, device_type: str) -> Callable[[Callable[..., Any]], Any]:
         """Register a back end's kernel. It may return NotImplemented, to leave a case to the portable one."""
         return lambda lower: self.kernels.setdefault(device_type, lower)
+
+    def on_host(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Register a NumPy function in place of a kernel: arrays and constants in, an array or a tuple out."""
+        self.host = function
+        return function
 
     def gradients(self, **functions: Callable[..., Any]) -> None:
         """Register a gradient for each named input. The engine undoes broadcasting and promotion."""

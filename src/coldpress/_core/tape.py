@@ -114,18 +114,20 @@ class OpNode(Node):
     def finish(self, outputs: Sequence[Tensor]) -> None:
         """Save the outputs that the gradient needs, as aliases, since the outputs themselves will refer to us."""
         saved: Any = self.saved
-        self.outputs = (outputs[0]._layout,)
+        count = self.signature[0].differentiable_outputs
+        self.outputs = (outputs[0]._layout,) if count == 1 else tuple(x._layout for x in outputs[:count])
         for _, index in self.recipe.outputs:
             saved.append(alias(outputs[index]))
         self.versions = [(item, (item._counter or item._storage).version) for item in saved if isinstance(item, Tensor)]
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
         (primitive, params, layouts), recipe, saved = self.signature, self.recipe, iter(self.saved)
-        known = dict(params, grad=grads[0], layouts=layouts)
+        known = dict(params, grad=grads[0], grads=grads, layouts=layouts)
         for name, count in recipe.inputs:
             known[name] = next(saved) if count is None else list(itertools.islice(saved, count))
         for name, index in recipe.outputs:
-            known[name] = attach(alias(next(saved)), self) if thread.grad_enabled and not index else next(saved)
+            taped = thread.grad_enabled and index < len(grads)
+            known[name] = attach(alias(next(saved)), self, index) if taped else next(saved)
         results = [call and call[0](*[known[name] for name in call[1]]) for call in recipe.calls]
         return results if primitive.joint_gradient is None else results[0]
 
@@ -139,7 +141,8 @@ def record(primitive: Primitive, inputs: Sequence[Any], params: Params, outputs:
     if outputs[0]._layout.dtype.is_floating_point and primitive.differentiable:
         node = OpNode(primitive, inputs, params)
         node.finish(outputs)
-        attach(outputs[0], node)
+        for index in range(len(node.outputs)):
+            attach(outputs[index], node, index)
 
 
 def prepare_write(primitive: Primitive, inputs: Sequence[Any], params: Params, target: Tensor) -> OpNode | None:

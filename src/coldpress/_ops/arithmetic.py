@@ -14,7 +14,7 @@ from .._kernel import language as kl
 from .._kernel.language import Value
 from .comparison import where
 from .elementwise import binary, elementwise, numeric, only_float, operators, promoted, to_float
-from .expose import Number, Operand, attach, method, method_only, operand
+from .expose import Number, Operand, attach, method, method_only, operand, with_in_place
 
 __all__ = [
     "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul", "multiply", "pow", "remainder",
@@ -180,6 +180,7 @@ def remainder_(input: Tensor, other: Operand) -> Tensor:
     return apply_into(*_division_call("remainder", input, other, "floor", quotient=False), input)
 
 
+@with_in_place
 @method_only
 def fmod(input: Operand, other: Operand) -> Tensor:
     """The remainder with the dividend's sign, like C's `fmod`."""

@@ -9,10 +9,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .._base.dtypes import DType
+from .._base.dtypes import DType, can_cast
 from .._core.interop import copy_of_array
 from .._core.primitive import NUMBER_TYPES
+from .._core.state import thread
+from .._core.tape import is_tracked
 from .._core.tensor import Tensor
+from .keywords import SHARED, call_with_keywords, with_keywords
 
 F = TypeVar("F", bound=Callable[..., Any])
 Number = bool | int | float
@@ -65,8 +68,10 @@ def operand(op: str, item: Any) -> Any:
 
 def attach(member: Any, *names: str) -> Any:
     """Make a function or a property a member of `Tensor`, under its own name unless others are given."""
+    code = getattr(member, "__code__", None)
+    has_dim = code is not None and "dim" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     for name in names or (member.__name__,):
-        setattr(Tensor, name, member)
+        setattr(Tensor, name, with_keywords(member) if has_dim else member)
         ATTACHED[name] = member
     return member
 
@@ -82,8 +87,11 @@ def on_tensor(function: F) -> F:
     def checked(input: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(input, Tensor):
             require_tensor(function.__name__, "input", input)
+        if kwargs and not SHARED.isdisjoint(kwargs):
+            return call_with_keywords(function, (input, *args), kwargs)
         return function(input, *args, **kwargs)
 
+    checked.takes_shared_keywords = True  # type: ignore[attr-defined]
     return cast(F, checked)
 
 
@@ -95,4 +103,35 @@ def method(function: F) -> F:
 def named(function: F, name: str, doc: str | None = None) -> F:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc or function.__doc__
+    return function
+
+
+def with_in_place(function: F) -> F:
+    """Attach the method `name_`, which overwrites its tensor with the result of a composed op."""
+    name = f"{function.__name__}_"
+
+    @functools.wraps(function)
+    def overwrite(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        # The tape must not save what is about to be overwritten.
+        taped = thread.grad_enabled and any(map(is_tracked, (input, *args, *kwargs.values())))
+        source = input.clone() if taped else input
+        result = function(source, *[source if item is input else item for item in args], **kwargs)
+        if result.shape != input.shape:
+            raise RuntimeError(
+                f"{name}: a result of shape {tuple(result.shape)} cannot be written "
+                f"into a tensor of shape {tuple(input.shape)}"
+            )
+        if not can_cast(result.dtype, input.dtype):
+            raise RuntimeError(f"{name}: result type {result.dtype} can't be cast to {input.dtype}")
+        return input.copy_(result)
+
+    attach(named(overwrite, name))
+    return function
+
+
+def synonyms(function: F, *names: str) -> F:
+    """Attach a method, and its in-place form if it has one, under other names too."""
+    for suffix in ("", "_"):
+        if (member := ATTACHED.get(function.__name__ + suffix)) is not None:
+            attach(member, *[name + suffix for name in names])
     return function

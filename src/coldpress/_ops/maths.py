@@ -11,7 +11,7 @@ from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.language import Value
 from .elementwise import Elementwise, Promotion, numeric, promoted, to_float, unary
-from .expose import attach, method
+from .expose import attach, method, with_in_place
 
 __all__ = [
     "abs", "ceil", "cos", "erf", "exp", "expm1", "floor", "log", "log1p", "log2", "log10", "neg", "negative",
@@ -64,6 +64,7 @@ attach(neg, "__neg__")
 attach(abs, "__abs__")
 
 
+@with_in_place
 @method
 def square(input: Tensor) -> Tensor:
     return input**2

@@ -1,0 +1,91 @@
+"""Keywords that public functions share: `out`, and NumPy's spellings `axis` and `keepdims`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from .._base import dtypes
+from .._core.state import thread
+from .._core.tape import is_tracked
+from .._core.tensor import Tensor
+
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+SHARED = frozenset(("out", *_NUMPY_SPELLINGS))
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters)
+
+
+def call_with_keywords(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name, own = function.__name__, _parameters(function)
+    for spelling, usual in _NUMPY_SPELLINGS.items():
+        if spelling in kwargs and spelling not in own:
+            if usual in kwargs:
+                raise TypeError(f"{name}: give {usual} or {spelling}, not both")
+            kwargs[usual] = kwargs.pop(spelling)
+    out = None if "out" in own else kwargs.pop("out", None)
+    if out is None:
+        return function(*args, **kwargs)
+    makes_its_own = not any(isinstance(item, Tensor) for item in (*args, *kwargs.values()))
+    if "dtype" in own and kwargs.get("dtype") is None and isinstance(out, Tensor) and makes_its_own:
+        kwargs["dtype"] = out.dtype
+    return _deliver(name, function(*args, **kwargs), out)
+
+
+def _deliver(op: str, result: Any, out: Any) -> Any:
+    several = isinstance(result, (tuple, list))
+    results = list(result) if several else [result]
+    targets = list(out) if several and isinstance(out, (tuple, list)) else [out]
+    if not all(isinstance(item, Tensor) for item in results):
+        raise TypeError(f"{op} does not take out=")
+    if len(targets) != len(results) or not all(isinstance(item, Tensor) for item in targets):
+        wanted = f"a tuple of {len(results)} tensors" if several else "a tensor"
+        raise TypeError(f"{op}: out must be {wanted}, not {type(out).__name__}")
+    if thread.grad_enabled and any(map(is_tracked, (*results, *targets))):
+        raise RuntimeError(
+            f"{op}: functions with out=... arguments don't support automatic differentiation, "
+            "but one of the arguments requires grad"
+        )
+    for value, target in zip(results, targets):
+        if not dtypes.can_cast(value.dtype, target.dtype):
+            raise RuntimeError(f"{op}: result type {value.dtype} can't be cast to the output's type {target.dtype}")
+    for value, target in zip(results, targets):
+        if value.shape != target.shape:
+            if target.numel():
+                shapes = f"from {tuple(target.shape)} to {tuple(value.shape)}"
+                warnings.warn(f"{op}: an output with elements was resized {shapes}", stacklevel=4)
+            target.resize_(value.shape)
+        target.copy_(value)
+    if not several:
+        return out
+    return type(result)(*targets) if hasattr(result, "_fields") else type(result)(targets)
+
+
+def with_keywords(function: Callable[..., Any]) -> Any:
+    @functools.wraps(function)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        if kwargs and not SHARED.isdisjoint(kwargs):
+            return call_with_keywords(function, args, kwargs)
+        return function(*args, **kwargs)
+
+    public.takes_shared_keywords = True  # type: ignore[attr-defined]
+    return public
+
+
+def add_keywords(namespace: dict[str, Any]) -> None:
+    """Give the shared keywords to each op in a public module."""
+    wrapped: dict[Any, Any] = {}  # so that synonyms stay one function
+    for name, item in namespace.items():
+        is_op = inspect.isfunction(item) and not name.startswith("_") and _defines_ops(item.__module__, namespace)
+        if is_op and not hasattr(item, "takes_shared_keywords"):
+            namespace[name] = wrapped.get(item) or wrapped.setdefault(item, with_keywords(item))
+
+
+def _defines_ops(module: str, namespace: dict[str, Any]) -> bool:
+    return module.startswith("coldpress._ops") or namespace["__name__"] != "coldpress"
