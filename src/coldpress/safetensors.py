@@ -8,19 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ._base import dtypes
 from ._base.device import available
 from ._base.files import write_atomically
-from ._core.interop import copy_of_array, peek
+from ._core.interop import peek
 from ._core.tensor import Tensor
+from ._formats.safetensors import read_safetensors
 
 __all__ = ["load_file", "save_file"]
-_CODES = {
-    "BOOL"
-    if dtype is dtypes.bool_
-    else name.replace("float", "F").replace("uint", "U").replace("int", "I").upper(): dtype
-    for name, dtype in dtypes.BY_NAME.items()
-}
 
 
 def save_file(
@@ -39,19 +33,9 @@ def save_file(
 
 def load_file(filename: str | os.PathLike[str], device: Any = "cpu") -> dict[str, Tensor]:
     """Read every tensor of a file."""
-    import safetensors
-
     available(device)
     with open(filename, "rb") as file:
         try:
-            entries = safetensors.deserialize(file.read())
-        except safetensors.SafetensorError as error:
+            return read_safetensors(file)
+        except ValueError as error:
             raise ValueError(f"{os.fspath(filename)} is damaged, or is not a safetensors file: {error}") from None
-    tensors = {}
-    while entries:
-        name, entry = entries.pop()
-        if entry["dtype"] not in _CODES:
-            raise ValueError(f"{os.fspath(filename)}: {name!r} has the unsupported dtype {entry['dtype']}")
-        array = np.frombuffer(entry["data"], dtypes.to_numpy(_CODES[entry["dtype"]]))
-        tensors[name] = copy_of_array(array.reshape(entry["shape"]))
-    return dict(sorted(tensors.items()))

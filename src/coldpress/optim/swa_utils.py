@@ -1,0 +1,1 @@
+"""Averaging a model's weights over the steps of training."""
