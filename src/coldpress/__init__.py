@@ -54,6 +54,7 @@ from ._ops.printing import *
 from ._ops.products import *
 from ._ops.reductions import *
 from ._ops.sampling import *
+from ._ops.sharing import *
 from ._ops.softmaxes import *
 from ._ops.subscripts import *
 from ._ops.views import *
@@ -66,17 +67,21 @@ contiguous_format, preserve_format = memory_format.contiguous_format, memory_for
 channels_last, channels_last_3d = memory_format.channels_last, memory_format.channels_last_3d
 _add_keywords(globals())
 
-_SUBMODULES = ("autograd", "cuda", "models", "nn", "optim", "safetensors", "utils")
+_SUBMODULES = ("autograd", "cuda", "models", "multiprocessing", "nn", "optim", "safetensors", "serialization", "utils")
+_LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"}
 
 if _typing.TYPE_CHECKING:
-    from . import autograd, cuda, models, nn, optim, safetensors, utils
+    from . import autograd, cuda, models, multiprocessing, nn, optim, safetensors, serialization, utils
+    from .serialization import load, save
 else:
 
     def __getattr__(name):
         """Submodules load on first use."""
+        if name in _LAZY_FUNCTIONS:
+            return getattr(__getattr__(_LAZY_FUNCTIONS[name]), name)
         if name not in _SUBMODULES:
             raise AttributeError(f"module 'coldpress' has no attribute {name!r}")
         return _importlib.import_module(f"{__name__}.{name}")
 
     def __dir__():
-        return sorted({*globals(), *_SUBMODULES})
+        return sorted({*globals(), *_SUBMODULES, *_LAZY_FUNCTIONS})
