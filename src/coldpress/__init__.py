@@ -41,22 +41,41 @@ from ._core.tensor import Tensor, is_tensor
 from ._ops.activations import *
 from ._ops.arithmetic import *
 from ._ops.comparison import *
+from ._ops.contractions import *
 from ._ops.conversion import *
 from ._ops.convolution import *
+from ._ops.counting import *
 from ._ops.creation import *
+from ._ops.differences import *
+from ._ops.einsum import *
+from ._ops.floats import *
 from ._ops.gradients import *
 from ._ops.indexing import *
+from ._ops.integers import *
 from ._ops.joining import *
 from ._ops.keywords import add_keywords as _add_keywords
 from ._ops.maths import *
+from ._ops.matrices import *
 from ._ops.memory import *
+from ._ops.norms import *
+from ._ops.order_statistics import *
 from ._ops.printing import *
 from ._ops.products import *
+from ._ops.rearranging import *
 from ._ops.reductions import *
 from ._ops.sampling import *
+from ._ops.scans import *
+from ._ops.scattering import *
+from ._ops.selecting import *
+from ._ops.shapes import *
 from ._ops.sharing import *
 from ._ops.softmaxes import *
+from ._ops.sorting import *
+from ._ops.special_functions import *
+from ._ops.statistics import *
 from ._ops.subscripts import *
+from ._ops.trigonometry import *
+from ._ops.variates import *
 from ._ops.views import *
 from ._runtime.memory import OutOfMemoryError
 from ._runtime.native import get_num_threads, set_flush_denormal, set_num_threads
@@ -67,11 +86,22 @@ contiguous_format, preserve_format = memory_format.contiguous_format, memory_for
 channels_last, channels_last_3d = memory_format.channels_last, memory_format.channels_last_3d
 _add_keywords(globals())
 
-_SUBMODULES = ("autograd", "cuda", "models", "multiprocessing", "nn", "optim", "safetensors", "serialization", "utils")
+_SUBMODULES = (
+    "autograd",
+    "cuda",
+    "models",
+    "multiprocessing",
+    "nn",
+    "optim",
+    "return_types",
+    "safetensors",
+    "serialization",
+    "utils",
+)
 _LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"}
 
 if _typing.TYPE_CHECKING:
-    from . import autograd, cuda, models, multiprocessing, nn, optim, safetensors, serialization, utils
+    from . import autograd, cuda, models, multiprocessing, nn, optim, return_types, safetensors, serialization, utils
     from .serialization import load, save
 else:
 

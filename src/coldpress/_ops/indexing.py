@@ -21,7 +21,7 @@ from .._runtime.program import Builder, Complaint
 from .creation import arange
 from .expose import Operand, method, method_only, on_tensor, operand, require_same_dtype, require_tensor
 
-__all__ = ["gather", "index_add", "index_select", "nonzero", "scatter", "scatter_add"]
+__all__ = ["gather", "index_add", "index_select", "nonzero", "scatter_add"]
 
 
 class IndexOutOfRange(IndexError, RuntimeError):
@@ -49,7 +49,7 @@ class Lookup(NamedTuple):
         )
 
 
-def _checked_offset(triples: Sequence[kl.Value], wraps: bool) -> Any:
+def checked_offset(triples: Sequence[kl.Value], wraps: bool) -> Any:
     offset: Any = 0
     for start in range(0, len(triples), 3):
         given, size, stride = triples[start].to(int64), triples[start + 1], triples[start + 2]
@@ -65,7 +65,7 @@ def take(source: Layout, *indices: Layout, lookup: Lookup) -> Layout:
 
 
 def _load(cursor: Cursor, *triples: kl.Value, wraps: bool) -> kl.Value:
-    return cursor.load(_checked_offset(triples, wraps))
+    return cursor.load(checked_offset(triples, wraps))
 
 
 @take.kernel
@@ -87,7 +87,7 @@ def put(base: Layout, values: Layout, *indices: Layout, lookup: Lookup, adds: bo
 
 
 def _store(value: kl.Value, cursor: Cursor, *triples: kl.Value, wraps: bool, adds: bool) -> tuple[()]:
-    offset = _checked_offset(triples, wraps)
+    offset = checked_offset(triples, wraps)
     cursor.store(offset, cursor.load(offset) + value if adds else value)
     return ()
 
@@ -119,7 +119,7 @@ def _index_tensor(op: str, index: Any) -> Tensor:
     return index
 
 
-def _at_least_1d(x: Tensor) -> Tensor:
+def at_least_1d(x: Tensor) -> Tensor:
     return x if x.ndim else x.unsqueeze(0)
 
 
@@ -138,33 +138,27 @@ def _along(op: str, input: Tensor, dim: int, index: Tensor) -> Lookup:
 @method
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """For `dim` 1: `out[i, j] = input[i, index[i, j]]`."""
-    result = call(take, _at_least_1d(input), index, lookup=_along("gather", input, dim, index))
+    result = call(take, at_least_1d(input), index, lookup=_along("gather", input, dim, index))
     return result if index.ndim else result.squeeze(0)
 
 
-def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, adds: bool) -> Tensor:
+def scatter_operands(op: str, input: Tensor, dim: int, index: Tensor, src: Operand) -> tuple[Tensor, Lookup]:
+    """The part of `src` that a scatter writes, and the lookup of where it goes."""
     lookup, src = _along(op, input, dim, index), operand(op, src)
-    if not index.numel():
-        return input
     if not isinstance(src, Tensor):
-        src = input.new_full((), src)
-    elif max(src.ndim, 1) != len(lookup.shape) or any(a > b for a, b in zip(lookup.shape, src.shape or (1,))):
+        return input.new_full((), src), lookup
+    if not index.numel():
+        return src, lookup
+    if max(src.ndim, 1) != len(lookup.shape) or any(a > b for a, b in zip(lookup.shape, src.shape or (1,))):
         raise RuntimeError(f"{op}: an index of shape {lookup.shape} does not fit src of shape {tuple(src.shape)}")
-    elif src.ndim:
-        src = src[tuple(map(slice, lookup.shape))]
-    write(_at_least_1d(input), src, (index,), lookup, adds)
+    return src[tuple(map(slice, lookup.shape))] if src.ndim else src, lookup
+
+
+def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, adds: bool) -> Tensor:
+    values, lookup = scatter_operands(op, input, dim, index, src)
+    if index.numel():
+        write(at_least_1d(input), values, (index,), lookup, adds)
     return input
-
-
-@method_only
-def scatter_(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None) -> Tensor:
-    return _scatter("scatter", input, dim, index, value if src is None else src, False)
-
-
-@method
-def scatter(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None) -> Tensor:
-    """A copy in which, for `dim` 1, `out[i, index[i, j]] = src[i, j]`."""
-    return scatter_(input.clone(), dim, index, src, value=value)
 
 
 @method_only
@@ -178,7 +172,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return scatter_add_(input.clone(), dim, index, src)
 
 
-def _slices(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Lookup]:
+def slices(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Lookup]:
     """The index and the lookup that pick whole slices along `dim`."""
     dim, bounds = dimension(op, dim, input.ndim), input.shape or (1,)
     if _index_tensor(op, index).ndim > 1:
@@ -190,18 +184,24 @@ def _slices(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Lo
 @method
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that the vector `index` lists."""
-    index, lookup = _slices("index_select", input, dim, index)
-    result = call(take, _at_least_1d(input), index, lookup=lookup)
+    index, lookup = slices("index_select", input, dim, index)
+    result = call(take, at_least_1d(input), index, lookup=lookup)
     return result if input.ndim else result.view(())
+
+
+def source_slices(op: str, input: Tensor, dim: int, index: Tensor, source: Tensor) -> tuple[Tensor, Lookup]:
+    """`slices`, for an op that writes those of `source` there."""
+    index, lookup = slices(op, input, dim, index)
+    if (require_tensor(op, "source", source).shape or (1,)) != lookup.shape:
+        raise RuntimeError(f"{op}: source must have shape {lookup.shape}, not {tuple(source.shape)}")
+    return index, lookup
 
 
 @method_only
 def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
-    index, lookup = _slices("index_add", input, dim, index)
-    if (require_tensor("index_add", "source", source).shape or (1,)) != lookup.shape:
-        raise RuntimeError(f"index_add: source must have shape {lookup.shape}, not {tuple(source.shape)}")
+    index, lookup = source_slices("index_add", input, dim, index, source)
     scaled = source if alpha == 1 else source * dtypes.fitted("index_add", alpha, source.dtype)
-    write(_at_least_1d(input), scaled, (index,), lookup, True)
+    write(at_least_1d(input), scaled, (index,), lookup, True)
     return input
 
 
@@ -241,7 +241,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     count = int(mask.sum())
     # Each chosen position is written at its rank among them, and all the others at one spare place.
     places = (mask.cumsum(0) - 1).where(mask, count)
-    flat = scatter_(places.new_zeros(count + 1), 0, places, arange(len(mask)))[:count]
+    flat = places.new_zeros(count + 1).scatter_(0, places, arange(len(mask)))[:count]
     shape = input.shape or ((1,) if as_tuple else ())
     result = flat.new_zeros(count, len(shape))
     for dim in reversed(range(len(shape) if count else 0)):

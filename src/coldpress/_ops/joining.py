@@ -19,9 +19,9 @@ from .._loops.formula import Window
 from .._loops.mapping import map_body
 from .._runtime.program import Builder
 from .creation import arange
-from .expose import method, method_only, on_tensor, require_tensor
+from .expose import method, method_only, on_tensor, require_tensor, with_in_place
 
-__all__ = ["cat", "concat", "flip", "stack", "tril", "triu"]
+__all__ = ["cat", "concat", "concatenate", "flip", "stack", "tril", "triu"]
 
 
 @primitive()
@@ -46,7 +46,7 @@ def _(b: Builder, out: View, *parts: View, dim: int) -> None:
 _cat.gradient(lambda grad, layouts, dim: grad.split([layout.shape[dim] for layout in layouts], dim))
 
 
-def _tensor_list(op: str, tensors: Any) -> list[Tensor]:
+def tensor_list(op: str, tensors: Any) -> list[Tensor]:
     if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"{op}: expected a list or tuple of tensors, not {type(tensors).__name__}")
     if not tensors:
@@ -56,7 +56,7 @@ def _tensor_list(op: str, tensors: Any) -> list[Tensor]:
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along an existing dimension."""
-    parts = _tensor_list("cat", tensors)
+    parts = tensor_list("cat", tensors)
     if not all(part._layout.shape for part in parts):
         raise RuntimeError("cat: zero-dimensional tensors cannot be concatenated; use stack")
     model = next((part for part in parts if part._layout.shape != (0,)), None)
@@ -68,7 +68,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return call(_cat, *parts, dim=dim)
 
 
-concat = cat
+concat = concatenate = cat
 
 
 @primitive()
@@ -95,7 +95,7 @@ _stack.gradient(lambda grad, dim: grad.unbind(dim))
 
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along a new dimension."""
-    parts = _tensor_list("stack", tensors)
+    parts = tensor_list("stack", tensors)
     return call(_stack, *parts, dim=dimension("stack", dim, parts[0].ndim + 1))
 
 
@@ -138,12 +138,14 @@ def _band(op: str, input: Tensor, diagonal: int) -> Tensor:
     return arange(input.shape[-1]) - arange(input.shape[-2]).unsqueeze(1) - integer(op, "diagonal", diagonal)
 
 
+@with_in_place
 @method
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above the given diagonal."""
     return input.masked_fill(_band("tril", input, diagonal) > 0, 0)
 
 
+@with_in_place
 @method
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros below the given diagonal."""

@@ -15,9 +15,9 @@ from .._kernel.kernel import View
 from .._loops.mapping import map_body
 from .._loops.reducing import reduce_body
 from .._runtime.program import Builder
-from .expose import Number, attach, method, on_tensor, operand, optional_tensor, require_same_dtype, require_tensor
+from .expose import attach, method, on_tensor, operand, optional_tensor, require_same_dtype, require_tensor
 
-__all__ = ["addmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
+__all__ = ["bmm", "dot", "matmul", "mm", "mv", "outer"]
 
 
 Flips = tuple[bool, bool]
@@ -152,17 +152,6 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     if (input.ndim, require_tensor("outer", "vec2", vec2).ndim) != (1, 1):
         raise RuntimeError(f"outer: expected two vectors, not shapes {tuple(input.shape)} and {tuple(vec2.shape)}")
     return input.unsqueeze(1) * vec2
-
-
-@method
-def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
-    """`beta * input + alpha * mat1 @ mat2`. With `beta` 0, NaN in `input` is ignored."""
-    result = mm(mat1, mat2)
-    require_same_dtype("addmm", input=input, mat1=mat1)
-    beta, alpha = (dtypes.fitted("addmm", factor, result.dtype) for factor in (beta, alpha))
-    return (input * beta if beta else input.masked_fill(input.new_ones((), dtype=bool), 0)).expand_as(
-        result
-    ) + result * alpha
 
 
 @on_tensor

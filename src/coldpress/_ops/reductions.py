@@ -24,7 +24,7 @@ from .comparison import maximum, minimum, where
 from .expose import method, method_only, named, require_float
 
 __all__ = [
-    "all", "amax", "amin", "any", "argmax", "argmin", "cumsum", "logsumexp", "max", "mean", "min", "norm", "prod",
+    "all", "amax", "amin", "any", "argmax", "argmin", "cumsum", "logsumexp", "max", "mean", "min", "prod",
     "std", "sum", "var",
 ]  # fmt: skip
 

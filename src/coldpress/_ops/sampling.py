@@ -7,8 +7,8 @@ from typing import Any
 
 from .._base import dtypes
 from .._base.dtypes import DType, float32, float64, int32, int64, uint64
-from .._base.layout import Layout, packed_strides
-from .._base.sizes import integer
+from .._base.layout import Layout, MemoryFormat, packed_strides
+from .._base.sizes import broadcast, integer
 from .._core.dispatch import apply, apply_into, call
 from .._core.primitive import Primitive, primitive
 from .._core.random import Generator, default_generator, scramble
@@ -17,11 +17,12 @@ from .._kernel import language as kl
 from .._kernel.kernel import Scalar, View
 from .._kernel.language import Value
 from .._runtime.program import Builder
+from .checks import ensure
 from .creation import as_leaf, layout_like, new_layout
 from .elementwise import as_like, elementwise
 from .expose import Operand, method, method_only, on_tensor, operand, require_float
 
-__all__ = ["bernoulli", "rand", "rand_like", "randint", "randn", "randn_like", "randperm"]
+__all__ = ["bernoulli", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm"]
 _PRECISION = {dtypes.bfloat16: 8, dtypes.float16: 11, float32: 24, float64: 53}
 
 
@@ -62,7 +63,12 @@ def _bernoulli(start: Value, chance: Value, position: Value, *, dtype: DType) ->
     return _fraction(_bits(start, position), float32) < chance.to(float32)
 
 
-_bernoulli.gradients(chance=lambda grad: grad.new_zeros(grad.shape))
+def no_gradient(grad: Tensor) -> Tensor:
+    return grad.new_zeros(grad.shape)
+
+
+_bernoulli.gradients(chance=no_gradient)
+_normal.gradients(mean=no_gradient, std=no_gradient)
 
 
 def _reserve(op: str, generator: Generator | None, count: int) -> int:
@@ -93,8 +99,17 @@ def _samplers(name: str, op: Primitive, doc: str) -> tuple[Any, Any]:
         layout = new_layout(name, sizes if size is None else size, dtype, device)
         return as_leaf(_draw(op, layout, generator, 0.0, 1.0), requires_grad)
 
-    def like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
-        return as_leaf(_draw(op, layout_like(name, input, dtype, device, None), None, 0.0, 1.0), requires_grad)
+    def like(
+        input: Tensor,
+        *,
+        generator: Generator | None = None,
+        dtype: Any = None,
+        device: Any = None,
+        requires_grad: bool = False,
+        memory_format: MemoryFormat | None = None,
+    ) -> Tensor:
+        layout = layout_like(name, input, dtype, device, memory_format)
+        return as_leaf(_draw(op, layout, generator, 0.0, 1.0), requires_grad)
 
     for function, title in ((sized, name), (like, f"{name}_like")):
         function.__name__, function.__qualname__, function.__doc__ = title, title, doc
@@ -119,6 +134,66 @@ def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Ge
     return _draw(_normal, input, generator, float(mean), float(std))
 
 
+def normal(
+    mean: Operand,
+    std: Operand = 1.0,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Normal random numbers, each with its own mean or deviation; or, given two numbers, a tensor of `size`."""
+    settings = [item if isinstance(item, Tensor) else float(operand("normal", item)) for item in (mean, std)]
+    layouts = [item._layout for item in settings if isinstance(item, Tensor)]
+    if bool(layouts) == (size is not None):
+        raise TypeError("normal: give a size if mean and std are numbers, and only then")
+    ensure(settings[1] >= 0, "normal: std must not be negative")
+    size = broadcast("normal", [x.shape for x in layouts]) if layouts else size
+    layout = new_layout("normal", size, dtype, device, layouts[0].dtype if layouts else None)
+    return as_leaf(_draw(_normal, layout, generator, *settings), requires_grad)
+
+
+def _integers(op: str, place: Layout | Tensor, low: Any, high: Any, generator: Generator | None) -> Tensor:
+    low, high = (integer(op, "a bound", int(bound) if isinstance(bound, float) else bound) for bound in (low, high))
+    least, most = dtypes.value_range(place.dtype)
+    if not least <= low < high <= most + 1:
+        raise RuntimeError(f"{op}: the range [{low}, {high}) is empty, or does not fit in {place.dtype}")
+    return _draw(_randint, place, generator, operand(op, low), operand(op, high - (high == 1 << 63)))
+
+
+@method_only
+def random_(
+    input: Tensor, from_: int | None = None, to: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with integers in [from_, to), or below the one bound given; by default, all from 0 that the dtype holds."""
+    dtype = input.dtype
+    end = (1 << _PRECISION[dtype] if dtype.is_floating_point else min(dtypes.value_range(dtype)[1], (1 << 63) - 1)) + 1
+    low, high = (0, end if from_ is None else from_) if to is None else (from_ or 0, to)
+    return _integers("random_", input, low, high, generator)
+
+
+@on_tensor
+def randint_like(
+    input: Tensor,
+    low: Any = 0,
+    high: Any = None,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    """Uniform random integers in [low, high), shaped and typed like `input`. `low` may be left out."""
+    bounds = [
+        bound.item() if isinstance(bound, Tensor) else bound for bound in ((0, low) if high is None else (low, high))
+    ]
+    layout = layout_like("randint_like", input, dtype, device, memory_format)
+    return as_leaf(_integers("randint_like", layout, bounds[0], bounds[1], generator), requires_grad)
+
+
 def randint(
     low: Any = 0,
     high: Any = None,
@@ -134,25 +209,20 @@ def randint(
         low, high, size = 0, low, high
     elif high is None:
         low, high = 0, low
-    low, high = (operand("randint", integer("randint", "a bound", bound)) for bound in (low, high))
     layout = new_layout("randint", size, dtype, device, int64)
-    least, most = dtypes.value_range(layout.dtype)
-    if not least <= low < high <= most + 1:
-        raise RuntimeError(f"randint: the range [{low}, {high}) is empty, or does not fit in {layout.dtype}")
-    return as_leaf(_draw(_randint, layout, generator, low, high), requires_grad)
+    return as_leaf(_integers("randint", layout, low, high, generator), requires_grad)
 
 
 def _chance(op: str, p: Operand) -> Any:
     p = operand(op, p)
-    if not bool(((p >= 0) & (p <= 1)).all() if isinstance(p, Tensor) else 0 <= p <= 1):
-        raise RuntimeError(f"{op}: probabilities must be between 0 and 1, not {p}")
+    ensure((p >= 0) & (p <= 1), f"{op}: probabilities must be between 0 and 1")
     return p if isinstance(p, Tensor) else float(p)
 
 
 @method
-def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
-    """Ones with the probabilities `input`, and otherwise zeros."""
-    return _draw(_bernoulli, input._layout.packed(), generator, _chance("bernoulli", input))
+def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Ones with the probabilities `input`, or with `p` if that is given, and otherwise zeros."""
+    return _draw(_bernoulli, input._layout.packed(), generator, _chance("bernoulli", input if p is None else p))
 
 
 @method_only
@@ -203,7 +273,11 @@ def _(b: Builder, out: View, start: Scalar, *, like: Layout) -> None:
     b.launch(shuffle_kernel, out, start, work=10 * out.numel)
 
 
-def randperm(n: int, *, generator: Generator | None = None, dtype: Any = None, device: Any = None) -> Tensor:
+def randperm(
+    n: int, *, generator: Generator | None = None, dtype: Any = None, device: Any = None, requires_grad: bool = False
+) -> Tensor:
     """The integers below `n` in a random order."""
     layout = new_layout("randperm", integer("randperm", "n", n), int64, device)
-    return call(_permutation, _reserve("randperm", generator, layout.numel), like=layout).to(dtype)
+    return as_leaf(
+        call(_permutation, _reserve("randperm", generator, layout.numel), like=layout).to(dtype), requires_grad
+    )
