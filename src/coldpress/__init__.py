@@ -54,11 +54,13 @@ from ._ops.indexing import *
 from ._ops.integers import *
 from ._ops.joining import *
 from ._ops.keywords import add_keywords as _add_keywords
+from ._ops.layer_forms import *
 from ._ops.maths import *
 from ._ops.matrices import *
 from ._ops.memory import *
 from ._ops.norms import *
 from ._ops.order_statistics import *
+from ._ops.patches import *
 from ._ops.printing import *
 from ._ops.products import *
 from ._ops.rearranging import *
@@ -69,6 +71,7 @@ from ._ops.scattering import *
 from ._ops.selecting import *
 from ._ops.shapes import *
 from ._ops.sharing import *
+from ._ops.similarities import *
 from ._ops.softmaxes import *
 from ._ops.sorting import *
 from ._ops.special_functions import *

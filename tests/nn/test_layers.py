@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from support.twins import filled, in_both, values
 
 import coldpress as T
 from coldpress import nn
@@ -30,6 +31,30 @@ LAYERS = {
         ["ReLU()", "ReLU6()", "LeakyReLU(0.3)", "ELU(2)", "GELU()", "SiLU()", "Sigmoid()", "Tanh()"], (2, 9)
     ),
     **dict.fromkeys(["Hardtanh(0, 1)", "Softplus(2)", "LogSigmoid()", "Softmax(1)", "LogSoftmax(dim=0)"], (2, 9)),
+    **dict.fromkeys(["SELU(True)", "CELU(0.5)", "Mish()", "Hardswish()", "Hardsigmoid()", "Threshold(0.1, 2)"], (2, 9)),
+    **dict.fromkeys(["PReLU(9)", "GLU(0)", "Softshrink()", "Hardshrink(1)", "Softsign()", "Softmin(1)"], (2, 9)),
+    **dict.fromkeys(
+        [
+            "ConvTranspose2d(4, 2, 3, 2, 1, 1, 2, dilation=(1, 2))",
+            "InstanceNorm2d(4, affine=True, track_running_stats=True)",
+            "InstanceNorm3d(2)",
+            "BatchNorm2d(4, bias=False)",
+            "RMSNorm(6)",
+            "LocalResponseNorm(2, 0.5)",
+            "LPPool2d(2, 2)",
+            "Softmax2d()",
+            "ZeroPad2d(1)",
+            "ConstantPad1d((1, -1), 2.5)",
+            "ReflectionPad2d((1, 2, 0, 3))",
+            "ReplicationPad3d(1)",
+            "CircularPad2d(2)",
+            "Upsample(scale_factor=2, mode='bicubic')",
+            "UpsamplingBilinear2d((3, 7))",
+            "Sequential(Unfold(2, stride=2), Fold((4, 6), 2, stride=2))",
+            "Sequential(PixelShuffle(2), PixelUnshuffle(2), ChannelShuffle(2))",
+        ],
+        (2, 4, 4, 6),
+    ),
     **dict.fromkeys(["Flatten()", "Identity(3)", "Dropout(0)", "Dropout2d(1)"], (2, 3, 2, 2)),
 }
 
@@ -45,27 +70,45 @@ def test_a_layer_follows_pytorchs_with_weights_passed_through_safetensors(code, 
     theirs.load_state_dict(safetensors.torch.load_file(tmp_path / "weights"))
     for training in (True, True, False):
         x = T.randn(LAYERS[code])
-        close(ours.train(training)(x), theirs.train(training)(torch.from_dlpack(x)))
+        close(ours.train(training)(x.clone()), theirs.train(training)(torch.from_dlpack(x)))
+    assert repr(ours) == repr(theirs)
     assert list(ours.state_dict()) == list(theirs.state_dict())
     for a, b in zip(ours.state_dict().values(), theirs.state_dict().values()):
         close(a, b)
 
 
+@pytest.mark.filterwarnings("ignore:.*size_average")
 @pytest.mark.parametrize(
     "code",
     [
-        "CrossEntropyLoss(w, label_smoothing=0.1)",
-        "NLLLoss(w)",
-        "MSELoss()",
-        "L1Loss()",
-        "BCEWithLogitsLoss(pos_weight=w)",
+        "CrossEntropyLoss(w, label_smoothing=0.1)(x, classes)",
+        "NLLLoss(w, False, 1)(x, classes)",
+        "MultiMarginLoss(2, 0.5, w)(x, classes)",
+        "MSELoss(reduce=False)(x, y)",
+        "L1Loss()(x, y)",
+        "HuberLoss('sum', 0.5)(x, y)",
+        "KLDivLoss(reduction='batchmean')(x, y)",
+        "PoissonNLLLoss(False)(y, y)",
+        "GaussianNLLLoss()(x, y, 0.5)",
+        "BCELoss(w)(y, 1 - y)",
+        "BCEWithLogitsLoss(pos_weight=w)(x, y)",
+        "MarginRankingLoss(0.5)(x, y, x.sign())",
+        "TripletMarginWithDistanceLoss(distance_function=CosineSimilarity())(x, y, -x)",
+        "CTCLoss(2)(x.log_softmax(1), classes[:2], (4,), (2,))",
+        "filled(T, LinearCrossEntropyLoss(3, 3, bias=True, weight=w))(x, classes)",
+        "filled(T, AdaptiveLogSoftmaxWithLoss(3, 5, [1, 2], 1.5))(x, classes)",
+        "filled(T, AdaptiveLogSoftmaxWithLoss(3, 5, [1, 2], 1.5)).log_prob(x)",
+        "filled(T, Bilinear(3, 3, 2))(x, y)",
+        "Embedding.from_pretrained(x, padding_idx=-3, max_norm=1)(classes)",
+        "EmbeddingBag.from_pretrained(x, mode='sum', include_last_offset=True)(classes[:3], T.tensor([0, 3]), w)",
+        "filled(T, ConvTranspose1d(4, 2, 3, 3))(x, output_size=(2, 11))",
+        "MaxUnpool1d(2)(*MaxPool1d(2, return_indices=True)(x), output_size=(3,))",
     ],
 )
-def test_losses(code):
-    x, weight = T.randn(4, 3), T.rand(3)
-    target = T.randint(3, (4,)) if code.startswith(("Cross", "NLL")) else T.rand(4, 3)
-    theirs = eval(code, {**vars(torch.nn), "w": torch.from_dlpack(weight)})
-    close(eval(code, {**vars(nn), "w": weight})(x, target), theirs(torch.from_dlpack(x), torch.from_dlpack(target)))
+@in_both
+def test_losses_and_layers_of_several_inputs(T, code):
+    x, y, w = values(T, 4, 3), values(T, 4, 3, seed=1).sigmoid(), values(T, 3).exp()
+    return eval(code, {**vars(T.nn), **locals(), "filled": filled, "classes": T.tensor([0, 1, 1, 2])})
 
 
 @pytest.mark.parametrize(
@@ -76,6 +119,11 @@ def test_losses(code):
             "nn.Linear(3, 50_000).bias",
             "nn.Conv2d(30, 200, 3).weight",
             "nn.Embedding(300, 200, 1).weight",
+            "nn.ConvTranspose2d(30, 200, 3).weight",
+            "nn.Bilinear(30, 50, 40).weight",
+            "nn.LSTM(100, 150).weight_ih_l0",
+            "nn.MultiheadAttention(150, 2).in_proj_weight",
+            "nn.init.trunc_normal_(T.empty(60_000), 1, 2, -1, 2)",
         ),
         *(
             f"nn.init.{name}_(T.empty(100, 60, 3, 3))"
@@ -136,7 +184,7 @@ def test_a_state_dict_that_does_not_fit_changes_nothing():
     model = nn.Linear(2, 3)
     before = model.bias.tolist()
     with pytest.raises(
-        RuntimeError, match=r"Unexpected key\(s\): extra\n\tsize mismatch for weight: \(2, 2\) given, \(3, 2\)"
+        RuntimeError, match=r"Unexpected key.*extra.*\n\tsize mismatch for weight: \(2, 2\) given, \(3, 2\)"
     ):
         model.load_state_dict({"bias": T.zeros(3), "weight": T.zeros(2, 2), "extra": T.zeros(1)})
     assert model.bias.tolist() == before

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._base import dtypes
-from .._base.layout import Layout, channels_last_order
+from .._base.layout import Layout
 from .._base.sizes import Shape, integer, per_dimension
 from .._core.dispatch import call
 from .._core.primitive import primitive
 from .._core.tensor import Tensor
 from .expose import named, on_tensor, optional_tensor, require_same_dtype, require_tensor
-from .joining import pad
+from .images import batched, image_layout
+from .padding import pad
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -25,13 +26,6 @@ class Geometry(NamedTuple):
 
     def reach(self, kernel: Sequence[int]) -> list[int]:
         return [dilation * (size - 1) + 1 for size, dilation in zip(kernel, self.dilation)]
-
-
-def image_layout(shape: Sequence[int], *sources: Layout) -> Layout:
-    """Channels-last if any source is, as in PyTorch."""
-    order = channels_last_order(len(shape))
-    follows = len(shape) > 3 and any(not x.contiguous and x.order == order and x.strides[1] == 1 for x in sources)
-    return sources[0].packed(shape, order=order if follows else None)
 
 
 def _check(op: str, x: Layout, weight: Layout, bias: Layout | None, groups: int, inputs: int, outputs: int) -> None:
@@ -91,15 +85,6 @@ convolution_weight_gradient.gradients(
     x=lambda grad, incoming, geometry, layouts: _to_input(incoming, grad, geometry, layouts[0]),
     incoming=lambda grad, x, geometry: call(convolution, x, grad, None, geometry=geometry),
 )
-
-
-def batched(op: str, input: Tensor, rank: int) -> Tensor:
-    """The input as (N, C, *spatial), given with or without N."""
-    if input.ndim not in (rank + 1, rank + 2):
-        raise RuntimeError(
-            f"{op}: expected {rank + 1} (unbatched) or {rank + 2} dimensions, not an input of {tuple(input.shape)}"
-        )
-    return input if input.ndim == rank + 2 else input.unsqueeze(0)
 
 
 def _geometry(op: str, rank: int, weight: Tensor, stride: Any, padding: Any, dilation: Any, groups: int) -> Geometry:

@@ -1,4 +1,4 @@
-"""Loss functions. `reduction` is "mean", "sum" or "none"."""
+"""Losses over classes, and what all losses share. `reduction` is "mean", "sum" or "none"."""
 
 from __future__ import annotations
 
@@ -19,22 +19,26 @@ from .._loops.formula import Cursor, Formula, Window
 from .._loops.mapping import map_body, map_formula
 from .._loops.reducing import reduce_body
 from .._runtime.program import Builder
-from .activations import logsigmoid
 from .comparison import where
 from .elementwise import as_like, elementwise
 from .expose import on_tensor, optional_tensor, require_float, require_same_dtype, require_tensor
 from .indexing import IndexOutOfRange
+from .products import linear
 from .softmaxes import log_softmax
 
 
-def _valid(op: str, reduction: str) -> str:
+def chosen_reduction(op: str, reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> str:
+    """`reduction`, unless one of the two flags that it replaced is given."""
+    if size_average is not None or reduce is not None:
+        reduction = "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
+        warnings.warn(f"{op}: size_average and reduce are deprecated; pass reduction={reduction!r}", stacklevel=4)
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"{op}: {reduction!r} is not a valid value for reduction; use 'mean', 'sum' or 'none'")
     return reduction
 
 
-def _reduced(op: str, losses: Tensor, reduction: str) -> Tensor:
-    return losses if _valid(op, reduction) == "none" else losses.mean() if reduction == "mean" else losses.sum()
+def reduced(losses: Tensor, reduction: str) -> Tensor:
+    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
 
 
 @primitive(outputs=("out", "total"), checked=True)
@@ -132,25 +136,30 @@ def _to_the_targets(
 _nll.gradients(x=_to_the_targets)
 
 
-def _batch(op: str, input: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> tuple[Tensor, Tensor]:
+def _batch(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
     require_tensor(op, "target", target)
     optional_tensor(op, "weight", weight)
-    _valid(op, reduction)
     if not input.ndim:
         raise ValueError(f"{op}: the input must have a dimension of classes")
     if input.ndim > 1:
         return input, target
-    return input.unsqueeze(0), target if target.shape == (1,) and not target.is_floating_point() else target.unsqueeze(
-        0
-    )
+    has_batch = target.shape == (1,) and not target.is_floating_point()
+    return input.unsqueeze(0), target if has_batch else target.unsqueeze(0)
 
 
 @on_tensor
 def nll_loss(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability in `input` (N, C, *) of each class in `target` (N, *)."""
-    x, target = _batch("nll_loss", input, target, weight, reduction)
+    reduction = chosen_reduction("nll_loss", reduction, size_average, reduce)
+    x, target = _batch("nll_loss", input, target, weight)
     loss = call(_nll, x, target, weight, int(ignore_index), op="nll_loss", reduction=reduction)[0]
     return loss if x is input else loss.view(())
 
@@ -160,24 +169,30 @@ def cross_entropy(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: bool | None = None,
     ignore_index: int = -100,
+    reduce: bool | None = None,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """The loss of logits (N, C, *) against class indices (N, *), or against probabilities of the logits' shape."""
     op = "cross_entropy"
+    reduction = chosen_reduction(op, reduction, size_average, reduce)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"{op}: label_smoothing must be between 0 and 1, not {label_smoothing}")
-    x, target = _batch(op, input, target, weight, reduction)
+    x, target = _batch(op, input, target, weight)
     logs, classes = log_softmax(x, 1), max(x.shape[1], 1)
 
     def weighted_logs() -> Tensor:
         return logs if weight is None else logs * _per_class(weight, x.ndim)
 
     if target._layout.shape == x._layout.shape and target.is_floating_point():
+        if ignore_index >= 0:
+            raise RuntimeError(f"{op}: ignore_index {ignore_index} has no meaning for a target of probabilities")
+        if weight is not None and weight.shape != x.shape[1:2]:
+            raise RuntimeError(f"{op}: the weight must have shape ({x.shape[1]},), not {tuple(weight.shape)}")
         smoothed = target * (1 - label_smoothing) + label_smoothing / classes if label_smoothing else target
-        loss = _reduced(op, -(weighted_logs() * smoothed).sum(1), reduction)
+        loss = reduced(-(weighted_logs() * smoothed).sum(1), reduction)
     else:
         loss, total = call(_nll, logs, target, weight, int(ignore_index), op=op, reduction=reduction)
         if label_smoothing:
@@ -188,41 +203,29 @@ def cross_entropy(
     return loss if x is input else loss.view(())
 
 
-def _difference(op: str, input: Tensor, target: Tensor) -> Tensor:
-    if input.shape != require_tensor(op, "target", target).shape:
-        warnings.warn(
-            f"{op}: target {tuple(target.shape)} and input {tuple(input.shape)} differ in shape, "
-            "and broadcasting them is seldom what is meant",
-            stacklevel=4,
-        )
-    return input - target
-
-
 @on_tensor
-def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    """`(input - target) ** 2`."""
-    return _reduced("mse_loss", _difference("mse_loss", input, target) ** 2, reduction)
-
-
-@on_tensor
-def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    """`|input - target|`."""
-    return _reduced("l1_loss", abs(_difference("l1_loss", input, target)), reduction)
-
-
-@on_tensor
-def binary_cross_entropy_with_logits(
+def linear_cross_entropy(
     input: Tensor,
+    linear_weight: Tensor,
     target: Tensor,
-    weight: Tensor | None = None,
     *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
     reduction: str = "mean",
-    pos_weight: Tensor | None = None,
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: Any = None,
 ) -> Tensor:
-    """The cross-entropy of `sigmoid(input)` against the probabilities `target`."""
-    op = "binary_cross_entropy_with_logits"
-    if input.shape != require_tensor(op, "target", target).shape:
-        raise ValueError(f"{op}: target {tuple(target.shape)} must have the input's shape {tuple(input.shape)}")
-    logs = logsigmoid(input)
-    losses = (1 - target) * input - (logs if pos_weight is None else logs * ((pos_weight - 1) * target + 1))
-    return _reduced(op, losses if weight is None else losses * weight, reduction)
+    """`cross_entropy` of the logits that a weight of (C, *, in_features) makes of `input`.
+
+    `options` is a hint about memory, and has no effect: the logits are always computed whole.
+    """
+    op = "linear_cross_entropy"
+    if input.ndim not in (1, 2) or require_tensor(op, "linear_weight", linear_weight).ndim < 2:
+        raise RuntimeError(f"{op}: input {tuple(input.shape)} does not go with weight {tuple(linear_weight.shape)}")
+    logits = linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
+    logits, ignored = (
+        logits.view(*input.shape[:-1], *linear_weight.shape[:-1]),
+        -100 if ignore_index is None else ignore_index,
+    )
+    return cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)

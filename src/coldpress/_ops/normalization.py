@@ -1,4 +1,4 @@
-"""Batch, layer and group normalisation, which are one primitive over different dimensions."""
+"""Normalisation. The batch, instance, layer and group kinds are one primitive over different dimensions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._base.dtypes import arithmetic_type
+from .._base.dtypes import arithmetic_type, float64
 from .._base.layout import Layout
 from .._base.sizes import Shape, integers
 from .._core.dispatch import apply, call
@@ -22,6 +22,8 @@ from .._loops.reducing import reduce_body
 from .._runtime.program import Builder
 from .elementwise import elementwise, only_float
 from .expose import on_tensor, optional_tensor, require_float
+from .padding import pad
+from .pooling import avg_pool1d
 from .reductions import kept_shape
 
 
@@ -123,6 +125,38 @@ def _viewed(tensors: Sequence[Tensor | None], shape: Shape) -> list[Any]:
     return [None if tensor is None else tensor.view(shape) for tensor in tensors]
 
 
+def _track(running: Sequence[Tensor | None], mean: Tensor, variance: Tensor, count: int, momentum: Any) -> None:
+    """Move the running statistics toward a mean and a biased variance of `count` values."""
+    with no_grad():
+        if running[0] is not None:
+            running[0].lerp_(mean, momentum)
+        if running[1] is not None:
+            running[1].lerp_(variance * (count / max(count - 1, 1)), momentum)
+
+
+def by_channel(
+    op: str, input: Tensor, running: Sequence[Any], affine: Sequence[Any], measures: bool, momentum: Any, eps: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Batch or instance norm: the result, the mean, and one over the standard deviation."""
+    if input.ndim < 2:
+        raise RuntimeError(f"{op}: expected an input of (N, C, ...), not shape {tuple(input.shape)}")
+    dims = (0, *range(2, input.ndim))
+    names = ("running_mean", "running_var", "weight", "bias")
+    given = _checked(op, input, (input.shape[1],), **dict(zip(names, (*running, *affine))))
+    mean, variance, *affine = _viewed(given, kept_shape(input.shape, dims))
+    if not measures:
+        if mean is None or variance is None:
+            raise RuntimeError(f"{op}: running_mean and running_var must be given in evaluation mode")
+        scale = (variance.detach().to(arithmetic_type(input.dtype)) + eps).rsqrt()
+        return apply(_standardize, (input, mean.detach(), scale, *affine)), mean, scale
+    dims = dims[1:] if op == "instance_norm" else dims
+    out, *measured, scale = call(_normalize, input, *affine, float(eps), dims=dims)
+    if input.numel() and (mean is not None or variance is not None):
+        average, spread = (item.mean(0, True) for item in measured) if op == "instance_norm" else measured
+        _track((mean, variance), average, spread, input.numel() // scale.numel(), momentum)
+    return out, measured[0], scale
+
+
 @on_tensor
 def batch_norm(
     input: Tensor,
@@ -138,49 +172,69 @@ def batch_norm(
 
     Training also moves the running statistics toward the batch's mean and unbiased variance, by `momentum`.
     """
-    if input.ndim < 2:
-        raise RuntimeError(f"batch_norm: expected an input of (N, C, ...), not shape {tuple(input.shape)}")
-    channels, dims = input.shape[1], (0, *range(2, input.ndim))
-    given = _checked(
-        "batch_norm", input, (channels,), running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
-    )
-    mean, variance, *affine = _viewed(given, kept_shape(input.shape, dims))
-    if not training:
-        if mean is None or variance is None:
-            raise RuntimeError("batch_norm: running_mean and running_var must be given in evaluation mode")
-        scale = (variance.detach().to(arithmetic_type(input.dtype)) + eps).rsqrt()
-        return apply(_standardize, (input, mean.detach(), scale, *affine))
-    count = input.numel() // max(channels, 1)
-    if count == 1:
+    if input.shape == (0,):
+        return input.clone()
+    if training and input.ndim > 1 and input.shape[0] * math.prod(input.shape[2:]) == 1:
         raise ValueError(
             f"batch_norm: expected more than 1 value per channel when training, not shape {tuple(input.shape)}"
         )
-    out, batch_mean, batch_variance, _ = call(_normalize, input, *affine, float(eps), dims=dims)
-    with no_grad():
-        if mean is not None and count:
-            mean.lerp_(batch_mean, momentum)
-        if variance is not None and count:
-            variance.lerp_(batch_variance * (count / (count - 1)), momentum)
-    return out
+    return by_channel("batch_norm", input, (running_mean, running_var), (weight, bias), training, momentum, eps)[0]
+
+
+@on_tensor
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Like `batch_norm`, but each sample is standardized by its own statistics."""
+    if use_input_stats and math.prod(input.shape[2:]) == 1:
+        raise ValueError(f"instance_norm: expected more than 1 spatial element, not shape {tuple(input.shape)}")
+    running = (running_mean, running_var)
+    return by_channel("instance_norm", input, running, (weight, bias), use_input_stats, momentum, eps)[0]
+
+
+def _last_dims(op: str, input: Tensor, normalized_shape: Any, **affine: Any) -> Shape:
+    shape = integers(op, "normalized_shape", normalized_shape)
+    if not shape or input.shape[-len(shape) :] != shape:
+        raise RuntimeError(f"{op}: input {tuple(input.shape)} must end with the normalized_shape {shape}")
+    _checked(op, input, shape, **affine)
+    return tuple(range(input.ndim - len(shape), input.ndim))
+
+
+def by_layer(input: Tensor, normalized_shape: Any, weight: Any, bias: Any, eps: float) -> list[Tensor]:
+    dims = _last_dims("layer_norm", input, normalized_shape, weight=weight, bias=bias)
+    return call(_normalize, input, weight, bias, float(eps), dims=dims)
 
 
 @on_tensor
 def layer_norm(
-    input: Tensor, normalized_shape: Any, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+    input: Tensor,
+    normalized_shape: Any,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    cudnn_enable: bool = True,
 ) -> Tensor:
     """Standardize over the last dimensions, whose sizes are `normalized_shape`."""
-    shape = integers("layer_norm", "normalized_shape", normalized_shape)
-    if not shape or input.shape[-len(shape) :] != shape:
-        raise RuntimeError(f"layer_norm: input {tuple(input.shape)} must end with the normalized_shape {shape}")
-    affine = _checked("layer_norm", input, shape, weight=weight, bias=bias)
-    return call(_normalize, input, *affine, float(eps), dims=tuple(range(input.ndim - len(shape), input.ndim)))[0]
+    return by_layer(input, normalized_shape, weight, bias, eps)[0]
 
 
 @on_tensor
-def group_norm(
-    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
-) -> Tensor:
-    """Standardize each of `num_groups` groups of channels in each sample of (N, C, *)."""
+def rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+    """Divide by the root of the mean square over the last dimensions, whose sizes are `normalized_shape`."""
+    dims = _last_dims("rms_norm", input, normalized_shape, weight=weight)
+    x = input.to(arithmetic_type(input.dtype))
+    eps = 2.0 ** (-52 if x.dtype is float64 else -23) if eps is None else eps
+    return _scaled(x * ((x * x).mean(dims, True) + eps).rsqrt(), weight).to(input.dtype)
+
+
+def by_group(input: Tensor, num_groups: int, weight: Any, bias: Any, eps: float) -> list[Tensor]:
     if input.ndim < 2 or num_groups < 1 or input.shape[1] % num_groups:
         raise RuntimeError(
             f"group_norm: the channels of input {tuple(input.shape)} do not divide into {num_groups} groups"
@@ -188,4 +242,30 @@ def group_norm(
     groups = (num_groups, input.shape[1] // num_groups)
     affine = _viewed(_checked("group_norm", input, (input.shape[1],), weight=weight, bias=bias), (*groups, 1))
     grouped = input.reshape(input.shape[0], *groups, math.prod(input.shape[2:]))
-    return call(_normalize, grouped, *affine, float(eps), dims=(2, 3))[0].reshape(input.shape)
+    out, *statistics = call(_normalize, grouped, *affine, float(eps), dims=(2, 3))
+    return [out.reshape(input.shape), *statistics]
+
+
+@on_tensor
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    cudnn_enabled: bool = True,
+) -> Tensor:
+    """Standardize each of `num_groups` groups of channels in each sample of (N, C, *)."""
+    return by_group(input, num_groups, weight, bias, eps)[0]
+
+
+@on_tensor
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """Divide (N, C, *) by `(k + alpha * s) ** beta`, where `s` is the mean square of `size` neighbouring channels."""
+    if input.ndim < 3:
+        raise ValueError(f"local_response_norm: expected 3 dimensions or more, not shape {tuple(input.shape)}")
+    if not input.numel():
+        return input
+    squares = pad((input * input).flatten(2), (0, 0, size // 2, (size - 1) // 2))
+    means = avg_pool1d(squares.mT, size, 1).mT.reshape(input.shape)
+    return input / (means * alpha + k) ** beta

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+import warnings
 
+from .._base.dtypes import float64
 from .._core.random import Generator
 from .._core.tensor import Tensor
 
 __all__ = [
-    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "uniform_",
-    "xavier_normal_", "xavier_uniform_", "zeros_",
+    "calculate_gain", "constant", "constant_", "dirac", "dirac_", "eye", "eye_", "kaiming_normal", "kaiming_normal_",
+    "kaiming_uniform", "kaiming_uniform_", "normal", "normal_", "ones_", "orthogonal", "orthogonal_", "sparse",
+    "sparse_", "trunc_normal_", "uniform", "uniform_", "xavier_normal", "xavier_normal_", "xavier_uniform",
+    "xavier_uniform_", "zeros_",
 ]  # fmt: skip
 
 
@@ -20,6 +24,23 @@ def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generato
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
     tensor.detach().normal_(mean, std, generator=generator)
+    return tensor
+
+
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal, but only between `a` and `b`. It inverts the distribution function of uniform draws."""
+    if not a - 2 * std <= mean <= b + 2 * std:
+        warnings.warn(f"trunc_normal_: mean {mean} is far from [{a}, {b}], so the values may be coarse", stacklevel=2)
+    low, high = (math.erf((bound - mean) / (std * math.sqrt(2))) for bound in (a, b))
+    draws = tensor.new_empty(tensor.shape, dtype=float64).uniform_(low, high, generator=generator)
+    tensor.detach().copy_((draws.erfinv() * (std * math.sqrt(2)) + mean).clamp(a, b))
     return tensor
 
 
@@ -36,9 +57,52 @@ def ones_(tensor: Tensor) -> Tensor:
     return constant_(tensor, 1)
 
 
+def _require_rank(op: str, tensor: Tensor, least: int, most: float) -> None:
+    if not least <= tensor.ndim <= most:
+        raise ValueError(f"{op}: expected {least} to {most} dimensions, not shape {tuple(tensor.shape)}")
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    """The identity matrix."""
+    _require_rank("eye_", tensor, 2, 2)
+    zeros_(tensor).detach().diagonal().fill_(1)
+    return tensor
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """The weight of a convolution that passes on as many channels of each group as it can."""
+    _require_rank("dirac_", tensor, 3, 5)
+    if len(tensor) % groups:
+        raise ValueError(f"dirac_: {len(tensor)} channels do not divide into {groups} groups")
+    centres = zeros_(tensor).detach()[..., *(size // 2 for size in tensor.shape[2:])]
+    centres.unflatten(0, (groups, len(tensor) // groups)).diagonal(0, 1, 2).fill_(1)
+    return tensor
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """A random matrix with orthonormal rows or columns, times `gain`. Dimensions after the first count as one."""
+    from .. import linalg
+
+    _require_rank("orthogonal_", tensor, 2, math.inf)
+    if tensor.numel():
+        sides = len(tensor), tensor.numel() // len(tensor)
+        q, r = linalg.qr(tensor.new_empty(max(sides), min(sides), dtype=float64).normal_(generator=generator))
+        q = q * r.diagonal().sign() * gain  # the signs make the distribution uniform
+        tensor.detach().copy_((q if sides[0] >= sides[1] else q.t()).reshape(tensor.shape))
+    return tensor
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Normal, with the fraction `sparsity` of each column zero."""
+    _require_rank("sparse_", tensor, 2, 2)
+    shuffled = tensor.new_empty(tensor.shape, dtype=float64).uniform_(generator=generator).argsort(0)
+    normal_(tensor, 0, std, generator).detach().masked_fill_(shuffled < math.ceil(sparsity * len(tensor)), 0)
+    return tensor
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps the variance steady through `nonlinearity`. `param` is a leaky ReLU's slope."""
-    if nonlinearity in ("linear", "sigmoid") or nonlinearity.startswith("conv"):
+    if nonlinearity in ("linear", "sigmoid") or nonlinearity.removesuffix("d")[:-1] in ("conv", "conv_transpose"):
         return 1
     slope = 0.01 if param is None else param
     gains = {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2)), "selu": 3 / 4}
@@ -47,21 +111,24 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return gains[nonlinearity]
 
 
-def _fans(tensor: Tensor) -> dict[str, int]:
-    if tensor.ndim < 2:
-        raise ValueError(f"fan in and fan out need at least 2 dimensions, not shape {tuple(tensor.shape)}")
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    _require_rank("fan in and fan out", tensor, 2, math.inf)
     taps = math.prod(tensor.shape[2:])
-    return {"fan_in": max(1, tensor.shape[1] * taps), "fan_out": max(1, tensor.shape[0] * taps)}
+    return tensor.shape[1] * taps, tensor.shape[0] * taps
+
+
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
+    if mode.lower() not in ("fan_in", "fan_out"):
+        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    return _calculate_fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:
-    return gain * math.sqrt(2 / sum(_fans(tensor).values()))
+    return gain * math.sqrt(2 / max(1, sum(_calculate_fan_in_and_fan_out(tensor))))
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    if mode not in ("fan_in", "fan_out"):
-        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
-    return calculate_gain(nonlinearity, a) / math.sqrt(_fans(tensor)[mode])
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(1, _calculate_correct_fan(tensor, mode)))
 
 
 def _uniform_with_std(tensor: Tensor, std: float, generator: Generator | None) -> Tensor:
@@ -98,3 +165,17 @@ def kaiming_normal_(
 ) -> Tensor:
     """Normal, with a standard deviation of `gain / sqrt(fan)`."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+# The names from before in-place functions ended with an underscore.
+uniform, normal, constant, eye, dirac, orthogonal, sparse = (
+    uniform_,
+    normal_,
+    constant_,
+    eye_,
+    dirac_,
+    orthogonal_,
+    sparse_,
+)
+xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
+kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_

@@ -102,9 +102,10 @@ def pool_kernel(
                 winners.at(*place, channel).store(winner.value, count=count)  # type: ignore[union-attr]
 
             def average(channel: Any, count: Any) -> None:
-                total = kl.Variable(0, float64, lanes)
+                wide = float64 if dtype.is_floating_point else dtype
+                total = kl.Variable(0, wide, lanes)
                 for tap in _taps(ranges, unrolled):
-                    total.value += x.at(sample, *tap, channel).load(lanes, count=count).to(float64)
+                    total.value += x.at(sample, *tap, channel).load(lanes, count=count).to(wide)
                 out.at(*place, channel).store(total.value.to(dtype) / kl.as_value(divisor).to(dtype), count=count)
 
             _each_vector(x, channel_block, spare, average if winners is None else maximum)

@@ -1,1 +1,0 @@
-"""The layers, by family. `coldpress.nn` is their public home."""

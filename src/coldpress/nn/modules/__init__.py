@@ -1,0 +1,23 @@
+"""The layers, by family, at PyTorch's paths. `coldpress.nn` has them all."""
+
+from . import lazy, utils
+from .activation import *
+from .adaptive import *
+from .batchnorm import *
+from .container import *
+from .conv import *
+from .distance import *
+from .dropout import *
+from .flatten import *
+from .fold import *
+from .instancenorm import *
+from .linear import *
+from .loss import *
+from .module import Module
+from .normalization import *
+from .padding import *
+from .pooling import *
+from .rnn import *
+from .sparse import *
+from .transformer import *
+from .upsampling import *

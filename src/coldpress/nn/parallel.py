@@ -1,0 +1,28 @@
+"""Running a module on several devices, of which we have one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .modules.module import Module
+
+__all__ = ["DataParallel", "DistributedDataParallel"]
+
+
+class DataParallel(Module):
+    """Calls `module`, as PyTorch's does where there is no GPU. Its state dict's keys start with "module."."""
+
+    def __init__(self, module: Module, device_ids: Any = None, output_device: Any = None, dim: int = 0) -> None:
+        super().__init__()
+        self.module = module
+        self.device_ids: list[int] = []
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self.module(*inputs, **kwargs)
+
+
+class DistributedDataParallel(Module):
+    """Cannot be made. The name is here because programs test their models against it with `isinstance`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError("DistributedDataParallel is not supported: Coldpress trains in one process")
