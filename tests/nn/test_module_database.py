@@ -48,7 +48,7 @@ def run(T, name, sample, training, state=None):
         return translated(T, (given.args, given.kwargs), {})
 
     args, kwargs = arguments(sample.constructor_input)
-    module = getattr(T.nn, name)(*args, **kwargs).train(training)
+    module = getattr(T.nn, name)(*args, **kwargs).float().train(training)
     text = repr(module)
     for layer in module.modules():  # no two frameworks drop the same elements
         for setting in ("p", "dropout") if "Dropout" in repr(type(layer)) or hasattr(layer, "batch_first") else ():

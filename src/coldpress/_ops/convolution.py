@@ -117,6 +117,8 @@ def _convolution_function(rank: int) -> Any:
         `padding` is a number, one for each dimension, "valid" or "same".
         """
         x = batched(op, input, rank)
+        if isinstance(padding, str) and padding not in ("same", "valid"):
+            raise RuntimeError(f"{op}: padding must be sizes, 'same' or 'valid', not {padding!r}")
         geometry = _geometry(op, rank, weight, stride, 0 if padding in ("same", "valid") else padding, dilation, groups)
         if padding == "same":
             if max(geometry.stride) > 1:

@@ -87,8 +87,9 @@ def native_group_norm(
     input: Tensor, weight: Tensor | None, bias: Tensor | None, N: int, C: int, HxW: int, group: int, eps: float
 ) -> tuple[Tensor, ...]:
     """`group_norm` of the input as (N, C, HxW), the means, and one over the standard deviations."""
-    out, mean, _, scale = normalization.by_group(input.reshape(N, C, HxW), group, weight, bias, eps)
-    return out.view(input.shape), mean.view(N, group).to(input.dtype), scale.view(N, group).to(input.dtype)
+    out = group_norm(input.reshape(N, C, HxW), group, weight, bias, eps)
+    groups = input.reshape(N, group, C // group * HxW)  # measured again, since here the statistics have gradients
+    return out.view(input.shape), groups.mean(2), (groups.var(2, correction=0) + eps).rsqrt()
 
 
 def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:

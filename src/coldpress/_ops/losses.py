@@ -119,6 +119,10 @@ _nll_gradient.gradients(
 )
 
 
+def _refuse_weight(op: str) -> Tensor:
+    raise RuntimeError(f"{op}: there is no gradient for the classes' weights; detach() them")
+
+
 def _per_class(weight: Tensor | None, rank: int) -> Any:
     return None if weight is None else weight.view(-1, *[1] * (rank - 2))
 
@@ -133,7 +137,7 @@ def _to_the_targets(
     )
 
 
-_nll.gradients(x=_to_the_targets)
+_nll.gradients(x=_to_the_targets, weight=_refuse_weight)
 
 
 def _batch(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:

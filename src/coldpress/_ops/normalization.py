@@ -21,7 +21,7 @@ from .._loops.mapping import map_body
 from .._loops.reducing import reduce_body
 from .._runtime.program import Builder
 from .elementwise import elementwise, only_float
-from .expose import on_tensor, optional_tensor, require_float
+from .expose import on_tensor, optional_tensor, require_float, require_tensor
 from .padding import pad
 from .pooling import avg_pool1d
 from .reductions import kept_shape
@@ -172,6 +172,8 @@ def batch_norm(
 
     Training also moves the running statistics toward the batch's mean and unbiased variance, by `momentum`.
     """
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(f"batch_norm: eps must be positive, not {eps}")
     if input.shape == (0,):
         return input.clone()
     if training and input.ndim > 1 and input.shape[0] * math.prod(input.shape[2:]) == 1:
@@ -228,22 +230,12 @@ def layer_norm(
 @on_tensor
 def rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     """Divide by the root of the mean square over the last dimensions, whose sizes are `normalized_shape`."""
-    dims = _last_dims("rms_norm", input, normalized_shape, weight=weight)
+    dims = _last_dims("rms_norm", input, normalized_shape)
+    if weight is not None and require_tensor("rms_norm", "weight", weight).shape != input.shape[dims[0] :]:
+        raise RuntimeError(f"rms_norm: weight {tuple(weight.shape)} must have the shape {normalized_shape}")
     x = input.to(arithmetic_type(input.dtype))
     eps = 2.0 ** (-52 if x.dtype is float64 else -23) if eps is None else eps
     return _scaled(x * ((x * x).mean(dims, True) + eps).rsqrt(), weight).to(input.dtype)
-
-
-def by_group(input: Tensor, num_groups: int, weight: Any, bias: Any, eps: float) -> list[Tensor]:
-    if input.ndim < 2 or num_groups < 1 or input.shape[1] % num_groups:
-        raise RuntimeError(
-            f"group_norm: the channels of input {tuple(input.shape)} do not divide into {num_groups} groups"
-        )
-    groups = (num_groups, input.shape[1] // num_groups)
-    affine = _viewed(_checked("group_norm", input, (input.shape[1],), weight=weight, bias=bias), (*groups, 1))
-    grouped = input.reshape(input.shape[0], *groups, math.prod(input.shape[2:]))
-    out, *statistics = call(_normalize, grouped, *affine, float(eps), dims=(2, 3))
-    return [out.reshape(input.shape), *statistics]
 
 
 @on_tensor
@@ -256,7 +248,14 @@ def group_norm(
     cudnn_enabled: bool = True,
 ) -> Tensor:
     """Standardize each of `num_groups` groups of channels in each sample of (N, C, *)."""
-    return by_group(input, num_groups, weight, bias, eps)[0]
+    if input.ndim < 2 or num_groups < 1 or input.shape[1] % num_groups:
+        raise RuntimeError(
+            f"group_norm: the channels of input {tuple(input.shape)} do not divide into {num_groups} groups"
+        )
+    groups = (num_groups, input.shape[1] // num_groups)
+    affine = _viewed(_checked("group_norm", input, (input.shape[1],), weight=weight, bias=bias), (*groups, 1))
+    grouped = input.reshape(input.shape[0], *groups, math.prod(input.shape[2:]))
+    return call(_normalize, grouped, *affine, float(eps), dims=(2, 3))[0].reshape(input.shape)
 
 
 @on_tensor

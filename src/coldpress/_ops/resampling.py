@@ -202,11 +202,14 @@ def interpolate(
         require_float("interpolate", input.dtype)
     x = input.to(float32 if bytes_blend else arithmetic_type(input.dtype))
     for dim, old, new in reversed(list(zip(range(2, input.ndim), sizes, new_sizes))):
+        # Where a factor changes a size less than it says, PyTorch heeds it only in some modes.
+        heeded = mode == "nearest-exact" or (mode == "bicubic" and not antialias)
+        rounded = not heeded and (new == old or (new == 2 * old and mode == "nearest"))
         if align_corners:
             step = (old - 1) / (new - 1) if new > 1 else 0.0
         else:
-            step = 1 / factors[dim - 2] if factors and not recompute_scale_factor else old / new
-        if old != new or (filter == Filter(2, True, False) and step != 1):
+            step = 1 / factors[dim - 2] if factors and not (recompute_scale_factor or rounded) else old / new
+        if old != new or step not in (0, 1):
             x = call(_resize, x, resizing=Resizing(dim, old, new, step, filter), transposed=False)
             x = (x + 0.5).floor().clamp(0, 255) if bytes_blend else x
     return x.to(input.dtype, copy=x is input)

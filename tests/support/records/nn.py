@@ -19,7 +19,9 @@ def signs(T, chosen):
     return chosen.long() * 2 - 1
 
 
-for name in ("hardsigmoid", "hardswish", "mish", "softshrink"):
+# PyTorch's gradient has a float32 constant in it.
+record("F.hardsigmoid", function("F.hardsigmoid"), ONE, ("float32", "float16", "bfloat16"))
+for name in ("hardswish", "mish", "softshrink"):
     record(f"F.{name}", function(f"F.{name}"), ONE)
 record("F.threshold", function("F.threshold", 0.5, -2), ONE, (*FLOATS, "int64"), extremes=True)
 for name in ("selu", "celu", "hardshrink", "tanhshrink", "softsign", "rrelu"):
@@ -51,7 +53,9 @@ composed("F.pixel_shuffle", function("F.pixel_shuffle", 2), [[(2, 8, 3, 1)]], WI
 composed("F.pixel_unshuffle", function("F.pixel_unshuffle", 2), [[(3, 4, 6)]], WIDE)
 composed("F.channel_shuffle", function("F.channel_shuffle", 2), [[(2, 6, 3)]], WIDE)
 composed("F.lp_pool2d", function("F.lp_pool2d", 3, 2, ceil_mode=True), [[positive(2, 3, 5, 7)]], WIDE)
-composed("F.max_unpool2d", lambda T, x: F(T).max_unpool2d(*F(T).max_pool2d_with_indices(x, 2), 2), IMAGE, WIDE)
+composed(
+    "F.max_unpool2d", lambda T, x: F(T).max_unpool2d(*F(T).max_pool2d_with_indices(x, 2), 2), [[(2, 3, 4, 6)]], WIDE
+)
 composed(
     "F.fractional_max_pool2d",
     lambda T, x, draws: F(T).fractional_max_pool2d(x, 2, (3, 4), None, True, draws),

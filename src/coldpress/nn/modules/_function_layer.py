@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ..._core.tensor import Tensor
@@ -47,8 +48,10 @@ class FunctionLayer(Module):
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._setting_names}
 
-    def forward(self, input: Tensor) -> Any:
+    def _call_function(self, input: Tensor) -> Any:
         return self._function(input, **self._settings())
+
+    forward: Callable[..., Any] = _call_function  # typed loosely, since some subclasses take more inputs
 
     def extra_repr(self) -> str:
         if self._shown is not None:

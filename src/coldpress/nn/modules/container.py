@@ -144,13 +144,13 @@ class _Keyed(Module):
     __iter__: Any
 
     def keys(self) -> KeysView[str]:
-        return KeysView(self)  # type: ignore[arg-type]
+        return KeysView(self)
 
     def values(self) -> ValuesView[Any]:
-        return ValuesView(self)  # type: ignore[arg-type]
+        return ValuesView(self)
 
     def items(self) -> ItemsView[str, Any]:
-        return ItemsView(self)  # type: ignore[arg-type]
+        return ItemsView(self)
 
     def update(self, entries: Any) -> None:
         for key, value in dict(entries).items():

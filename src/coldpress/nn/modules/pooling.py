@@ -63,7 +63,7 @@ class _MaxUnpoolNd(FunctionLayer):
     def __init__(self, kernel_size: Any, stride: Any = None, padding: Any = 0) -> None:
         self._keep(**_window(kernel_size, stride, padding, self._rank))
 
-    def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:  # type: ignore[override]
+    def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
         return self._function(input, indices, **self._settings(), output_size=output_size)
 
 

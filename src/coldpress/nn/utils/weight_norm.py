@@ -19,6 +19,7 @@ def _with_length(direction: Tensor, length: Tensor, dim: int) -> Tensor:
 class _Recomputing:
     """A forward pre-hook that sets the attribute `name` from the tensors whose names add `suffixes` to it."""
 
+    name: str
     suffixes: tuple[str, ...]
 
     def __init__(self, module: Any, name: str) -> None:
