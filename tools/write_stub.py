@@ -22,7 +22,8 @@ import numpy as np
 
 from .._base.layout import Layout, MemoryFormat
 from .._ops.expose import Number, Operand
-from .._ops.gradients import RemovableHandle
+from .._ops.memory import UntypedStorage
+from .handles import RemovableHandle
 from .random import Generator
 from .tape import Node
 from .tensor import Tensor
@@ -33,7 +34,7 @@ class TensorMethods:
 
 def _type(annotation: str) -> str:
     """Within the class, `int`, `float` and `bool` are methods."""
-    return re.sub(r"\b(int|float|bool)\b", r"builtins.\1", annotation).replace("tape.", "")
+    return re.sub(r"\b(int|float|bool|complex)\b", r"builtins.\1", annotation).replace("tape.", "")
 
 
 def _declaration(name: str, member: Any) -> str:

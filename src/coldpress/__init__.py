@@ -4,6 +4,7 @@ import coldpress as torch
 """
 
 import importlib as _importlib
+import importlib.util
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -13,6 +14,8 @@ from ._base.dtypes import DType as dtype
 from ._base.dtypes import (
     bfloat16,
     can_cast,
+    complex64,
+    complex128,
     finfo,
     float16,
     float32,
@@ -31,6 +34,7 @@ from ._base.dtypes import (
 )
 from ._base.dtypes import bool_ as bool
 from ._base.layout import MemoryFormat as memory_format
+from ._base.layout import TensorLayout as layout
 from ._base.sizes import Size
 from ._base.version import __version__
 from ._compiler.compiled import compile
@@ -40,7 +44,10 @@ from ._core.state import enable_grad, inference_mode, is_grad_enabled, no_grad, 
 from ._core.tensor import Tensor, is_tensor
 from ._ops.activations import *
 from ._ops.arithmetic import *
+from ._ops.checks import ensure as _ensure
 from ._ops.comparison import *
+from ._ops.complex_numbers import *
+from ._ops.complex_support import *
 from ._ops.contractions import *
 from ._ops.conversion import *
 from ._ops.convolution import *
@@ -75,8 +82,10 @@ from ._ops.similarities import *
 from ._ops.softmaxes import *
 from ._ops.sorting import *
 from ._ops.special_functions import *
+from ._ops.spectrograms import *
 from ._ops.statistics import *
 from ._ops.subscripts import *
+from ._ops.switches import *
 from ._ops.trigonometry import *
 from ._ops.variates import *
 from ._ops.views import *
@@ -84,37 +93,85 @@ from ._runtime.memory import OutOfMemoryError
 from ._runtime.native import get_num_threads, set_flush_denormal, set_num_threads
 
 half, float, double = float16, float32, float64
+cfloat, cdouble = complex64, complex128
 short, int, long = int16, int32, int64
 contiguous_format, preserve_format = memory_format.contiguous_format, memory_format.preserve_format
 channels_last, channels_last_3d = memory_format.channels_last, memory_format.channels_last_3d
+strided = layout.strided
 _add_keywords(globals())
+del importlib
 
-_SUBMODULES = (
-    "autograd",
-    "cuda",
-    "models",
-    "multiprocessing",
-    "nn",
-    "optim",
-    "return_types",
-    "safetensors",
-    "serialization",
-    "utils",
-)
-_LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization"}
+# What `import coldpress` leaves to be loaded on first use, besides the submodules.
+_ELSEWHERE = {
+    "autocast": "amp",
+    "GradScaler": "amp",
+    "is_anomaly_enabled": "autograd",
+    "vmap": "func",
+    "load": "serialization",
+    "save": "serialization",
+}
+
+
+def _assert(condition: _typing.Any, message: str) -> None:
+    """`assert`, which for a tensor does not split a compiled plan."""
+    _ensure(condition.bool() if isinstance(condition, Tensor) else condition, message, AssertionError)
+
 
 if _typing.TYPE_CHECKING:
-    from . import autograd, cuda, models, multiprocessing, nn, optim, return_types, safetensors, serialization, utils
+    from . import (
+        accelerator,
+        amp,
+        autograd,
+        backends,
+        compiler,
+        cuda,
+        distributed,
+        distributions,
+        fft,
+        func,
+        fx,
+        hub,
+        jit,
+        linalg,
+        models,
+        multiprocessing,
+        nn,
+        optim,
+        random,
+        return_types,
+        safetensors,
+        serialization,
+        signal,
+        special,
+        testing,
+        utils,
+        version,
+        vision,
+    )  # fmt: skip
+    from .amp import GradScaler, autocast
+    from .autograd import is_anomaly_enabled
+    from .func import vmap
     from .serialization import load, save
 else:
 
     def __getattr__(name):
-        """Submodules load on first use."""
-        if name in _LAZY_FUNCTIONS:
-            return getattr(__getattr__(_LAZY_FUNCTIONS[name]), name)
-        if name not in _SUBMODULES:
-            raise AttributeError(f"module 'coldpress' has no attribute {name!r}")
-        return _importlib.import_module(f"{__name__}.{name}")
+        if name in _ELSEWHERE:
+            return getattr(__getattr__(_ELSEWHERE[name]), name)
+        if name.isidentifier() and not name.startswith("_") and _importlib.util.find_spec(f"{__name__}.{name}"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        if name.startswith("_foreach_") and (
+            found := _importlib.import_module(f"{__name__}._ops.foreach").foreach(name)
+        ):
+            return found
+        raise AttributeError(f"module 'coldpress' has no attribute {name!r}")
 
     def __dir__():
-        return sorted({*globals(), *_SUBMODULES, *_LAZY_FUNCTIONS})
+        import pkgutil
+
+        return sorted(
+            {
+                *globals(),
+                *_ELSEWHERE,
+                *(module.name for module in pkgutil.iter_modules(__spec__.submodule_search_locations)),
+            }
+        )

@@ -13,7 +13,7 @@ def assert_same(ours, theirs, where="result", tolerance=1e-4):
     if isinstance(theirs, torch.Tensor):
         kinds = [(str(x.dtype).rpartition(".")[2], tuple(x.shape)) for x in (ours, theirs)]
         assert kinds[0] == kinds[1], where
-        ours, theirs = ours.detach().numpy(), theirs.detach().numpy()
+        ours, theirs = ours.detach().numpy(), theirs.detach().resolve_conj().numpy()
         scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance * scale / 10, err_msg=where)
     elif isinstance(theirs, dict):
@@ -26,6 +26,10 @@ def assert_same(ours, theirs, where="result", tolerance=1e-4):
             assert_same(*pair, f"{where}[{index}]", tolerance)
     else:
         assert ours == theirs, where
+
+
+def assert_same_as_pytorch(script, tolerance=1e-8):
+    assert_same(script(coldpress), script(torch), tolerance=tolerance)
 
 
 def in_both(script):
@@ -43,6 +47,13 @@ def in_both(script):
 
 def values(T, *shape, seed=0):
     return T.tensor(np.random.default_rng(seed).standard_normal(shape), dtype=T.float32)
+
+
+def doubles(T, *shape, seed=0, learns=False, dtype="float64"):
+    """Between -2 and 2, in both parts if `dtype` is complex."""
+    rng = np.random.default_rng([seed, *shape])
+    array = rng.uniform(-2, 2, shape) + (1j * rng.uniform(-2, 2, shape) if "complex" in dtype else 0)
+    return T.tensor(np.asarray(array).astype(dtype), requires_grad=learns)
 
 
 def filled(T, module):

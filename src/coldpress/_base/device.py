@@ -32,6 +32,13 @@ class Device:
     def __hash__(self) -> int:
         return hash((self.type, self.index))
 
+    def __enter__(self) -> Device:
+        """Within it, new tensors are made on this device."""
+        return available(self)
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
 
 CPU = Device("cpu")
 

@@ -12,14 +12,24 @@ import numpy as np
 class DType:
     """An element type. There is one instance of each, so `is` compares them."""
 
-    __slots__ = ("_name", "is_floating_point", "is_signed", "itemsize")
-    is_complex = False
+    __slots__ = ("_inexact", "_name", "is_complex", "is_floating_point", "is_signed", "itemsize")
 
     def __init__(self, name: str, kind: str, itemsize: int) -> None:
         self._name, self.itemsize = name, itemsize
-        self.is_floating_point = kind == "f"
-        self.is_signed = kind in "if"
+        self.is_floating_point, self.is_complex = kind == "f", kind == "c"
+        self._inexact = kind in "fc"  # so it can have a gradient
+        self.is_signed = kind in "ifc"
         BY_NAME[name] = self
+
+    def to_real(self) -> DType:
+        """The type of a complex type's parts; any other type itself."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> DType:
+        """The complex type that holds this floating-point type."""
+        if not self._inexact:
+            raise RuntimeError(f"{self} has no complex counterpart")
+        return complex128 if self.to_real() is float64 else complex64
 
     def __repr__(self) -> str:
         return f"coldpress.{self._name}"
@@ -43,6 +53,8 @@ float16 = DType("float16", "f", 2)
 bfloat16 = DType("bfloat16", "f", 2)
 float32 = DType("float32", "f", 4)
 float64 = DType("float64", "f", 8)
+complex64 = DType("complex64", "c", 8)
+complex128 = DType("complex128", "c", 16)
 
 _default = float32
 
@@ -62,11 +74,11 @@ def replace_default(dtype: DType) -> None:
 
 
 def canonical(dtype: Any) -> DType:
-    """A dtype argument as a `DType`. Python's `bool`, `int` and `float` are accepted, as in PyTorch."""
+    """A dtype argument as a `DType`. Python's number types are accepted, as in PyTorch."""
     if isinstance(dtype, DType):
         return dtype
-    if dtype in (bool, int, float):
-        return {bool: bool_, int: int64, float: float64}[dtype]
+    if dtype in (bool, int, float, complex):
+        return {bool: bool_, int: int64, float: float64, complex: complex128}[dtype]
     raise TypeError(f"dtype must be a coldpress.dtype such as coldpress.float32, not {dtype!r}")
 
 
@@ -98,13 +110,13 @@ def arithmetic_type(dtype: DType) -> DType:
 
 
 def category(dtype: DType) -> int:
-    """Booleans rank below integers, and integers below floats."""
-    return 2 if dtype.is_floating_point else int(dtype is not bool_)
+    """Booleans rank below integers, integers below floats, and floats below complex numbers."""
+    return 2 + dtype.is_complex if dtype._inexact else int(dtype is not bool_)
 
 
 def value_range(dtype: DType) -> tuple[Any, Any]:
     """The lowest and highest value, counting infinities."""
-    if dtype.is_floating_point:
+    if dtype._inexact:
         return -math.inf, math.inf
     if dtype is bool_:
         return False, True
@@ -117,6 +129,8 @@ def promote_types(type1: DType, type2: DType) -> DType:
     type1, type2 = canonical(type1), canonical(type2)
     if type1 is type2:
         return type1
+    if (type1.is_complex or type2.is_complex) and type1._inexact and type2._inexact:
+        return promote_types(type1.to_real(), type2.to_real()).to_complex()
     if category(type1) != category(type2):
         return max(type1, type2, key=category)
     if type1.is_floating_point:
@@ -134,7 +148,7 @@ def can_cast(from_: DType, to: DType) -> bool:
 
 
 def of_number(kind: type) -> DType:
-    return bool_ if kind is bool else int64 if kind is int else _default
+    return bool_ if kind is bool else int64 if kind is int else _default.to_complex() if kind is complex else _default
 
 
 def result_type(operands: Iterable[Any]) -> DType:
@@ -147,9 +161,13 @@ def result_type(operands: Iterable[Any]) -> DType:
     for operand in operands:
         if operand is None:
             continue
+        operand = complex if getattr(operand, "is_number", False) else operand
         rank, dtype = (2, of_number(operand)) if isinstance(operand, type) else (int(not operand.shape), operand.dtype)
         ranks[rank] = promote_types(ranks.get(rank, dtype), dtype)
-    return max((ranks[rank] for rank in sorted(ranks)), key=category)
+    ranked = [ranks[rank] for rank in sorted(ranks)]
+    winner = max(ranked, key=category)
+    # Floats that outrank the complex operand decide the precision.
+    return next(dtype for dtype in ranked if dtype._inexact).to_complex() if winner.is_complex else winner
 
 
 class finfo:
@@ -158,7 +176,7 @@ class finfo:
     def __init__(self, type: Any = None) -> None:
         import ml_dtypes
 
-        dtype = _default if type is None else canonical(type)
+        dtype = _default if type is None else canonical(type).to_real()
         if not dtype.is_floating_point:
             raise TypeError(f"finfo: {dtype} is not a floating-point type; use iinfo")
         info = ml_dtypes.finfo(to_numpy(dtype))
@@ -183,6 +201,13 @@ def fitted(op: str, number: Any, dtype: DType) -> Any:
     """A Python number of `dtype`'s category, refused if `dtype` cannot hold it."""
     if dtype is bool_:
         return bool(number)
+    if isinstance(number, complex):
+        if dtype.is_complex:
+            return number
+        if number.imag:
+            raise RuntimeError(f"{op}: the value {number} cannot be converted to {dtype} without overflow")
+        number = number.real
+    dtype = dtype.to_real()
     if dtype.is_floating_point:
         fits = not math.isfinite(number) or abs(number) <= _LARGEST[dtype]
     else:

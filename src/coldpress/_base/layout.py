@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .device import CPU, Device
-from .dtypes import DType
+from .dtypes import DType, complex128
 from .sizes import Shape, Size
 
 MAX_RANK = 64
@@ -26,6 +26,14 @@ class MemoryFormat(enum.Enum):
         return f"coldpress.{self.name}"
 
     __str__ = __repr__
+
+
+class TensorLayout(enum.Enum):
+    """PyTorch's `layout`, which tells dense tensors from sparse ones. Ours are all `strided`."""
+
+    strided = "strided"
+
+    __repr__ = __str__ = MemoryFormat.__repr__
 
 
 class Layout:
@@ -54,12 +62,25 @@ class Layout:
         packed = packed_strides(self.shape, order)
         return self.numel == 0 or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, packed))
 
+    def may_repeat(self) -> bool:
+        """False only if no two elements share memory."""
+        reach = 0
+        for stride, size in sorted(pair for pair in zip(self.strides, self.shape) if pair[1] > 1):
+            if stride <= reach:
+                return True
+            reach += stride * (size - 1)
+        return False
+
     def viewed(self, shape: Sequence[int], strides: Sequence[int]) -> Layout:
         return strided(self.dtype, shape, strides, self.device)
 
     def packed(self, shape: Sequence[int] | None = None, dtype: DType | None = None, order: Any = None) -> Layout:
         """The layout of a new tensor on the same device; contiguous unless `order` is given."""
         return packed(dtype or self.dtype, self.shape if shape is None else shape, order, self.device)
+
+    def as_real(self) -> Layout:
+        """Complex elements as pairs of real ones, in a new last dimension."""
+        return strided(self.dtype.to_real(), (*self.shape, 2), (*(2 * step for step in self.strides), 1), self.device)
 
     def __repr__(self) -> str:
         strides = "" if self.contiguous else f" strides {self.strides}"
@@ -181,3 +202,12 @@ def merge_dimensions(
             size = size * loops.pop()[0]
         loops.append((size, steps))
     return loops
+
+
+class _NumberLayout(Layout):
+    __slots__ = ()
+    is_number = True
+
+
+# A kernel's numbers are single words, so a Python complex number travels as a tensor. It still promotes as a number.
+COMPLEX_NUMBER = _NumberLayout(complex128, (), (), CPU)

@@ -37,7 +37,7 @@ def compile_function(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def compiled(*args: Any, **kwargs: Any) -> Any:
         outer = thread.mode
-        if isinstance(outer, Record):  # called by another compiled function, whose record it joins
+        if outer is not None:  # it joins the caller's record, or runs under the caller's `vmap`
             return function(*args, **kwargs)
         record = Record(history)
         try:

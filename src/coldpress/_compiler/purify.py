@@ -35,7 +35,8 @@ def _existing_storages(entries: Sequence[Entry]) -> dict[int, tuple[Value, int]]
         size = max(item.offset + item.layout.span_bytes for item in filled) - start
         layout = found[0].layout
         covers = layout.dense and layout.span_bytes == size
-        inputs[slot] = Value(layout if covers else layout.packed((size // layout.dtype.itemsize,)), slot), start
+        dtype = min((item.layout.dtype for item in found), key=lambda dtype: dtype.itemsize)
+        inputs[slot] = Value(layout if covers else layout.packed((size // dtype.itemsize,), dtype), slot), start
     return inputs
 
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import collections
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from .._base import settings
+from .._base.frames import users_line
 from .._core import eager
 from .._core.primitive import Params, Primitive
 from .._core.storage import Hidden, Storage, finish_all_records, open_records
@@ -61,21 +61,13 @@ class History:
 _histories: weakref.WeakSet[History] = weakref.WeakSet()
 
 
-def _forget_everything() -> None:
+def forget_everything() -> None:
     for history in list(_histories):
         history.root.following.clear()  # a call that is running may still start from this root
         history.forget()
 
 
-settings.on_change(_forget_everything)
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-
-
-def _users_line() -> str:
-    frame: Any = sys._getframe(2)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+settings.on_change(forget_everything)
 
 
 class _Unfinished:
@@ -94,6 +86,7 @@ def _saved_values(*operands: Any, key: Hashable) -> tuple[()]:
 
 
 _MARK = Primitive(_saved_values, name="mark")
+_MARK.allow_complex(holomorphic=False)
 
 
 def _gone() -> None:
@@ -133,6 +126,9 @@ class Record:
         if self.entry.length >= MAX_RECORD_LENGTH:
             self.flush()
         return outputs
+
+    def adopt(self, storage: Storage) -> None:
+        """Every mode hears of storages that are made without an op. A record meets them when they are used."""
 
     def repeat(
         self, key: Hashable, operands: Sequence[Any], compute: Callable[[Sequence[Any]], list[Tensor | None]]
@@ -198,7 +194,7 @@ class Record:
         This is the whole cost of a matched op, so the key is flat: see `_extend` for how it reads.
         """
         slots, existing, entry = self.slots, self.existing, None
-        key: list[Any] = [primitive, params, target_count, _users_line() if primitive.checked else None]
+        key: list[Any] = [primitive, params, target_count, users_line() if primitive.checked else None]
         try:
             for item in operands:
                 if not isinstance(item, Tensor):

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from .state import thread
-from .tape import RETAIN, Node, edge_of, is_tracked
+from .tape import RETAIN, Extras, Node, edge_of, is_tracked, reachable
 from .tape_shape import shape_of
 from .tensor import Tensor, alias
 
 
 def _as_list(items: Any) -> list[Any]:
+    if isinstance(items, dict):
+        return list(items.values())
     return [items] if items is None or isinstance(items, Tensor) else list(items)
 
 
@@ -30,6 +32,8 @@ def _seeds(op: str, outputs: Sequence[Tensor], given: Any) -> list[Tensor | None
             raise RuntimeError(
                 f"{op}: grad can be implicitly created only for scalar outputs, not shape {tuple(output.shape)}"
             )
+        if grad is None and output._layout.dtype.is_complex:
+            raise RuntimeError(f"{op}: grad can be implicitly created only for real scalar outputs, not {output.dtype}")
         if grad is not None and grad.shape != output.shape:
             raise RuntimeError(
                 f"{op}: the gradient has shape {tuple(grad.shape)}, but the output {tuple(output.shape)}"
@@ -43,17 +47,19 @@ def _key(edge: Any) -> Any:
 
 def _nodes_leading_to(roots: Sequence[Any], wanted: set[Any]) -> set[Node]:
     """The nodes that must run for gradients to reach the edges `wanted`."""
-    found: set[Node] = set()
-    stack = [edge[0] for edge in roots if type(edge) is tuple]
-    while stack:
-        if (node := stack.pop()) not in found:
-            found.add(node)
-            stack += [edge[0] for edge in node.edges if type(edge) is tuple]
     useful: set[Node] = set()
-    for node in sorted(found, key=lambda node: node.sequence):
+    for node in sorted(reachable(roots), key=lambda node: node.sequence):
         if any(_key(edge) in wanted or (type(edge) is tuple and edge[0] in useful) for edge in node.edges):
             useful.add(node)
     return useful
+
+
+def _refuse_nan(node: Node, results: Sequence[Any]) -> None:
+    for index, (edge, grad) in enumerate(zip(node.edges, results)):
+        if edge is not None and grad is not None and grad.isnan().any():
+            call = node.with_extras().forward_stack
+            place = f" It was called at {call[-1].filename}:{call[-1].lineno}: {call[-1].line}" if call else ""
+            raise RuntimeError(f"Function '{node.name()}' returned nan values in its {index}th output.{place}")
 
 
 class _Walk:
@@ -82,7 +88,7 @@ class _Walk:
         if grad._layout.shape != layout.shape:
             grad = grad.sum_to_size(layout.shape)
         if grad._layout.dtype is not layout.dtype:
-            grad = grad.to(layout.dtype)
+            grad = (grad if layout.dtype.is_complex else grad.real).to(layout.dtype)
         grads[index] = grad if grads[index] is None else grads[index] + grad
 
     def through_hooks(self, hooks: dict[int, Any], grad: Tensor) -> Tensor:
@@ -105,7 +111,9 @@ class _Walk:
 
     def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         plain = len(seeds) == 1 and seeds[0] is None and self.wanted is None and not self.retain_graph
-        if not (plain and thread.mode is not None and not thread.grad_enabled and self.repeat_if_seen(outputs[0])):
+        if not (
+            plain and hasattr(thread.mode, "repeat") and not thread.grad_enabled and self.repeat_if_seen(outputs[0])
+        ):
             self.propagate(outputs, seeds)
         for key, (leaf, grad) in self.leaves.items():
             if leaf._requires_grad and (self.wanted is None or key in self.wanted):
@@ -154,15 +162,43 @@ class _Walk:
                         self.results[node, index] = grad
                 if node not in useful:
                     continue
-            node.check_saved()
-            results = node.backward(grads)
+            if node.extras is None and not node.calls_user:
+                node.check_saved()
+                results = node.backward(grads)
+            else:
+                results = self.run_watched(node, grads)
             if not self.retain_graph:
                 node.release()
             for edge, grad in zip(node.edges, results):
                 if edge is not None and grad is not None:
                     self.send(edge, grad)
 
+    def run_watched(self, node: Node, grads: Sequence[Any]) -> Sequence[Any]:
+        """Run a node that has hooks, or the user's code, or its forward call's place for anomaly mode."""
+        extras, given = node.extras or Extras(), grads
+        for hook in list(extras.hooks_before.values()):
+            grads = hook(tuple(grads)) or grads
+        try:
+            node.check_saved()
+            results = node.backward(grads)
+            if extras.forward_stack is not None and thread.anomaly_checks == (True,):
+                _refuse_nan(node, results)
+        except Exception as error:
+            if extras.forward_stack is not None:
+                error.add_note(f"The forward call of {node.name()} was:\n{''.join(extras.forward_stack.format())}")
+            raise
+        for hook in list(extras.hooks_after.values()):
+            results = hook(tuple(results), tuple(grads)) or results
+        self.seen_outside.update(x._storage for x in (*given, *grads, *results) if x is not None)
+        return results
+
     def accumulate(self, tensor: Tensor, grad: Tensor) -> None:
+        self.add_to_grad(tensor, grad)
+        if tensor._hooks_after_accumulating:
+            for hook in list(tensor._hooks_after_accumulating.values()):
+                hook(tensor)
+
+    def add_to_grad(self, tensor: Tensor, grad: Tensor) -> None:
         if tensor._grad is not None:
             tensor._grad = tensor._grad + grad if thread.grad_enabled else tensor._grad.add_(grad)
             return
@@ -182,6 +218,10 @@ def _differentiate(
     for index, tensor in enumerate(inputs or ()):
         if not is_tracked(tensor):
             raise RuntimeError(f"{op}: input {index} of the differentiated tensors does not require grad")
+    if inputs == []:
+        raise RuntimeError(f"{op}: inputs cannot be empty")
+    if op == "backward" and getattr(thread.mode, "is_batching", False):
+        raise RuntimeError("backward() cannot be called inside vmap; use func.grad or autograd.grad")
     outputs = _as_list(outputs)
     seeds = _seeds(op, outputs, given)
     walk = _Walk(create_graph if retain_graph is None else retain_graph, inputs, op == "backward")
@@ -206,10 +246,11 @@ def backward(
     grad_tensors: Any = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    grad_variables: Any = None,
     inputs: Any = None,
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf that they depend on, or only of `inputs`."""
+    grad_tensors = grad_variables if grad_tensors is None else grad_tensors
     _differentiate(
         "backward", tensors, grad_tensors, None if inputs is None else _as_list(inputs), retain_graph, create_graph
     )

@@ -37,6 +37,7 @@ def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
 
 class Primitive:
     elementwise = False
+    takes_complex = holomorphic = False
     host: Callable[..., Any] | None = None
 
     def __init__(
@@ -70,7 +71,9 @@ class Primitive:
         self.joint_gradient: Callable[..., Any] | None = None
         self.input_gradients: dict[str, Callable[..., Any]] = {}
         self.recipes: dict[tuple[bool, ...], Recipe] = {}
-        REGISTRY[self.name] = self
+        self.built_in = named.__module__.startswith("coldpress.")
+        if self.built_in:
+            REGISTRY[self.name] = self
 
     def __repr__(self) -> str:
         return self.name
@@ -88,6 +91,11 @@ class Primitive:
         """Register a NumPy function in place of a kernel: arrays and constants in, an array or a tuple out."""
         self.host = function
         return function
+
+    def allow_complex(self, *, holomorphic: bool) -> None:
+        """Its kernel is right for complex inputs too. A `holomorphic` op's gradient is written as for real numbers,
+        and the tape conjugates; any other's must be right as it stands."""
+        self.takes_complex, self.holomorphic = True, holomorphic
 
     def gradients(self, **functions: Callable[..., Any]) -> None:
         """Register a gradient for each named input. The engine undoes broadcasting and promotion."""
@@ -107,6 +115,8 @@ class Primitive:
         for name, item in zip(self.input_names, inputs):
             if not (item is None or isinstance(item, Layout) or item in NUMBER_TYPES):
                 raise TypeError(f"{self.name}: {name} must be a tensor or a number, not {item.__name__}")
+        if not (self.takes_complex or self.host) and any(isinstance(x, Layout) and x.dtype.is_complex for x in inputs):
+            raise NotImplementedError(f"{self.name} is not supported for complex tensors")
         found = self.rule(*inputs, **dict(params))
         results = found if isinstance(found, tuple) else (found,)
         for result, target in zip(results, targets):

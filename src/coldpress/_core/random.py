@@ -12,6 +12,7 @@ from .._base.device import available
 from .._base.dtypes import uint8
 from .._base.sizes import integer
 from .interop import copy_of_array, peek
+from .state import thread
 from .tensor import Tensor
 
 _MASK = (1 << 64) - 1
@@ -57,8 +58,19 @@ class Generator:
         self._seed, self._drawn = np.frombuffer(peek(new_state).tobytes(), "<u8").tolist()
         return self
 
-    def _reserve(self, count: int) -> int:
-        """The first of `count` counters that nothing else will use, as a signed 64-bit integer."""
+    def _position(self) -> tuple[int, int]:
+        return self._seed, self._drawn
+
+    def _move_to(self, position: tuple[int, int]) -> None:
+        self._seed, self._drawn = position
+
+    def _reserve(self, count: int) -> Any:
+        """The first of `count` counters that nothing else will use, as a signed 64-bit integer.
+
+        Under `vmap` it can be a tensor, with a counter for each example.
+        """
+        if hasattr(thread.mode, "reserve_random"):
+            return thread.mode.reserve_random(self, count)
         with _lock:
             start = (scramble(self._seed + 1) + self._drawn) & _MASK
             self._drawn = (self._drawn + count) & _MASK

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 
@@ -13,6 +14,9 @@ class _ThreadState(threading.local):
     grad_enabled = True
     # Runs ops in place of the eager executor. A mode that is entered keeps the one before it, which makes a stack.
     mode: Any = None
+    saving: Any = None  # a pair of functions that pack what the tape saves, and unpack it
+    transposing = False  # whether this backward pass is the first half of a forward-mode derivative
+    anomaly_checks: tuple[bool] | None = None  # in anomaly mode, whether NaN is looked for; set on the class, for all
 
 
 thread = _ThreadState()
@@ -21,6 +25,17 @@ thread = _ThreadState()
 def is_grad_enabled() -> bool:
     """Whether ops on this thread are being recorded for `backward`."""
     return thread.grad_enabled
+
+
+@contextlib.contextmanager
+def changed(**values: Any) -> Iterator[None]:
+    """Within it, this thread's state has these values."""
+    before = {name: getattr(thread, name) for name in values}
+    vars(thread).update(values)
+    try:
+        yield
+    finally:
+        vars(thread).update(before)
 
 
 class _GradMode:

@@ -21,7 +21,7 @@ def shape_of(root: Edge) -> TapeShape | None:
     """None if walking the tape would call the user's Python, or if it has a node that cannot describe itself."""
     nodes, found = [root[0]], {root[0]}
     for node in nodes:
-        if node.hooks or node.signature is None:
+        if node.hooks or node.extras or node.signature is None:
             return None
         for edge in node.edges:
             if type(edge) is tuple and edge[0] not in found:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from .._base.device import Device
 from .._base.dtypes import DType
-from .._base.layout import Layout, MemoryFormat, format_order
+from .._base.layout import Layout, MemoryFormat, TensorLayout, format_order
 from .._base.sizes import Size, dimension
 from .methods import TensorMethods
+from .state import thread
 from .storage import Storage, VersionCounter, new_storage
 
 if TYPE_CHECKING:
@@ -32,8 +33,10 @@ class Tensor(TensorMethods):
     _counter: VersionCounter | None = None  # None means the storage's own
     _grad: Tensor | None = None
     _hooks: dict[int, Any] | None = None
+    _hooks_after_accumulating: dict[int, Any] | None = None
 
-    is_cuda = is_sparse = is_meta = is_quantized = False
+    is_cuda = is_mps = is_meta = is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = is_xpu = False
+    layout = TensorLayout.strided
     is_cpu = True
 
     __hash__ = object.__hash__
@@ -127,7 +130,10 @@ def make_tensor(storage: Storage, layout: Layout, offset: int = 0, cls: type[Ten
 
 
 def uninitialised(layout: Layout) -> Tensor:
-    return make_tensor(new_storage(layout.span_bytes), layout)
+    storage = new_storage(layout.span_bytes)
+    if thread.mode is not None:
+        thread.mode.adopt(storage)
+    return make_tensor(storage, layout)
 
 
 def alias(tensor: Tensor, cls: type[Tensor] = Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from .._base import dtypes
 from .._base.dtypes import DType, bool_, int64, uint8, uint16
 from .._base.sizes import round_up
 from . import control, ir
-from .values import Value, as_value, constant, from_half_bits, minimum, splat, to_half_bits
+from .values import Complex, Value, as_value, constant, from_half_bits, minimum, splat, to_half_bits
 from .vectors import extract, from_lanes
 
 
@@ -33,6 +33,8 @@ class Pointer:
 
     def __getitem__(self, index: Any) -> Value:
         """One element, or one for each lane of a vector `index`."""
+        if self.dtype.is_complex:
+            return Complex(*[part[index * 2] for part in self._parts()])
         if isinstance(index, Value) and index.lanes > 1:
             return self._decoded(from_lanes([(self + extract(index, lane))._read(1) for lane in range(index.lanes)]))
         return (self + index).load()
@@ -42,6 +44,8 @@ class Pointer:
 
     def load(self, lanes: int = 1, *, count: Any = None, stride: Any = 1) -> Value:
         """`lanes` elements, `stride` apart. Only the first `count` (at least one) are read; the rest are arbitrary."""
+        if self.dtype.is_complex:
+            return Complex(*[part.load(lanes, count=count, stride=stride * 2) for part in self._parts()])
         if lanes == 1 or is_constant(stride, 0):
             return splat(self._decoded(self._read(1)), lanes)
         if is_constant(stride, 1):
@@ -52,6 +56,10 @@ class Pointer:
     def store(self, value: Any, *, count: Any = None, stride: Any = 1) -> None:
         """Write a value's lanes, `stride` apart, converting to the element type. Only the first `count` are written."""
         value = as_value(value, self.dtype).to(dtypes.arithmetic_type(self.dtype))
+        if isinstance(value, Complex):
+            for part, component in zip(self._parts(), (value.real, value.imag)):
+                part.store(component, count=count, stride=stride * 2)
+            return
         value = to_half_bits(value, self.dtype) if dtypes.is_half(self.dtype) else value.to(self._stored_type)
         if value.lanes == 1 or is_constant(stride, 1):
             ir.emit("store", (self.address, _count(count, value.lanes), value))
@@ -63,6 +71,10 @@ class Pointer:
     def prefetch(self) -> None:
         """Start fetching this cache line. The address may be out of bounds."""
         ir.emit("prefetch", (self.address,))
+
+    def _parts(self) -> tuple[Pointer, Pointer]:
+        real = Pointer(self.address, self.dtype.to_real())
+        return real, real + 1
 
     @property
     def _stored_type(self) -> DType:

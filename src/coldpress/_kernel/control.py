@@ -11,30 +11,33 @@ from typing import Any
 
 from .._base.dtypes import DType, int64
 from . import ir
-from .values import Value, as_value, maximum, minimum, splat, where
+from .values import Complex, Value, as_value, maximum, minimum, splat, where
 from .vectors import any_lane, fold_lanes
 
 
 class Variable:
     """A value that loops and conditions can change, through `.value`."""
 
-    __slots__ = ("_slot",)
+    __slots__ = ("_slots", "dtype")
 
     def __init__(self, initial: Any, dtype: DType | None = None, lanes: int | None = None) -> None:
         first = as_value(initial, dtype)
-        self._slot = ir.emit("variable", (), ir.Operand(first.dtype, lanes or first.lanes))
+        self.dtype, slot = first.dtype, (first.dtype.to_real(), lanes or first.lanes)
+        self._slots = [ir.emit("variable", (), ir.Operand(*slot)) for _ in range(1 + first.dtype.is_complex)]
         self.value = first
 
     @property
     def value(self) -> Any:
-        return ir.emit("read", (self._slot,), Value(self._slot.dtype, self._slot.lanes))
+        parts = [ir.emit("read", (slot,), Value(slot.dtype, slot.lanes)) for slot in self._slots]
+        return Complex(*parts) if self.dtype.is_complex else parts[0]
 
     @value.setter
     def value(self, new: Any) -> None:
-        new = as_value(new, self._slot.dtype)
-        if new.dtype is not self._slot.dtype:
-            raise TypeError(f"a variable of {self._slot.dtype} cannot hold {new.dtype}; convert it with .to()")
-        ir.emit("write", (self._slot, splat(new, self._slot.lanes)))
+        new = as_value(new, self.dtype)
+        if new.dtype is not self.dtype:
+            raise TypeError(f"a variable of {self.dtype} cannot hold {new.dtype}; convert it with .to()")
+        for slot, part in zip(self._slots, (new.real, new.imag) if isinstance(new, Complex) else (new,)):
+            ir.emit("write", (slot, splat(part, slot.lanes)))
 
 
 def loop(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Any]:

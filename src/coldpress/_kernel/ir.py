@@ -107,6 +107,8 @@ def tracing(function: Function) -> Iterator[Function]:
 def emit(name: str, operands: tuple[Any, ...] = (), result: Any = None, attribute: Any = None) -> Any:
     """Append an instruction to the innermost open block, and return its result."""
     function = current()
+    if any(getattr(operand, "is_pair", False) for operand in operands):
+        raise NotImplementedError(f"the kernel language has no `{name}` for complex numbers")
     frame: Any = sys._getframe(1)
     while frame.f_globals.get("__name__") in _LANGUAGE_MODULES:
         frame = frame.f_back

@@ -76,6 +76,11 @@ class View:
         strides = layout.reshaped_strides(self.shape, self.strides, shape)
         return None if strides is None else self.restrided(shape, strides)
 
+    def parts(self) -> tuple[View, View]:
+        """The real and the imaginary parts of complex elements."""
+        real = replace(self, dtype=self.dtype.to_real(), strides=tuple(2 * stride for stride in self.strides))
+        return real, real.restrided(real.shape, real.strides, 1)
+
     def with_fixed_stride(self, dim: int = -1) -> View:
         """The same view, compiled for its stride along `dim` if that is 0 or 1."""
         return replace(self, strides=fix_unit_stride(self.strides, dim))

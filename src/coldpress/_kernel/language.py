@@ -9,6 +9,7 @@ from .kernel import Fixed, Scalar, View, kernel
 from .maths import erf, exp, expm1, fmod, integer_power, log, log1p, log2, power, sigmoid, tanh
 from .trigonometry import cos, sin
 from .values import (
+    Complex,
     Value,
     as_value,
     ceil,

@@ -22,7 +22,7 @@ _BOOLEAN_FORMS = {"add": "or", "mul": "and"}
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
     def method(self: Value, other: Any) -> Value:
-        if not isinstance(other, (Value, int, float)):
+        if not isinstance(other, (Value, int, float)) or (isinstance(other, Complex) and not reflected):
             return NotImplemented
         a, b = alike(other, self) if reflected else alike(self, other)
         actual = _BOOLEAN_FORMS.get(name, name) if a.dtype is bool_ else name
@@ -80,6 +80,8 @@ class Value(ir.Operand):
             return self
         if dtype is bool_:
             return self != 0
+        if dtype.is_complex:
+            return Complex(self.to(dtype.to_real()), 0)
         if self.dtype.is_floating_point and not dtype.is_floating_point and dtype.itemsize < 4:
             return self.to(int32).to(dtype)  # wraps round, as PyTorch does
         return ir.emit("convert", (self,), Value(dtype, self.lanes))
@@ -90,8 +92,78 @@ class Value(ir.Operand):
         return self if dtype is self.dtype else ir.emit("bitcast", (self,), Value(dtype, self.lanes))
 
 
+class Complex(Value):
+    """A pair of real values. It exists only while a kernel is traced: the IR sees the parts."""
+
+    __slots__ = ("imag", "real")
+    is_pair = True
+
+    def __init__(self, real: Any, imag: Any) -> None:
+        self.real, self.imag = alike(real, imag)
+        super().__init__(self.real.dtype.to_complex(), self.real.lanes)
+
+    def _paired(self, other: Any) -> Complex:
+        if isinstance(other, Complex):
+            return other
+        return Complex(other, 0) if isinstance(other, Value) else as_value(other, self.dtype)  # type: ignore[return-value]
+
+    def __add__(self, other: Any) -> Complex:
+        other = self._paired(other)
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: Any) -> Complex:
+        return self + -self._paired(other)
+
+    def __rsub__(self, other: Any) -> Complex:
+        return -self + other
+
+    def __mul__(self, other: Any) -> Complex:
+        if not isinstance(other, (Complex, complex)):
+            return Complex(self.real * other, self.imag * other)
+        return Complex(self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real)
+
+    def __truediv__(self, other: Any) -> Complex:
+        """Smith's method, which overflows only where the quotient does."""
+        if not isinstance(other, (Complex, complex)):
+            return Complex(self.real / other, self.imag / other)
+        other = self._paired(other)
+        upright = abs(other.real) >= abs(other.imag)
+        x, y = (where(upright, z, Complex(z.imag, -z.real)) for z in (self, other))
+        ratio = where(y.real == 0, 0, y.imag / y.real)
+        return Complex(x.real + x.imag * ratio, x.imag - x.real * ratio) / (y.real + y.imag * ratio)
+
+    def __rtruediv__(self, other: Any) -> Complex:
+        return self._paired(other) / self
+
+    def __neg__(self) -> Complex:
+        return Complex(-self.real, -self.imag)
+
+    def __abs__(self) -> Value:
+        a, b = abs(self.real), abs(self.imag)
+        large, small = maximum(a, b), minimum(a, b)
+        ratio = where(large == 0, 0, small / large)
+        return where((a == math.inf) | (b == math.inf), math.inf, large * sqrt(fma(ratio, ratio, 1.0)))
+
+    def __eq__(self, other: Any) -> Any:
+        other = self._paired(other)
+        return (self.real == other.real) & (self.imag == other.imag)
+
+    def __ne__(self, other: Any) -> Any:
+        return ~(self == other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def to(self, dtype: DType) -> Value:
+        """A real type takes the real part."""
+        if dtype.is_complex:
+            return Complex(self.real.to(dtype.to_real()), self.imag.to(dtype.to_real()))
+        return self != 0 if dtype is bool_ else self.real.to(dtype)
+
+
 def constant(number: Any, dtype: DType, lanes: int = 1) -> Value:
     """A constant: one number for every lane, or a tuple with one for each."""
+    if dtype.is_complex:
+        return Complex(constant(number.real, dtype.to_real(), lanes), number.imag)
 
     def exact(item: Any) -> Any:
         if dtype is bool_:
@@ -118,6 +190,8 @@ def splat(value: Value, lanes: int) -> Value:
     """`value` in every one of `lanes` lanes."""
     if value.lanes == lanes:
         return value
+    if isinstance(value, Complex):
+        return Complex(splat(value.real, lanes), value.imag)
     if value.lanes != 1:
         raise TypeError(f"vectors of {value.lanes} and {lanes} lanes do not mix")
     if value.constant is not None:
@@ -139,6 +213,8 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     if not isinstance(condition, Value):
         return a if condition else b
     a, b = alike(a, b)
+    if isinstance(a, Complex):
+        return Complex(where(condition, a.real, b.real), where(condition, a.imag, b.imag))
     lanes = max(condition.lanes, a.lanes)
     return ir.emit("select", (splat(condition, lanes), splat(a, lanes), splat(b, lanes)), Value(a.dtype, lanes))
 

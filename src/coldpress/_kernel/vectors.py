@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from .._base.dtypes import DType, int64
 from . import ir
-from .values import Value, constant
+from .values import Complex, Value, constant
 
 
 def lane_numbers(lanes: int, dtype: DType = int64) -> Value:
@@ -29,6 +29,8 @@ def from_lanes(scalars: Sequence[Value]) -> Value:
 
 def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
     """The vector of the lanes `picks` out of `a` followed by `b`."""
+    if isinstance(a, Complex) and isinstance(b, Complex):
+        return Complex(shuffle(a.real, b.real, picks), shuffle(a.imag, b.imag, picks))
     if len(picks) == 1:
         return extract((a, b)[picks[0] // a.lanes], picks[0] % a.lanes)
     return ir.emit("shuffle", (a, b), Value(a.dtype, len(picks)), tuple(picks))

@@ -40,7 +40,7 @@ def transpose_kernel(source: kl.Buffer, out: kl.Buffer, layers_per_task: Any, *,
 
 def copy(b: Builder, source: View, out: View) -> None:
     """`source` broadcasts to `out`, and is converted to its dtype."""
-    if source.dtype is out.dtype:
+    if source.dtype is out.dtype and out.dtype.itemsize in _BITS:
         bits = _BITS[out.dtype.itemsize]
         source, out = dataclasses.replace(source, dtype=bits), dataclasses.replace(out, dtype=bits)
         if bits.itemsize >= 4 and out.numel and _copy_by_tiles(b, source.expanded(out.shape), out):

@@ -31,7 +31,8 @@ _COMBINERS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def accumulator_type(how: str, dtype: DType) -> DType:
-    return float64 if dtype.is_floating_point and how in ("sum", "prod") else dtypes.arithmetic_type(dtype)
+    widens = dtype._inexact and how in ("sum", "prod")
+    return dtypes.promote_types(dtype, float64) if widens else dtypes.arithmetic_type(dtype)
 
 
 def _neutral(how: str, dtype: DType) -> Any:

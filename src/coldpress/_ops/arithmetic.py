@@ -59,7 +59,7 @@ def _sum_call(primitive: Primitive, input: Operand, other: Operand, alpha: Numbe
     if alpha != 1:
         alpha = operand(primitive.name, alpha)
         dtype = dtypes.result_type(item._layout if isinstance(item, Tensor) else type(item) for item in (x, y))
-        if isinstance(alpha, float) and not dtype.is_floating_point:
+        if isinstance(alpha, float) and not dtype._inexact:
             raise RuntimeError(f"{primitive.name}: alpha must be an integer for {dtype} tensors, not {alpha}")
         y = (y.to(dtype) if isinstance(y, Tensor) and y.ndim else y) * (bool(alpha) if dtype is bool_ else alpha)
     return primitive, (x, y), ()
@@ -224,7 +224,7 @@ def _pow_gradient_of_base(grad: Tensor, x: Tensor, y: Any) -> Tensor:
 
 def _pow_gradient_of_exponent(grad: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
     x = x.to(grad.dtype) if isinstance(x, Tensor) else grad.new_full((), x)
-    return grad * where((x == 0) & (y >= 0), 0, out * x.log())
+    return grad * where((x == 0) & (y.real >= 0), 0, out * x.log())
 
 
 _pow.gradients(x=_pow_gradient_of_base, y=_pow_gradient_of_exponent)
@@ -232,7 +232,7 @@ _pow.gradients(x=_pow_gradient_of_base, y=_pow_gradient_of_exponent)
 
 def _pow_call(input: Operand, exponent: Operand) -> Call:
     x, y = operand("pow", input), operand("pow", exponent)
-    if type(y) is int and y < 0 and isinstance(x, Tensor) and not x.is_floating_point():
+    if type(y) is int and y < 0 and isinstance(x, Tensor) and not x.dtype._inexact:
         raise RuntimeError(f"pow: integers to negative integer powers are not allowed ({x.dtype} to {y})")
     simple = not isinstance(y, Tensor) and y in _SIMPLE_POWERS
     return _pow, (x, y), (("simple", float(y) if simple else None),)

@@ -184,7 +184,7 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
     """Where `|input - other| <= atol + rtol * |other|`."""
     if input.dtype is not require_tensor("isclose", "other", other).dtype:
         raise RuntimeError(f"isclose: {input.dtype} did not match {other.dtype}")
-    x, y = (t.detach() if t.is_floating_point() else t.double() for t in (input, other))
+    x, y = (t.detach() if t.dtype._inexact else t.double() for t in (input, other))
     gap = abs(x - y)
     close = (input == other) | (isfinite(gap) & (gap <= atol + abs(rtol * y)))
     return close | (isnan(x) & isnan(y)) if equal_nan else close

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -75,6 +76,11 @@ def parse_destination(op: str, args: tuple[Any, ...], device: Any, dtype: Any) -
     return None if dtype is None else dtypes.canonical(dtype)
 
 
+def _warn_of_discarding(goal: DType) -> None:
+    if not goal.is_complex and goal is not dtypes.bool_:
+        warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=3)
+
+
 @method_only
 def to(
     input: Tensor,
@@ -91,6 +97,8 @@ def to(
     keeps_order = memory_format is None or memory_format is MemoryFormat.preserve_format
     if goal is layout.dtype and not copy and (keeps_order or layout.follows(format_order("to", memory_format, layout))):
         return input
+    if layout.dtype.is_complex:
+        _warn_of_discarding(goal)
     return _laid_out_like(input, layout.packed(dtype=goal, order=format_order("to", memory_format, layout)))
 
 
@@ -134,10 +142,10 @@ def cuda(input: Tensor, device: Any = None, non_blocking: bool = False) -> Tenso
 @method_only
 def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite the tensor with `src`, which is broadcast and converted."""
-    layout = input._layout
-    return apply_into(
-        convert, (operand("copy_", src),), (("like", layout if layout.dense else layout.packed()),), input
-    )
+    layout, src = input._layout, operand("copy_", src)
+    if isinstance(src, Tensor) and src._layout.dtype.is_complex:
+        _warn_of_discarding(layout.dtype)
+    return apply_into(convert, (src,), (("like", layout if layout.dense else layout.packed()),), input)
 
 
 @method_only
@@ -221,8 +229,13 @@ def _only_element(input: Tensor) -> Any:
 
 
 @method_only
+def __complex__(input: Tensor) -> complex:
+    return complex(_only_element(input))
+
+
+@method_only
 def __float__(input: Tensor) -> float:
-    return float(_only_element(input))
+    return float(dtypes.fitted("float", _only_element(input), dtypes.float64))
 
 
 @method_only
@@ -232,7 +245,7 @@ def __int__(input: Tensor) -> int:
 
 @method_only
 def __index__(input: Tensor) -> int:
-    if input._layout.numel != 1 or input.is_floating_point():
+    if input._layout.numel != 1 or input.dtype._inexact:
         raise TypeError(f"only integer tensors of a single element can be converted to an index, not {input._layout}")
     return int(item(input))
 

@@ -55,8 +55,9 @@ def as_leaf(result: Tensor, requires_grad: bool) -> Tensor:
 def _filled(op: str, layout: Layout, value: Any, requires_grad: bool) -> Tensor:
     if value is None:
         return as_leaf(uninitialised(layout), requires_grad)
-    number = operand(op, value.item() if isinstance(value, Tensor) else value)
-    return as_leaf(call(convert, dtypes.fitted(op, number, layout.dtype), like=layout), requires_grad)
+    number = operand(op, value)
+    number = dtypes.fitted(op, number.item() if isinstance(number, Tensor) else number, layout.dtype)
+    return as_leaf(call(convert, operand(op, number), like=layout), requires_grad)
 
 
 def _constant_makers(name: str, value: Number | None, doc: str) -> tuple[Any, Any]:
@@ -94,7 +95,7 @@ ones, ones_like = _constant_makers("ones", 1, "A tensor of ones.")
 def full(size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """A tensor of `fill_value`, whose Python type decides the dtype unless one is given."""
     value = operand("full", fill_value)
-    default = value.dtype if isinstance(value, Tensor) else dtypes.of_number(type(value))
+    default = dtypes.result_type([value._layout if isinstance(value, Tensor) else type(value)])
     return _filled("full", new_layout("full", size, dtype, device, default), value, requires_grad)
 
 
@@ -123,7 +124,7 @@ def _plain(data: Any, found: set[DType], depth: int = 0) -> Any:
         if depth > 64:
             raise ValueError("tensor: the data is nested too deeply")
         kinds = set(map(type, data))
-        if kinds <= {bool, int, float}:
+        if kinds <= {bool, int, float, complex}:
             found.update(map(dtypes.of_number, kinds))
             return data
         return [_plain(item, found, depth + 1) for item in data]
@@ -132,6 +133,9 @@ def _plain(data: Any, found: set[DType], depth: int = 0) -> Any:
         return data.item()
     if isinstance(data, (np.ndarray, np.generic)):
         found.add(dtypes.from_numpy(data.dtype))
+        return data
+    if isinstance(data, complex):
+        found.add(dtypes.of_number(complex))
         return data
     number = operand("tensor", data) if not isinstance(data, int) else data
     found.add(dtypes.of_number(type(number)) if type(number) in (bool, float) else dtypes.int64)

@@ -36,7 +36,7 @@ def numeric(op: str, inputs: Sequence[Any]) -> tuple[Any, DType]:
 
 def to_float(op: str, inputs: Sequence[Any]) -> tuple[Any, DType]:
     dtype = dtypes.result_type(inputs)
-    dtype = dtype if dtype.is_floating_point else dtypes.get_default_dtype()
+    dtype = dtype if dtype._inexact else dtypes.get_default_dtype()
     return arithmetic_type(dtype), dtype
 
 
@@ -61,6 +61,9 @@ class Elementwise(Primitive):
     """
 
     elementwise = True
+    # What replaces the body and the promotion rule when an input is complex.
+    complex_body: Callable[..., Any] | None = None
+    complex_promotion: Promotion | None = None
 
     def __init__(
         self,
@@ -75,9 +78,15 @@ class Elementwise(Primitive):
         self.body, self.promotion, self.positions, self.complaint = body, promotion, positions, complaint
         self.kernel(self.lower_alone)
 
+    def _for(self, inputs: Sequence[Any]) -> tuple[Callable[..., Any], Any, DType | None]:
+        """The body, the casts and the result's type."""
+        if any(hasattr(item, "dtype") and item.dtype.is_complex for item in inputs):
+            return self.complex_body or self.body, *(self.complex_promotion or self.promotion)(self.name, inputs)
+        return self.body, *self.promotion(self.name, inputs)
+
     def result_layouts(self, *inputs: Any, like: Layout | None = None, **_: Any) -> tuple[Layout, ...]:
         tensors = [item for item in inputs if isinstance(item, Layout)]
-        dtype = self.promotion(self.name, inputs)[1]
+        dtype = self._for(inputs)[2]
         if like is None:
             if not tensors:
                 raise TypeError(f"{self.name}: at least one argument must be a tensor")
@@ -93,10 +102,10 @@ class Elementwise(Primitive):
         """The body as one term over the inputs, in order, and then the position."""
         constants = dict(params)
         like = constants.pop("like", None)
-        casts, dtype = self.promotion(self.name, inputs)
+        body, casts, dtype = self._for(inputs)
         casts = (casts if isinstance(casts, tuple) else (casts,) * len(inputs)) + (None,) * bool(self.positions)
         results = (dtype or like.dtype,) * len(self.output_names)
-        return Term(self.body, tuple(range(len(casts))), casts, results, tuple(constants.items()))
+        return Term(body, tuple(range(len(casts))), casts, results, tuple(constants.items()))
 
     def extra_operands(self, shape: Shape) -> list[Positions]:
         return [Positions(self.positions(shape))] if self.positions else []

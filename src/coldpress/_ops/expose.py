@@ -10,11 +10,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .._base.dtypes import DType, can_cast
+from .._base.layout import COMPLEX_NUMBER
 from .._core.interop import copy_of_array
 from .._core.primitive import NUMBER_TYPES
 from .._core.state import thread
 from .._core.tape import is_tracked
-from .._core.tensor import Tensor
+from .._core.tensor import Tensor, make_tensor
 from .keywords import SHARED, call_with_keywords, with_keywords
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -52,8 +53,10 @@ def operand(op: str, item: Any) -> Any:
     if isinstance(item, np.ndarray):
         return copy_of_array(item)
     if type(item) not in NUMBER_TYPES:
+        if isinstance(item, (complex, np.complexfloating)):
+            return make_tensor(copy_of_array(np.array(item, np.complex128))._storage, COMPLEX_NUMBER)
         if not isinstance(item, (numbers.Real, np.bool_)):
-            raise TypeError(f"{op}: expected a tensor or a real number, not {type(item).__name__}")
+            raise TypeError(f"{op}: expected a tensor or a number, not {type(item).__name__}")
         item = (
             bool(item)
             if isinstance(item, np.bool_)
@@ -71,7 +74,7 @@ def attach(member: Any, *names: str) -> Any:
     code = getattr(member, "__code__", None)
     has_dim = code is not None and "dim" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     for name in names or (member.__name__,):
-        setattr(Tensor, name, with_keywords(member) if has_dim else member)
+        setattr(Tensor, name, with_keywords(member) if has_dim or name.startswith("new_") else member)
         ATTACHED[name] = member
     return member
 

@@ -2,42 +2,24 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._core import engine, tape
+from .._core.handles import RemovableHandle
 from .._core.storage import VersionCounter
 from .._core.tensor import Tensor, alias
 from .expose import attach, method, method_only, require_tensor
 
 __all__ = ["detach"]
-_hook_numbers = itertools.count()
-
-
-class RemovableHandle:
-    """What registering a hook returns. `remove()` takes the hook off, as does leaving a `with` block."""
-
-    def __init__(self, hooks: dict[int, Any], hook: Any) -> None:
-        self._hooks, self.id = hooks, next(_hook_numbers)
-        hooks[self.id] = hook
-
-    def remove(self) -> None:
-        self._hooks.pop(self.id, None)
-
-    def __enter__(self) -> RemovableHandle:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.remove()
 
 
 @method_only
 def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:
     """Set whether `backward` fills this leaf's `.grad`."""
-    if requires_grad and not input._layout.dtype.is_floating_point:
-        raise RuntimeError(f"only Tensors of floating point dtype can require gradients, not {input.dtype}")
+    if requires_grad and not input._layout.dtype._inexact:
+        raise RuntimeError(f"only Tensors of floating point and complex dtype can require gradients, not {input.dtype}")
     if _grad_fn(input) is None:
         input._requires_grad = bool(requires_grad)
         input._base = None if requires_grad else input._base
@@ -77,7 +59,7 @@ def _data(input: Tensor) -> Tensor:
 
 
 def _set_data(input: Tensor, data: Tensor) -> None:
-    if input._requires_grad and not require_tensor("data", "the value", data).is_floating_point():
+    if input._requires_grad and not require_tensor("data", "the value", data).dtype._inexact:
         raise RuntimeError(f"the data of a tensor that requires gradients must be floating point, not {data.dtype}")
     input._storage, input._layout, input._offset, input._base = data._storage, data._layout, data._offset, None
 
@@ -125,6 +107,23 @@ def _hooks(op: str, input: Tensor) -> dict[int, Any]:
 def register_hook(input: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook` with this tensor's gradient in each backward pass. A tensor that it returns replaces the gradient."""
     return RemovableHandle(_hooks("register_hook", input), hook)
+
+
+@method_only
+def register_post_accumulate_grad_hook(input: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
+    """Call `hook` with this leaf whenever a backward pass has changed its `.grad`."""
+    if not (tape.is_tracked(input) and _is_leaf(input)):
+        raise RuntimeError("register_post_accumulate_grad_hook: the tensor must be a leaf that requires gradient")
+    if input._hooks_after_accumulating is None:
+        input._hooks_after_accumulating = {}
+    return RemovableHandle(input._hooks_after_accumulating, hook)
+
+
+def _retains_grad(input: Tensor) -> bool:
+    return not _is_leaf(input) and tape.RETAIN in tape.hooks_of(input)
+
+
+attach(property(_retains_grad), "retains_grad")
 
 
 @method_only

@@ -1,4 +1,4 @@
-"""Keywords that public functions share: `out`, and NumPy's spellings `axis` and `keepdims`."""
+"""Keywords that public functions share: `out`, `layout`, `pin_memory`, and NumPy's `axis` and `keepdims`."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 from .._base import dtypes
+from .._base.layout import TensorLayout
 from .._core.state import thread
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor
 
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
-SHARED = frozenset(("out", *_NUMPY_SPELLINGS))
+SHARED = frozenset(("out", "layout", "pin_memory", *_NUMPY_SPELLINGS))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _parameters(function: Callable[..., Any]) -> frozenset[str]:
     return frozenset(inspect.signature(function).parameters)
 
@@ -29,6 +30,10 @@ def call_with_keywords(function: Callable[..., Any], args: tuple[Any, ...], kwar
             if usual in kwargs:
                 raise TypeError(f"{name}: give {usual} or {spelling}, not both")
             kwargs[usual] = kwargs.pop(spelling)
+    if "device" in own or name.startswith("new_"):  # it makes a new tensor
+        kwargs.pop("pin_memory", None)
+        if (layout := kwargs.pop("layout", None)) not in (None, TensorLayout.strided):
+            raise NotImplementedError(f"{name}: only the strided layout is supported, not {layout}")
     out = None if "out" in own else kwargs.pop("out", None)
     if out is None:
         return function(*args, **kwargs)
@@ -82,10 +87,10 @@ def add_keywords(namespace: dict[str, Any]) -> None:
     """Give the shared keywords to each op in a public module."""
     wrapped: dict[Any, Any] = {}  # so that synonyms stay one function
     for name, item in namespace.items():
-        is_op = inspect.isfunction(item) and not name.startswith("_") and _defines_ops(item.__module__, namespace)
+        is_op = inspect.isfunction(item) and not name.startswith("_") and _is_op(name, item.__module__, namespace)
         if is_op and not hasattr(item, "takes_shared_keywords"):
             namespace[name] = wrapped.get(item) or wrapped.setdefault(item, with_keywords(item))
 
 
-def _defines_ops(module: str, namespace: dict[str, Any]) -> bool:
-    return module.startswith("coldpress._ops") or namespace["__name__"] != "coldpress"
+def _is_op(name: str, module: str, namespace: dict[str, Any]) -> bool:
+    return name in namespace["__all__"] if "__all__" in namespace else module.startswith("coldpress._ops")

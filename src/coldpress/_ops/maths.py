@@ -36,7 +36,7 @@ def _sign(x: Value) -> Value:
 
 
 neg = negative = _function("neg", lambda x: -x, lambda grad: -grad, "`-input`.", numeric)
-abs = _function("abs", lambda x: x.__abs__(), lambda grad, x: grad * x.sign(), "The magnitude.", numeric)
+abs = _function("abs", lambda x: x.__abs__(), lambda grad, x: grad * x.sgn(), "The magnitude.", numeric)
 sign = _function("sign", _sign, _flat, "-1, 0 or 1; 0 for NaN.", promoted)
 floor = _function("floor", kl.floor, _flat, "Rounded down.", numeric)
 ceil = _function("ceil", kl.ceil, _flat, "Rounded up.", numeric)

@@ -1,17 +1,23 @@
-"""Changing which memory a tensor stands for."""
+"""The memory behind a tensor: seeing it as bytes, and changing which memory that is."""
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
-from .._base import dtypes
-from .._base.layout import MemoryFormat, format_order
-from .._base.sizes import integers
-from .._core.tape import is_tracked
-from .._core.tensor import Tensor, make_tensor, uninitialised
-from .expose import method_only
+import numpy as np
 
-__all__: list[str] = []
+from .._base import dtypes
+from .._base.device import Device, available
+from .._base.layout import MemoryFormat, format_order, packed, packed_strides, strided
+from .._base.sizes import integers
+from .._core.interop import copy_of_array, from_numpy
+from .._core.state import thread
+from .._core.tape import is_tracked
+from .._core.tensor import Tensor, alias, make_tensor, uninitialised
+from .expose import method_only, require_tensor
+
+__all__ = ["UntypedStorage"]
 
 
 @method_only
@@ -29,4 +35,134 @@ def resize_(input: Tensor, *size: Any, memory_format: MemoryFormat = MemoryForma
         make_tensor(grown._storage, as_bytes).copy_(make_tensor(input._storage, as_bytes, input._offset))
         input._storage, input._offset, input._base = grown._storage, 0, None
     input._layout = layout
+    return input
+
+
+def reinterpreted(input: Tensor, dtype: dtypes.DType) -> Tensor:
+    """The same bytes as another dtype, off the tape. The last dimension grows or shrinks to hold them."""
+    old, new = input.itemsize, dtype.itemsize
+    shape, strides = input.shape, input.stride()
+    if old != new:
+        spans = (*strides[:-1], *shape[-1:], input.storage_offset())
+        if not shape or strides[-1] != 1 or any(span * old % new for span in spans):
+            raise RuntimeError(
+                f"view: {input._layout} cannot be viewed as {dtype}; its last dimension must be contiguous, "
+                f"and its rows must start and end at multiples of {new} bytes"
+            )
+        shape, strides = (*shape[:-1], shape[-1] * old // new), (*(step * old // new for step in strides[:-1]), 1)
+    result = alias(input)
+    result._layout = strided(dtype, shape, strides, input.device)
+    return result
+
+
+class UntypedStorage:
+    """The bytes that tensors view. Slicing it gives a stretch of the same bytes."""
+
+    def __init__(self, contents: Any = 0, *, device: Any = None) -> None:
+        """`contents` is a size, or a sequence of bytes."""
+        available(device)
+        if isinstance(contents, int):
+            self._bytes = uninitialised(packed(dtypes.uint8, (contents,)))
+        else:
+            self._bytes = copy_of_array(np.array(list(contents), np.uint8))
+
+    @classmethod
+    def _over(cls, bytes_: Tensor) -> UntypedStorage:
+        storage = object.__new__(cls)
+        storage._bytes = bytes_
+        return storage
+
+    @classmethod
+    def from_file(cls, filename: Any, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """The file's first `nbytes`, mapped. Writes reach the file only if it is `shared`."""
+        size = os.path.getsize(filename)
+        if not 0 <= nbytes <= size:
+            raise RuntimeError(f"from_file: {filename} has {size} bytes, not the {nbytes} that were asked for")
+        if not nbytes:
+            return cls()
+        return cls._over(from_numpy(np.memmap(filename, np.uint8, "r+" if shared else "c", shape=nbytes)))
+
+    @property
+    def device(self) -> Device:
+        return self._bytes.device
+
+    def nbytes(self) -> int:
+        return len(self._bytes)
+
+    size = __len__ = nbytes
+
+    def element_size(self) -> int:
+        return 1
+
+    def data_ptr(self) -> int:
+        return self._bytes.data_ptr()
+
+    def tolist(self) -> list[int]:
+        return self._bytes.tolist()
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice) and index.step not in (None, 1):
+            raise RuntimeError(f"a storage can only be sliced with a step of 1, not {index.step}")
+        return self._over(self._bytes[index]) if isinstance(index, slice) else self._bytes[index].item()
+
+
+@method_only
+def untyped_storage(input: Tensor) -> UntypedStorage:
+    return UntypedStorage._over(make_tensor(input._storage, input._layout.packed((input._storage.size,), dtypes.uint8)))
+
+
+@method_only
+def set_(input: Tensor, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None) -> Tensor:
+    """Make the tensor a view of `source`, a tensor or a storage; or empty, with no `source`."""
+    if is_tracked(input) and thread.grad_enabled:
+        raise RuntimeError("set_: the tensor requires grad; do it under coldpress.no_grad()")
+    if source is None:
+        source = input.new_empty(0)
+    elif isinstance(source, UntypedStorage):
+        whole = source._bytes[: len(source) // input.itemsize * input.itemsize]
+        source = reinterpreted(whole, input.dtype)[storage_offset if size is None else 0 :]
+    elif require_tensor("set_", "source", source).dtype is not input.dtype:
+        raise RuntimeError(f"set_: the source must be of dtype {input.dtype}, not {source.dtype}")
+    if size is not None:
+        strides = packed_strides(size) if stride is None else stride
+        source = source.as_strided(size, strides, source.storage_offset() + storage_offset)
+    input._storage, input._layout, input._offset, input._base = source._storage, source._layout, source._offset, None
+    return input
+
+
+@method_only
+def is_set_to(input: Tensor, tensor: Tensor) -> bool:
+    """Whether the two view the same memory in the same way."""
+    return (input._storage, input._layout, input._offset) == (tensor._storage, tensor._layout, tensor._offset)
+
+
+@method_only
+def as_subclass(input: Tensor, cls: Any) -> Tensor:
+    """The same tensor as an instance of `cls`. Results of ops on it are plain tensors."""
+    result = input.view_as(input)
+    result.__class__ = cls
+    return result
+
+
+def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
+    return alias(data, cls).requires_grad_(require_grad)
+
+
+Tensor._make_subclass = staticmethod(_make_subclass)  # type: ignore[attr-defined]
+
+
+@method_only
+def get_device(input: Tensor) -> int:
+    """The device's number, which for the CPU is -1."""
+    return -1 if input.device.index is None else input.device.index
+
+
+@method_only
+def is_pinned(input: Tensor) -> bool:
+    return False
+
+
+@method_only
+def pin_memory(input: Tensor) -> Tensor:
+    """The tensor itself, since there is no device to pin it for."""
     return input

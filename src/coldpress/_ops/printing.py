@@ -71,13 +71,23 @@ def _element_format(shown: np.ndarray[Any, Any], is_float: bool) -> tuple[Callab
     return text, max((len(text(value)) for value in values), default=1)
 
 
+def _complex_format(shown: np.ndarray[Any, Any]) -> tuple[Callable[[Any], str], int]:
+    (real, real_width), (imag, imag_width) = _element_format(shown.real, True), _element_format(shown.imag, True)
+
+    def text(value: complex) -> str:
+        second = imag(value.imag)
+        return f"{real(value.real).rjust(real_width)}{'+' * (second[0] != '-')}{second}j"
+
+    return text, real_width + imag_width + 1
+
+
 def _contents(tensor: Tensor) -> str:
     array, edge = peek(tensor), _options.edgeitems
     cut = [array.size > _options.threshold and size > 2 * edge for size in array.shape]
     for dim, size in enumerate(array.shape):
         if cut[dim]:
             array = array[(slice(None),) * dim + ([*range(edge), *range(size - edge, size)],)]
-    text, width = _element_format(array, tensor.is_floating_point())
+    text, width = _complex_format(array) if tensor.is_complex() else _element_format(array, tensor.is_floating_point())
 
     def nested(part: Any, dim: int) -> str:
         indent = " " * (len(_PREFIX) + dim + 1)
@@ -95,9 +105,11 @@ def _contents(tensor: Tensor) -> str:
 
 @method_only
 def __repr__(input: Tensor) -> str:
+    if hasattr(input._storage.unsettled, "whole_batch"):
+        return f"BatchedTensor(bdim=0, value=\n{input._storage.unsettled.whole_batch(input)!r})"  # type: ignore[union-attr]
     notes, implied = [], [dtypes.get_default_dtype()]
     if input.numel():
-        implied += [dtypes.int64, dtypes.bool_]
+        implied += [dtypes.int64, dtypes.bool_, dtypes.of_number(complex)]
     elif input.ndim != 1:
         notes.append(f"size={tuple(input.shape)}")
     if input.dtype not in implied:

@@ -107,7 +107,7 @@ def _reduce(op: Primitive, input: Tensor, dim: Any, keepdim: bool, dtype: DType)
 
 
 def _widened(input: Tensor | Layout, dtype: Any) -> DType:
-    return dtypes.canonical(dtype) if dtype is not None else input.dtype if input.dtype.is_floating_point else int64
+    return dtypes.canonical(dtype) if dtype is not None else input.dtype if input.dtype._inexact else int64
 
 
 @method
@@ -126,7 +126,7 @@ def prod(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = 
 def mean(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over `dim`, or over everything."""
     result_type = input.dtype if dtype is None else dtypes.canonical(dtype)
-    if not result_type.is_floating_point:
+    if not result_type._inexact:
         raise RuntimeError(f"mean: the dtype must be floating point, not {result_type}; convert with .float()")
     return _reduce(_mean, input, dim, keepdim, result_type)
 
@@ -242,6 +242,9 @@ def var(
     """The sum of squared deviations over `dim`, divided by their number less `correction` (1 by default)."""
     if isinstance(dim, bool):
         dim, unbiased = None, dim
+    if input.is_complex():
+        real, imag = (var(x, dim, unbiased, keepdim, correction=correction) for x in (input.real, input.imag))
+        return real + imag
     require_float("var", input.dtype)
     dims, wide = _dims("var", input, dim), input.to(dtypes.arithmetic_type(input.dtype))
     freedom = builtins.max(_count(input.shape, dims) - (int(unbiased) if correction is None else correction), 0)

@@ -260,8 +260,9 @@ def _permutation(start: type, *, like: Layout) -> Layout:
 
 
 @kl.kernel
-def shuffle_kernel(out: kl.Buffer, start: Value) -> None:
+def shuffle_kernel(out: kl.Buffer, start: Any) -> None:
     """Fisher and Yates's shuffle, inside out."""
+    start = start[()] if isinstance(start, kl.Buffer) else start  # under `vmap` it is a tensor
     for position in kl.range(out.shape[0]):
         other = (_bits(start, position) % (position + 1).bitcast(uint64)).bitcast(int64)
         out[position] = out[other]

@@ -30,7 +30,7 @@ asinh = arcsinh = function_of_one(
     "asinh", scalar.asinh, lambda grad, x: grad * (x * x + 1).rsqrt(), "The inverse hyperbolic sine."
 )
 acosh = arccosh = function_of_one(
-    "acosh", scalar.acosh, lambda grad, x: grad * (x * x - 1).rsqrt(), "The inverse hyperbolic cosine."
+    "acosh", scalar.acosh, lambda grad, x: grad * (x - 1).rsqrt() * (x + 1).rsqrt(), "The inverse hyperbolic cosine."
 )
 atanh = arctanh = function_of_one(
     "atanh", scalar.atanh, lambda grad, x: grad / (1 - x * x), "The inverse hyperbolic tangent."

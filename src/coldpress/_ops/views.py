@@ -16,6 +16,7 @@ from .._core.state import thread
 from .._core.tensor import Tensor, make_tensor
 from .expose import attach, method, method_only, require_tensor
 from .joining import cat, stack
+from .memory import reinterpreted
 
 __all__ = [
     "as_strided", "broadcast_tensors", "broadcast_to", "chunk", "diagonal", "flatten", "movedim", "narrow", "permute",
@@ -68,9 +69,9 @@ def _view(x: Layout, shape: Shape) -> Viewed:
 
 @method_only
 def view(input: Tensor, *shape: Any) -> Tensor:
-    """The same memory with another shape. One size may be -1."""
+    """The same memory with another shape, of which one size may be -1; or as another dtype."""
     if shape and isinstance(shape[0], DType):
-        raise NotImplementedError("view: viewing a tensor as another dtype is not supported; convert with .to()")
+        return reinterpreted(input, shape[0])
     return dispatch.view(_view, input, integers("view", "shape", shape))
 
 

@@ -7,6 +7,7 @@ tile across that block.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from ..._base.sizes import ceil_div, round_up
 from ..._base.target import Target
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
+from ..._loops.mapping import map_body
 from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
 from .tile import accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
@@ -207,6 +209,19 @@ def _with_fixed_strides(matrix: View) -> View:
     return matrix if unit is None else matrix.with_fixed_stride(unit)
 
 
+def _complex_sum(rr: kl.Value, ri: kl.Value, ir: kl.Value, ii: kl.Value, bias: kl.Value | None) -> kl.Value:
+    total = kl.Complex(rr - ii, ri + ir)
+    return total if bias is None else total + bias
+
+
+def _by_four_real_products(b: Builder, result: View, x: View, y: View, bias: View | None) -> None:
+    terms = []
+    for left, right in itertools.product(x.parts(), y.parts()):
+        terms.append(b.temporary(left.dtype, result.shape))
+        product.lower(b, "cpu", terms[-1:], (left, right, None), (("flips", (False, False)),))
+    map_body(b, _complex_sum, [*terms, bias], [result])
+
+
 @product.tuned("cpu")
 def _(b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: Flips) -> Any:
     x, y = flipped(x, flips[0]), flipped(y, flips[1])
@@ -214,6 +229,8 @@ def _(b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: F
     depth = x.shape[-1]
     if min(rows, columns) <= 1 or not depth or not result.numel:  # nothing is used twice, so tiles gain nothing
         return NotImplemented
+    if result.dtype.is_complex:
+        return _by_four_real_products(b, result, x, y, bias)
     with accumulating_into(b, result) as out:
         (height, width), deep = _tile_shape(b.target, out.dtype), depth_block(depth, _DEPTH)
         most_columns = min(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._core import tape
+from ..._core.handles import RemovableHandle
 from ..._core.state import thread
 from ..._core.tensor import Tensor
-from ..._ops.gradients import RemovableHandle
 
 Hook = Callable[..., Any]
 Hooks = OrderedDict[int, Any]

@@ -6,8 +6,8 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ..._core.handles import RemovableHandle
 from ..._core.tensor import Tensor
-from ..._ops.gradients import RemovableHandle
 from ..parameter import Parameter, is_lazy
 from ._hooks import Hook, Hooks, add
 

@@ -10,11 +10,12 @@ from typing import Any, Self
 from ..._base import dtypes
 from ..._base.layout import MemoryFormat
 from ..._compiler.compiled import compile, compile_function
+from ..._core.handles import RemovableHandle
 from ..._core.state import no_grad
 from ..._core.tensor import Tensor
 from ..._ops.conversion import parse_destination
 from ..._ops.creation import empty_like
-from ..._ops.gradients import RemovableHandle, clear_gradients
+from ..._ops.gradients import clear_gradients
 from ..parameter import Buffer, Parameter, is_lazy
 from . import _hooks
 from ._hooks import Hook, HookedModule, after_backward, after_forward, before_backward, before_forward

@@ -1,0 +1,1 @@
+"""Functions from functions: batching, and derivatives in either direction."""
