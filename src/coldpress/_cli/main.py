@@ -124,3 +124,16 @@ def predict(run: Path, pictures: tuple[Path, ...], as_json: bool) -> None:
             click.echo(f"{_printable(path)}: {_printable(name)} ({probability:.1%})")
     if failures:
         raise SystemExit(1)
+
+
+@main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module's name, as for `python -m`.")
+@click.argument("script")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def run(is_module: bool, script: str, arguments: tuple[str, ...]) -> None:
+    """Run a Python program in which `torch` and `torchvision` mean Coldpress."""
+    from . import scripts
+
+    if not is_module and not Path(script).is_file():
+        raise InputError(f"{script}: there is no such file")
+    scripts.run(script, arguments, is_module)
