@@ -44,15 +44,18 @@ from ._core.state import enable_grad, inference_mode, is_grad_enabled, no_grad, 
 from ._core.tensor import Tensor, is_tensor
 from ._ops.activations import *
 from ._ops.arithmetic import *
+from ._ops.bessel import *
 from ._ops.checks import ensure as _ensure
 from ._ops.comparison import *
 from ._ops.complex_numbers import *
 from ._ops.complex_support import *
+from ._ops.constructors import *
 from ._ops.contractions import *
 from ._ops.conversion import *
 from ._ops.convolution import *
 from ._ops.counting import *
 from ._ops.creation import *
+from ._ops.decompositions import *
 from ._ops.differences import *
 from ._ops.einsum import *
 from ._ops.floats import *
@@ -86,9 +89,11 @@ from ._ops.spectrograms import *
 from ._ops.statistics import *
 from ._ops.subscripts import *
 from ._ops.switches import *
+from ._ops.synonyms import *
 from ._ops.trigonometry import *
 from ._ops.variates import *
 from ._ops.views import *
+from ._ops.windows import *
 from ._runtime.memory import OutOfMemoryError
 from ._runtime.native import get_num_threads, set_flush_denormal, set_num_threads
 

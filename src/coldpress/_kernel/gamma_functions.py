@@ -160,7 +160,9 @@ def incomplete_gamma(shape: Any, limit: Any, upper: bool) -> Value:
     with when(any_lane(a > _LARGE_SHAPE)):  # Temme's uniform expansion
         eta = copysign(minimum(sqrt(2.0 * exponent / a), 1.0), x - a)
         first = polynomial(eta, [-1 / 3, 1 / 12, -2 / 135, 1 / 864, 1 / 2835, -139 / 777600, 1 / 25515])
-        correction = unit / a * (first + polynomial(eta, [-1 / 540, -1 / 288, 1 / 378]) / a)
+        correction = (
+            exp(-exponent) / sqrt(2 * math.pi * a) * (first + polynomial(eta, [-1 / 540, -1 / 288, 1 / 378]) / a)
+        )
         sign = where(below, -1.0, a / a)
         expanded = 0.5 * erfc(sign * copysign(sqrt(exponent), x - a)) + sign * correction
         smaller.value = where(a > _LARGE_SHAPE, expanded, smaller.value)

@@ -13,7 +13,7 @@ from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.language import Value
 from .elementwise import Elementwise, Promotion, binary, elementwise, promoted, to_bool, unary
-from .expose import Operand, attach, method, method_only, operand, require_tensor
+from .expose import Operand, attach, method, method_only, operand, require_tensor, with_in_place
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "clamp", "clamp_max", "clamp_min", "clip",
@@ -174,6 +174,7 @@ def clamp_min(input: Tensor, min: Operand) -> Tensor:
     return clamp(input, min=min)
 
 
+@with_in_place
 @method
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
     return clamp(input, max=max)

@@ -19,7 +19,7 @@ from .._loops.formula import Window
 from .._loops.mapping import map_body
 from .._runtime.program import Builder
 from .creation import arange
-from .expose import method, method_only, on_tensor, require_tensor, with_in_place
+from .expose import method, method_only, require_tensor, with_in_place
 
 __all__ = ["cat", "concat", "concatenate", "flip", "stack", "tril", "triu"]
 
@@ -150,41 +150,3 @@ def tril(input: Tensor, diagonal: int = 0) -> Tensor:
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros below the given diagonal."""
     return input.masked_fill(_band("triu", input, diagonal) < 0, 0)
-
-
-@on_tensor
-def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
-    """`pad` gives what to add before and after each dimension, from the last. A negative amount crops.
-
-    `mode` is "constant", "reflect", "replicate" or "circular".
-    """
-    amounts = integers("pad", "pad", pad)
-    if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
-        raise RuntimeError(f"pad: {amounts} must hold a pair for each of at most {input.ndim} dimensions")
-    edges = [(input.ndim - 1 - pair, *amounts[2 * pair : 2 * pair + 2]) for pair in range(len(amounts) // 2)]
-    if mode != "constant":
-        for dim, before, after in edges:
-            input = input.index_select(dim, _sources(mode, input.shape[dim], before, after))
-        return input
-    shape, inner = list(input.shape), [slice(None)] * input.ndim
-    for dim, before, after in edges:
-        input = input.narrow(dim, max(-before, 0), shape[dim] + min(before, 0) + min(after, 0))
-        shape[dim] += before + after
-        inner[dim] = slice(max(before, 0), max(before, 0) + input.shape[dim])
-    result = input.new_full(shape, value or 0)
-    result[tuple(inner)] = input
-    return result
-
-
-def _sources(mode: str, size: int, before: int, after: int) -> Tensor:
-    """For each place along a padded dimension, the place that it copies."""
-    widest = {"reflect": size - 1, "circular": size, "replicate": max(before, after)}.get(mode)
-    if widest is None:
-        raise NotImplementedError(f"pad: mode must be 'constant', 'reflect', 'replicate' or 'circular', not {mode!r}")
-    if max(before, after) > widest:
-        raise RuntimeError(f"pad: {mode} padding of ({before}, {after}) is too wide for a dimension of size {size}")
-    places = arange(-before, size + after)
-    if mode == "circular":
-        first, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
-        return (places - first) % kept + first
-    return places.clamp(0, size - 1) if mode == "replicate" else size - 1 - abs(size - 1 - abs(places))

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .._base.dtypes import bool_
+from .._base.sizes import integer
+from .._core.dispatch import call
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.language import Value
-from .elementwise import Elementwise, Promotion, numeric, promoted, to_float, unary
-from .expose import attach, method, with_in_place
+from .elementwise import Elementwise, Promotion, elementwise, numeric, promoted, to_float, unary
+from .expose import attach, method, require_float, with_in_place
 
 __all__ = [
     "abs", "ceil", "cos", "erf", "exp", "expm1", "floor", "log", "log1p", "log2", "log10", "neg", "negative",
@@ -41,7 +43,6 @@ sign = _function("sign", _sign, _flat, "-1, 0 or 1; 0 for NaN.", promoted)
 floor = _function("floor", kl.floor, _flat, "Rounded down.", numeric)
 ceil = _function("ceil", kl.ceil, _flat, "Rounded up.", numeric)
 trunc = _function("trunc", kl.trunc, _flat, "Rounded toward zero.", numeric)
-round = _function("round", kl.rint, _flat, "Rounded to the nearest integer; ties go to the even one.", numeric)
 reciprocal = _function("reciprocal", lambda x: 1 / x, lambda grad, out: -grad * (out * out), "`1 / input`.")
 sqrt = _function("sqrt", kl.sqrt, lambda grad, out: grad / (2 * out), "The square root.")
 rsqrt = _function("rsqrt", lambda x: 1 / kl.sqrt(x), lambda grad, out: -0.5 * grad * out**3, "`1 / sqrt(input)`.")
@@ -62,6 +63,26 @@ erf = _function("erf", kl.erf, lambda grad, x: 2 / math.sqrt(math.pi) * (-x * x)
 
 attach(neg, "__neg__")
 attach(abs, "__abs__")
+
+
+@elementwise(numeric)
+def _round(x: Value, *, decimals: int) -> Value:
+    if not decimals:
+        return kl.rint(x)
+    scale = 10.0 ** min(max(decimals, -decimals), 308)
+    return kl.rint(x * scale) / scale if decimals > 0 else kl.rint(x / scale) * scale
+
+
+_round.gradients(x=_flat)
+
+
+@with_in_place
+@method
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Rounded to the nearest multiple of `10**-decimals`; ties go to the even one."""
+    if decimals:
+        require_float("round", input.dtype)
+    return call(_round, input, decimals=integer("round", "decimals", decimals))
 
 
 @with_in_place

@@ -175,7 +175,7 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     """The sum that undoes broadcasting from `size`."""
     goal = size[0] if size and type(size[0]) is Size else integers("sum_to_size", "size", size)
     params = _unbroadcasting(input._layout, goal)
-    result = input.to(_widened(input, None)) if params is None else apply(_sum, (input,), params)
+    result = input if params is None else apply(_sum, (input,), params)
     return result if result._layout.shape == goal else result.view(goal)
 
 

@@ -26,11 +26,11 @@ __all__ = ["bernoulli", "normal", "rand", "rand_like", "randint", "randint_like"
 _PRECISION = {dtypes.bfloat16: 8, dtypes.float16: 11, float32: 24, float64: 53}
 
 
-def _bits(start: Value, position: Any) -> Value:
+def random_bits(start: Value, position: Any) -> Value:
     return scramble((start + position).bitcast(uint64))
 
 
-def _fraction(bits: Value, dtype: DType) -> Value:
+def unit_fraction(bits: Value, dtype: DType) -> Value:
     """In [0, 1), from the highest bits, with no more of them than `dtype` holds."""
     count = _PRECISION[dtype]
     whole = (bits >> 64 - count).to(int64 if dtype is float64 else int32)
@@ -39,7 +39,7 @@ def _fraction(bits: Value, dtype: DType) -> Value:
 
 @elementwise(as_like, positions=packed_strides)
 def _uniform(start: Value, low: Value, high: Value, position: Value, *, dtype: DType) -> Value:
-    unit = _fraction(_bits(start, position), dtype)
+    unit = unit_fraction(random_bits(start, position), dtype)
     value = kl.fma(unit, (high - low).to(unit.dtype), low.to(unit.dtype)).to(dtype)
     return kl.where(value >= high.to(dtype), low.to(dtype), value)  # rounding may have reached the open end
 
@@ -47,20 +47,20 @@ def _uniform(start: Value, low: Value, high: Value, position: Value, *, dtype: D
 @elementwise(as_like, positions=packed_strides)
 def _normal(start: Value, mean: Value, std: Value, position: Value, *, dtype: DType) -> Value:
     """Box and Muller's transform."""
-    bits, precision = _bits(start, position), dtypes.arithmetic_type(dtype)
-    radius = kl.sqrt(-2 * kl.log(1 - _fraction(bits, precision)))
-    angle = 2 * math.pi * _fraction(scramble(bits) if dtype is float64 else bits << 32, precision)
+    bits, precision = random_bits(start, position), dtypes.arithmetic_type(dtype)
+    radius = kl.sqrt(-2 * kl.log(1 - unit_fraction(bits, precision)))
+    angle = 2 * math.pi * unit_fraction(scramble(bits) if dtype is float64 else bits << 32, precision)
     return kl.fma(radius * kl.cos(angle), std.to(precision), mean.to(precision))
 
 
 @elementwise(as_like, positions=packed_strides)
 def _randint(start: Value, low: Value, high: Value, position: Value, *, dtype: DType) -> Value:
-    return (_bits(start, position) % (high - low).bitcast(uint64)).bitcast(int64) + low
+    return (random_bits(start, position) % (high - low).bitcast(uint64)).bitcast(int64) + low
 
 
 @elementwise(as_like, positions=packed_strides)
 def _bernoulli(start: Value, chance: Value, position: Value, *, dtype: DType) -> Value:
-    return _fraction(_bits(start, position), float32) < chance.to(float32)
+    return unit_fraction(random_bits(start, position), float32) < chance.to(float32)
 
 
 def no_gradient(grad: Tensor) -> Tensor:
@@ -77,7 +77,7 @@ def _reserve(op: str, generator: Generator | None, count: int) -> int:
     return (generator or default_generator)._reserve(count)
 
 
-def _draw(op: Primitive, place: Layout | Tensor, generator: Generator | None, *settings: Any) -> Tensor:
+def draw(op: Primitive, place: Layout | Tensor, generator: Generator | None, *settings: Any) -> Tensor:
     """A new tensor of the layout `place`, or the tensor `place` overwritten."""
     layout = place._layout.packed(order=place._layout.order) if isinstance(place, Tensor) else place
     if op in (_uniform, _normal):
@@ -97,7 +97,7 @@ def _samplers(name: str, op: Primitive, doc: str) -> tuple[Any, Any]:
         requires_grad: bool = False,
     ) -> Tensor:
         layout = new_layout(name, sizes if size is None else size, dtype, device)
-        return as_leaf(_draw(op, layout, generator, 0.0, 1.0), requires_grad)
+        return as_leaf(draw(op, layout, generator, 0.0, 1.0), requires_grad)
 
     def like(
         input: Tensor,
@@ -109,7 +109,7 @@ def _samplers(name: str, op: Primitive, doc: str) -> tuple[Any, Any]:
         memory_format: MemoryFormat | None = None,
     ) -> Tensor:
         layout = layout_like(name, input, dtype, device, memory_format)
-        return as_leaf(_draw(op, layout, generator, 0.0, 1.0), requires_grad)
+        return as_leaf(draw(op, layout, generator, 0.0, 1.0), requires_grad)
 
     for function, title in ((sized, name), (like, f"{name}_like")):
         function.__name__, function.__qualname__, function.__doc__ = title, title, doc
@@ -124,14 +124,14 @@ randn, randn_like = _samplers("randn", _normal, "Random numbers from the standar
 def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if not a <= b:
         raise RuntimeError(f"uniform_: the range [{a}, {b}) is empty")
-    return _draw(_uniform, input, generator, float(a), float(b))
+    return draw(_uniform, input, generator, float(a), float(b))
 
 
 @method_only
 def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if not std >= 0:
         raise RuntimeError(f"normal_: std must not be negative, but is {std}")
-    return _draw(_normal, input, generator, float(mean), float(std))
+    return draw(_normal, input, generator, float(mean), float(std))
 
 
 def normal(
@@ -152,7 +152,7 @@ def normal(
     ensure(settings[1] >= 0, "normal: std must not be negative")
     size = broadcast("normal", [x.shape for x in layouts]) if layouts else size
     layout = new_layout("normal", size, dtype, device, layouts[0].dtype if layouts else None)
-    return as_leaf(_draw(_normal, layout, generator, *settings), requires_grad)
+    return as_leaf(draw(_normal, layout, generator, *settings), requires_grad)
 
 
 def _integers(op: str, place: Layout | Tensor, low: Any, high: Any, generator: Generator | None) -> Tensor:
@@ -160,7 +160,7 @@ def _integers(op: str, place: Layout | Tensor, low: Any, high: Any, generator: G
     least, most = dtypes.value_range(place.dtype)
     if not least <= low < high <= most + 1:
         raise RuntimeError(f"{op}: the range [{low}, {high}) is empty, or does not fit in {place.dtype}")
-    return _draw(_randint, place, generator, operand(op, low), operand(op, high - (high == 1 << 63)))
+    return draw(_randint, place, generator, operand(op, low), operand(op, high - (high == 1 << 63)))
 
 
 @method_only
@@ -222,36 +222,25 @@ def _chance(op: str, p: Operand) -> Any:
 @method
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """Ones with the probabilities `input`, or with `p` if that is given, and otherwise zeros."""
-    return _draw(_bernoulli, input._layout.packed(), generator, _chance("bernoulli", input if p is None else p))
+    return draw(_bernoulli, input._layout.packed(), generator, _chance("bernoulli", input if p is None else p))
 
 
 @method_only
 def bernoulli_(input: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
-    return _draw(_bernoulli, input, generator, _chance("bernoulli_", p))
-
-
-def _drop(op: str, input: Tensor, p: float, training: bool, inplace: bool, mask_shape: Any) -> Tensor:
-    if not 0 <= p <= 1:
-        raise ValueError(f"{op}: the probability must be between 0 and 1, not {p}")
-    if not training or p == 0:
-        return input
-    require_float(op, input.dtype)
-    layout = input._layout
-    mask = layout.packed(mask_shape, dtypes.bool_, layout.order if mask_shape is None else None)
-    keep, scale = _draw(_bernoulli, mask, None, 1.0 - float(p)), 1 / (1 - p) if p < 1 else 0.0
-    return input.mul_(keep).mul_(scale) if inplace else input * keep * scale
+    return draw(_bernoulli, input, generator, _chance("bernoulli_", p))
 
 
 @on_tensor
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """While training, zero each element with probability `p` and scale the rest by `1 / (1 - p)`."""
-    return _drop("dropout", input, p, training, inplace, None)
-
-
-@on_tensor
-def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Like `dropout`, but whole channels of an (N, C, H, W) input go together."""
-    return _drop("dropout2d", input, p, training, inplace, (*input.shape[:2], *[1] * (input.ndim - 2)))
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout: the probability must be between 0 and 1, not {p}")
+    if not training or p == 0:
+        return input
+    require_float("dropout", input.dtype)
+    mask = input._layout.packed(dtype=dtypes.bool_, order=input._layout.order)
+    keep, scale = draw(_bernoulli, mask, None, 1.0 - float(p)), 1 / (1 - p) if p < 1 else 0.0
+    return input.mul_(keep).mul_(scale) if inplace else input * keep * scale
 
 
 @primitive()
@@ -264,7 +253,7 @@ def shuffle_kernel(out: kl.Buffer, start: Any) -> None:
     """Fisher and Yates's shuffle, inside out."""
     start = start[()] if isinstance(start, kl.Buffer) else start  # under `vmap` it is a tensor
     for position in kl.range(out.shape[0]):
-        other = (_bits(start, position) % (position + 1).bitcast(uint64)).bitcast(int64)
+        other = (random_bits(start, position) % (position + 1).bitcast(uint64)).bitcast(int64)
         out[position] = out[other]
         out[other] = position
 

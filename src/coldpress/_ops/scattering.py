@@ -24,8 +24,8 @@ from .expose import Operand, method, method_only, operand, require_same_dtype, r
 from .indexing import Lookup, at_least_1d, checked_offset, put, scatter_operands, slices, source_slices, take, write
 
 __all__ = [
-    "diagonal_scatter", "fill", "index_copy", "index_fill", "index_put", "index_reduce", "masked_scatter", "scatter",
-    "scatter_reduce", "select_scatter", "slice_scatter",
+    "as_strided_scatter", "diagonal_scatter", "fill", "index_copy", "index_fill", "index_put", "index_reduce",
+    "masked_scatter", "scatter", "scatter_reduce", "select_scatter", "slice_scatter",
 ]  # fmt: skip
 _COMBINERS: dict[str, Any] = {"prod": lambda a, b: a * b, "amax": kl.maximum, "amin": kl.minimum}
 
@@ -228,3 +228,16 @@ def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0,
     result = input.clone()
     _replace("diagonal_scatter", result.diagonal(offset, dim1, dim2), src)
     return result
+
+
+@method
+def as_strided_scatter(
+    input: Tensor, src: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """A copy in which `as_strided(size, stride, storage_offset)` is `src`."""
+    start = input.storage_offset()
+    whole = input.as_strided((input._storage.size // input.itemsize,), (1,), 0).clone()
+    _replace(
+        "as_strided_scatter", whole.as_strided(size, stride, start if storage_offset is None else storage_offset), src
+    )
+    return whole.as_strided(input.shape, input.stride(), start)

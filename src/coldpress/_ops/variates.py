@@ -18,10 +18,7 @@ from .._kernel.language import Value
 from .checks import ensure
 from .elementwise import as_like, elementwise
 from .expose import method, method_only, on_tensor, require_float, require_same_dtype, require_tensor
-from .sampling import _bits as random_bits
-from .sampling import _draw as draw
-from .sampling import _fraction as unit_fraction
-from .sampling import no_gradient, rand, randn
+from .sampling import draw, no_gradient, rand, randn, random_bits, unit_fraction
 from .sorting import searchsorted
 from .special_functions import refused_gradient
 
