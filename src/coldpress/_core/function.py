@@ -66,7 +66,7 @@ class FunctionNode(tape.Node):
         edges = [tape.edge_of(item) if tape.is_tracked(item) else None for item in inputs]
         super().__init__(function.__name__, edges, ())
         self.function, self.ctx = function, ctx
-        self.inputs = [item._layout if isinstance(item, Tensor) else None for item in inputs]
+        self.inputs: list[Any] = [item._layout if isinstance(item, Tensor) else None for item in inputs]
         self.saved_outputs: dict[int, int] = {}  # by place among the saved, the place among the outputs
 
     def name(self) -> str:

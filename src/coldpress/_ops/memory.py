@@ -41,7 +41,7 @@ def resize_(input: Tensor, *size: Any, memory_format: MemoryFormat = MemoryForma
 def reinterpreted(input: Tensor, dtype: dtypes.DType) -> Tensor:
     """The same bytes as another dtype, off the tape. The last dimension grows or shrinks to hold them."""
     old, new = input.itemsize, dtype.itemsize
-    shape, strides = input.shape, input.stride()
+    shape, strides = tuple(input.shape), input.stride()
     if old != new:
         spans = (*strides[:-1], *shape[-1:], input.storage_offset())
         if not shape or strides[-1] != 1 or any(span * old % new for span in spans):

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._base import dtypes
 from .._core.random import Generator
 from .._core.state import enable_grad, no_grad
@@ -45,11 +47,7 @@ def _numerical(evaluate: Callable[[], Tensor], x: Tensor, eps: float) -> Tensor:
     """(input elements, output elements). `x` is nudged in place, since the function may read it from elsewhere."""
     values, rows = _real(x.data), []
     for flat in range(values.numel()):
-        index = []
-        for size in reversed(values.shape):
-            flat, coordinate = divmod(flat, size)
-            index.insert(0, coordinate)
-        element = values[tuple(index)]
+        element = values[tuple(map(int, np.unravel_index(flat, values.shape)))]
         original, ends = element.item(), []
         try:
             for step in (eps, -eps):
