@@ -123,6 +123,7 @@ def test_losses_and_layers_of_several_inputs(T, code):
             "nn.Bilinear(30, 50, 40).weight",
             "nn.LSTM(100, 150).weight_ih_l0",
             "nn.MultiheadAttention(150, 2).in_proj_weight",
+            "nn.init.trunc_normal_(T.empty(60_000), std=0.02)",
             "nn.init.trunc_normal_(T.empty(60_000), 1, 2, -1, 2)",
         ),
         *(

@@ -140,7 +140,7 @@ def _elu(x: Value, alpha: Value, scale: Value, rate: Value) -> Value:
 
 _elu.gradients(
     x=lambda grad, x, alpha, scale, rate: (
-        grad * where(x <= 0, (x.clamp(max=0) * rate).exp() * (alpha * scale * rate), scale)
+        grad * where(x > 0, scale, (x.clamp(max=0) * rate).exp() * (alpha * scale * rate))
     )
 )
 

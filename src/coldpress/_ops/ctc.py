@@ -53,10 +53,11 @@ def ctc_kernel(
 
     Row `t` of a table holds the log-probability of each state after `t` steps in its direction.
     """
+    lanes = kl.target().lanes(float64)
     for (sample,) in kl.parallel():
         start, length, steps = (spans[sample, column] for column in range(3))
         last = _MARGIN + 2 * length
-        for state in kl.range(last + 1 + _MARGIN):
+        for state in kl.range(labels.shape[1]):
             labels[sample, state] = blank
         for number in kl.range(length):
             label = targets[start + number].to(int64)
@@ -64,24 +65,28 @@ def ctc_kernel(
             labels[sample, _MARGIN + 2 * number + 1] = label
 
         def sweep(table: kl.Buffer, direction: int) -> Iterator[tuple[Any, ...]]:
-            """Fills the table, yielding the log-probability of entering each state at each time."""
+            """Fills the table, yielding the log-probability of entering each vector of states at each time."""
             table[sample, 0, _MARGIN if direction > 0 else last] = 0.0
-            for step, state in kl.nest(steps, (_MARGIN, last + 1)):
-                time, label = step if direction > 0 else steps - 1 - step, labels[sample, state]
-                stays, moves, skips = (table[sample, step, state - direction * gap] for gap in range(3))
-                may_skip = label != labels[sample, state - 2 * direction]
-                entering = _log_sum(stays, moves, kl.where(may_skip, skips, -math.inf))
-                table[sample, step + 1, state] = entering + x[time, sample, label].to(float64)
-                yield time, state, label, entering
+            for step, state in kl.nest(steps, (_MARGIN, last + 1, lanes)):
+                time = step if direction > 0 else steps - 1 - step
+                own, earlier = (labels.at(sample, state - direction * gap).load(lanes) for gap in (0, 2))
+                stays, moves, skips = (table.at(sample, step, state - direction * gap).load(lanes) for gap in range(3))
+                entering = _log_sum(stays, moves, kl.where(own != earlier, skips, -math.inf))
+                emitted = x.at(time, sample)[own * x.strides[2]].to(float64)
+                table.at(sample, step + 1, state).store(entering + emitted, count=last + 1 - state)
+                yield time, state, entering
 
         list(sweep(forward, 1))
         loss = -_log_sum(forward[sample, steps, last], forward[sample, steps, last - 1])
         if backward is None:
             out[sample] = loss
             continue
-        for time, state, label, entering in sweep(backward, -1):
-            chance = kl.exp(forward[sample, time + 1, state] + entering + loss)
-            out[time, sample, label] = out[time, sample, label].to(float64) + chance
+        for time, state, entering in sweep(backward, -1):  # each state's chance takes the place of its forward value
+            place = forward.at(sample, time + 1, state)
+            place.store(kl.exp(place.load(lanes) + entering + loss))
+        for time, state in kl.nest(steps, (_MARGIN, last + 1)):
+            label = labels[sample, state]
+            out[time, sample, label] = out[time, sample, label].to(float64) + forward[sample, time + 1, state]
 
 
 @primitive(checked=True)
@@ -98,7 +103,8 @@ def _ctc_chances(x: Layout, targets: Layout, spans: Layout, *, blank: int, longe
 @_ctc.kernel
 @_ctc_chances.kernel
 def _(b: Builder, out: View, x: View, targets: View, spans: View, *, blank: int, longest: int, **_: Any) -> None:
-    (steps, samples, _classes), states, both_ways = x.shape, 2 * (longest + _MARGIN) + 1, out.shape == x.shape
+    (steps, samples), both_ways = x.shape[:2], out.shape == x.shape
+    states = 2 * (longest + _MARGIN) + b.target.lanes(float64)  # with room for a last, partial vector
     tables = [b.temporary(float64, (samples, steps + 1, states)) for _table in range(1 + both_ways)]
     for table in tables:
         fill(b, table, -math.inf)
@@ -114,7 +120,7 @@ def _(b: Builder, out: View, x: View, targets: View, spans: View, *, blank: int,
         tables[1] if both_ways else None,
         out,
         grid=(samples,),
-        work=100 * tables[0].numel,
+        work=20 * tables[0].numel,
         complaint=lambda label, count: IndexOutOfRange(
             f"ctc_loss: target {label} is out of bounds for {count} classes"
         ),

@@ -6,7 +6,7 @@ import math
 import warnings
 from typing import Any
 
-from .._base.dtypes import arithmetic_type
+from .._base.dtypes import DType, arithmetic_type
 from .._base.layout import Layout
 from .._base.sizes import dimension, with_item
 from .._core.dispatch import call
@@ -78,29 +78,31 @@ def masked_softmax(scores: Tensor) -> Tensor:
     return call(_softmax, scores, dim=scores.ndim - 1, logarithm=False, masked=True)
 
 
-def _chosen(op: str, input: Tensor, dim: int | None, stacklevel: int) -> int:
-    if dim is not None:
-        return dim
-    warnings.warn(f"{op}: leaving out dim is deprecated; say which dimension is meant", stacklevel=stacklevel + 1)
-    return 0 if input.ndim in (0, 1, 3) else 1
+def _functional(op: str, input: Tensor, dim: int | None, stacklevel: Any, dtype: Any) -> Tensor:
+    if isinstance(stacklevel, DType):  # given in the place that it has in `coldpress.softmax`
+        stacklevel, dtype = 3, stacklevel
+    if dim is None:
+        warnings.warn(f"{op}: leaving out dim is deprecated; say which dimension is meant", stacklevel=stacklevel + 1)
+        dim = 0 if input.ndim in (0, 1, 3) else 1
+    return _along(op, input, dim, dtype)
 
 
 @on_tensor
 def functional_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
     """`exp(input) / sum(exp(input))` along `dim`."""
-    return _along("softmax", input, _chosen("softmax", input, dim, _stacklevel), dtype)
+    return _functional("softmax", input, dim, _stacklevel, dtype)
 
 
 @on_tensor
 def functional_log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
     """`log(softmax(input))`, without overflow."""
-    return _along("log_softmax", input, _chosen("log_softmax", input, dim, _stacklevel), dtype)
+    return _functional("log_softmax", input, dim, _stacklevel, dtype)
 
 
 @on_tensor
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
     """`softmax(-input)`."""
-    return _along("softmin", -input, _chosen("softmin", input, dim, _stacklevel), dtype)
+    return _functional("softmin", -input, dim, _stacklevel, dtype)
 
 
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:

@@ -4,6 +4,7 @@ from . import attention, common_types, functional, init, modules, parallel, util
 from .modules.activation import *
 from .modules.adaptive import *
 from .modules.batchnorm import *
+from .modules.channelshuffle import *
 from .modules.container import *
 from .modules.conv import *
 from .modules.distance import *
@@ -16,6 +17,7 @@ from .modules.loss import *
 from .modules.module import Module
 from .modules.normalization import *
 from .modules.padding import *
+from .modules.pixelshuffle import *
 from .modules.pooling import *
 from .modules.rnn import *
 from .modules.sparse import *

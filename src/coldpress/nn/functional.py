@@ -108,6 +108,9 @@ from .._ops.softmaxes import (
     softmin,
 )
 
+# Programs look at these names. Pickle goes by `__qualname__`, which stays.
+relu.__name__, softmax.__name__, log_softmax.__name__ = "relu", "softmax", "log_softmax"
+
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
     "adaptive_max_pool1d_with_indices", "adaptive_max_pool2d", "adaptive_max_pool2d_with_indices",

@@ -15,6 +15,7 @@ __all__ = [
     "sparse_", "trunc_normal_", "uniform", "uniform_", "xavier_normal", "xavier_normal_", "xavier_uniform",
     "xavier_uniform_", "zeros_",
 ]  # fmt: skip
+_FAR = 7  # standard deviations, which fewer than three normal draws in a million million exceed
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
@@ -38,6 +39,9 @@ def trunc_normal_(
     """Normal, but only between `a` and `b`. It inverts the distribution function of uniform draws."""
     if not a - 2 * std <= mean <= b + 2 * std:
         warnings.warn(f"trunc_normal_: mean {mean} is far from [{a}, {b}], so the values may be coarse", stacklevel=2)
+    if min(mean - a, b - mean) > _FAR * std > 0:
+        normal_(tensor, mean, std, generator).detach().clamp_(a, b)
+        return tensor
     low, high = (math.erf((bound - mean) / (std * math.sqrt(2))) for bound in (a, b))
     draws = tensor.new_empty(tensor.shape, dtype=float64).uniform_(low, high, generator=generator)
     tensor.detach().copy_((draws.erfinv() * (std * math.sqrt(2)) + mean).clamp(a, b))

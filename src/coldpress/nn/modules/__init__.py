@@ -4,6 +4,7 @@ from . import lazy, utils
 from .activation import *
 from .adaptive import *
 from .batchnorm import *
+from .channelshuffle import *
 from .container import *
 from .conv import *
 from .distance import *
@@ -16,6 +17,7 @@ from .loss import *
 from .module import Module
 from .normalization import *
 from .padding import *
+from .pixelshuffle import *
 from .pooling import *
 from .rnn import *
 from .sparse import *

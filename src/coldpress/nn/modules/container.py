@@ -152,8 +152,8 @@ class _Keyed(Module):
     def items(self) -> ItemsView[str, Any]:
         return ItemsView(self)
 
-    def update(self, entries: Any) -> None:
-        for key, value in dict(entries).items():
+    def update(self, modules: Any) -> None:
+        for key, value in dict(modules).items():
             self[key] = value
 
     def pop(self, key: str) -> Any:

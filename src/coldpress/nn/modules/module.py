@@ -102,7 +102,7 @@ class Module(HookedModule, StatefulModule):
             self._register(wanted, name, value, may_shadow=True)
         else:
             persistent = getattr(value, "_persistent_buffer", name not in self._non_persistent_buffers_set)
-            Module.register_buffer(self, name, value, persistent)
+            self.register_buffer(name, value, persistent)
 
     def __delattr__(self, name: str) -> None:
         for registry in _REGISTRIES:
