@@ -105,6 +105,15 @@ def test_linear_algebra_reports_where_it_failed():
             function(a / 0)
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 7), (7, 3), (1, 4), (0, 3)])
+@pytest.mark.parametrize("rank", [0, 1, 3])
+def test_full_singular_vectors_are_orthonormal_at_any_rank(shape, rank):
+    a = T.randn(*shape[:-1], rank) @ T.randn(rank, shape[-1])
+    u, s, vh = T.linalg.svd(a)
+    assert T.allclose(u[..., : s.shape[-1]] * s.unsqueeze(-2) @ vh[..., : s.shape[-1], :], a, atol=1e-5)
+    assert all(T.allclose(x @ x.mT, T.eye(x.shape[-1]), atol=1e-5) for x in (u, vh))
+
+
 def test_low_rank_decompositions_are_exact_for_a_matrix_of_that_rank():
     a = T.randn(7, 3, dtype=T.float64) @ T.randn(3, 20, dtype=T.float64)
     for (u, s, v), goal in ((T.svd_lowrank(a, 3), a), (T.pca_lowrank(a, 4), a - a.mean(0))):
@@ -177,7 +186,6 @@ BAD_CALLS = [
     "x.random_(3, 3)",
     "(x * 2).bernoulli()",
     "x.gcd(x)",
-    "x.mvlgamma(9)",
     "x.polygamma(-1)",
     "T.meshgrid(x, x)",
     "T.cdist(x, x.T)",

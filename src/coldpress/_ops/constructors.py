@@ -75,8 +75,11 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the powers `linspace(start, end, steps)`."""
+    goal = dtypes.canonical(dtype or dtypes.get_default_dtype())
+    if not goal._inexact:
+        start, end = int(start), int(end)  # as PyTorch does
     powers = float(base) ** linspace(start, end, steps, dtype=float64, device=device)
-    return as_leaf(powers.to(dtype or dtypes.get_default_dtype()), requires_grad)
+    return as_leaf(powers.to(goal), requires_grad)
 
 
 def range(

@@ -41,15 +41,13 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 @method
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The solution for the right-hand sides `input`, of the matrix whose Cholesky factor is `input2`."""
-    return elimination.cholesky_solve(input, input2, upper)
+    return solving.cholesky_solve(input, input2, upper)
 
 
 @method
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `input`."""
-    return elimination.cholesky_solve(
-        operands.identity_like(operands.matrices("cholesky_inverse", input)), input, upper
-    )
+    return solving.cholesky_solve(operands.identity_like(operands.matrices("cholesky_inverse", input)), input, upper)
 
 
 @method

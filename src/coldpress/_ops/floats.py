@@ -25,7 +25,7 @@ from .expose import (
     require_tensor,
     with_in_place,
 )
-from .maths import _function as function_of_one
+from .maths import function_of_one
 from .results import named_result
 from .special_functions import exp2
 

@@ -21,7 +21,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _function(
+def function_of_one(
     name: str, body: Callable[[Value], Any], gradient: Callable[..., Tensor], doc: str, promotion: Promotion = to_float
 ) -> Callable[[Tensor], Tensor]:
     primitive = Elementwise(body, promotion, name=name)
@@ -37,29 +37,31 @@ def _sign(x: Value) -> Value:
     return x if x.dtype is bool_ else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
 
-neg = negative = _function("neg", lambda x: -x, lambda grad: -grad, "`-input`.", numeric)
-abs = _function("abs", lambda x: x.__abs__(), lambda grad, x: grad * x.sgn(), "The magnitude.", numeric)
-sign = _function("sign", _sign, _flat, "-1, 0 or 1; 0 for NaN.", promoted)
-floor = _function("floor", kl.floor, _flat, "Rounded down.", numeric)
-ceil = _function("ceil", kl.ceil, _flat, "Rounded up.", numeric)
-trunc = _function("trunc", kl.trunc, _flat, "Rounded toward zero.", numeric)
-reciprocal = _function("reciprocal", lambda x: 1 / x, lambda grad, out: -grad * (out * out), "`1 / input`.")
-sqrt = _function("sqrt", kl.sqrt, lambda grad, out: grad / (2 * out), "The square root.")
-rsqrt = _function("rsqrt", lambda x: 1 / kl.sqrt(x), lambda grad, out: -0.5 * grad * out**3, "`1 / sqrt(input)`.")
-exp = _function("exp", kl.exp, lambda grad, out: grad * out, "e to the power `input`.")
-expm1 = _function("expm1", kl.expm1, lambda grad, out: grad * (out + 1), "`exp(input) - 1`, accurate near 0.")
-log = _function("log", kl.log, lambda grad, x: grad / x, "The natural logarithm.")
-log1p = _function("log1p", kl.log1p, lambda grad, x: grad / (x + 1), "`log(1 + input)`, accurate near 0.")
-log2 = _function("log2", kl.log2, lambda grad, x: grad / (x * math.log(2)), "The logarithm to base 2.")
-log10 = _function(
+neg = negative = function_of_one("neg", lambda x: -x, lambda grad: -grad, "`-input`.", numeric)
+abs = function_of_one("abs", lambda x: x.__abs__(), lambda grad, x: grad * x.sgn(), "The magnitude.", numeric)
+sign = function_of_one("sign", _sign, _flat, "-1, 0 or 1; 0 for NaN.", promoted)
+floor = function_of_one("floor", kl.floor, _flat, "Rounded down.", numeric)
+ceil = function_of_one("ceil", kl.ceil, _flat, "Rounded up.", numeric)
+trunc = function_of_one("trunc", kl.trunc, _flat, "Rounded toward zero.", numeric)
+reciprocal = function_of_one("reciprocal", lambda x: 1 / x, lambda grad, out: -grad * (out * out), "`1 / input`.")
+sqrt = function_of_one("sqrt", kl.sqrt, lambda grad, out: grad / (2 * out), "The square root.")
+rsqrt = function_of_one("rsqrt", lambda x: 1 / kl.sqrt(x), lambda grad, out: -0.5 * grad * out**3, "`1 / sqrt(input)`.")
+exp = function_of_one("exp", kl.exp, lambda grad, out: grad * out, "e to the power `input`.")
+expm1 = function_of_one("expm1", kl.expm1, lambda grad, out: grad * (out + 1), "`exp(input) - 1`, accurate near 0.")
+log = function_of_one("log", kl.log, lambda grad, x: grad / x, "The natural logarithm.")
+log1p = function_of_one("log1p", kl.log1p, lambda grad, x: grad / (x + 1), "`log(1 + input)`, accurate near 0.")
+log2 = function_of_one("log2", kl.log2, lambda grad, x: grad / (x * math.log(2)), "The logarithm to base 2.")
+log10 = function_of_one(
     "log10", lambda x: kl.log(x) / math.log(10), lambda grad, x: grad / (x * math.log(10)), "The logarithm to base 10."
 )
-sin = _function("sin", kl.sin, lambda grad, x: grad * x.cos(), "The sine.")
-cos = _function("cos", kl.cos, lambda grad, x: grad * -x.sin(), "The cosine.")
-tan = _function("tan", lambda x: kl.sin(x) / kl.cos(x), lambda grad, out: grad * (1 + out * out), "The tangent.")
-tanh = _function("tanh", kl.tanh, lambda grad, out: grad * (1 - out * out), "The hyperbolic tangent.")
-sigmoid = _function("sigmoid", kl.sigmoid, lambda grad, out: grad * (1 - out) * out, "`1 / (1 + exp(-input))`.")
-erf = _function("erf", kl.erf, lambda grad, x: 2 / math.sqrt(math.pi) * (-x * x).exp() * grad, "The error function.")
+sin = function_of_one("sin", kl.sin, lambda grad, x: grad * x.cos(), "The sine.")
+cos = function_of_one("cos", kl.cos, lambda grad, x: grad * -x.sin(), "The cosine.")
+tan = function_of_one("tan", lambda x: kl.sin(x) / kl.cos(x), lambda grad, out: grad * (1 + out * out), "The tangent.")
+tanh = function_of_one("tanh", kl.tanh, lambda grad, out: grad * (1 - out * out), "The hyperbolic tangent.")
+sigmoid = function_of_one("sigmoid", kl.sigmoid, lambda grad, out: grad * (1 - out) * out, "`1 / (1 + exp(-input))`.")
+erf = function_of_one(
+    "erf", kl.erf, lambda grad, x: 2 / math.sqrt(math.pi) * (-x * x).exp() * grad, "The error function."
+)
 
 attach(neg, "__neg__")
 attach(abs, "__abs__")

@@ -11,7 +11,7 @@ from .._core.tensor import Tensor
 from .comparison import where
 from .expose import Number, method, require_float, require_same_dtype, require_tensor, with_in_place
 from .joining import cat
-from .reductions import _root as root
+from .reductions import root
 
 __all__ = ["cdist", "dist", "norm", "renorm"]
 _DIFFERENCES_AT_ONCE = 1 << 22
@@ -66,7 +66,7 @@ def renorm(input: Tensor, p: Number, dim: int, maxnorm: Number) -> Tensor:
     """Each slice along `dim` whose `p`-norm is over `maxnorm`, scaled down to it."""
     if input.ndim < 2 or not p > 0 or not maxnorm >= 0:
         raise RuntimeError(
-            f"renorm: expected two or more dimensions, p > 0 and maxnorm >= 0, not {tuple(input.shape)}, {p} and {maxnorm}"
+            f"renorm: expected 2 or more dimensions, p > 0 and maxnorm >= 0, not {tuple(input.shape)}, {p}, {maxnorm}"
         )
     kept = dimension("renorm", dim, input.ndim)
     norms = vector_norm(inexact("renorm", input), p, [other for other in range(input.ndim) if other != kept], True)

@@ -6,7 +6,7 @@ import builtins
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._base import dtypes
 from .._base.dtypes import DType, bool_, int64
@@ -22,6 +22,7 @@ from .._loops.reducing import reduce_body, scan
 from .._runtime.program import Builder
 from .comparison import maximum, minimum, where
 from .expose import method, method_only, named, require_float
+from .results import named_result
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "cumsum", "logsumexp", "max", "mean", "min", "prod",
@@ -175,13 +176,8 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     """The sum that undoes broadcasting from `size`."""
     goal = size[0] if size and type(size[0]) is Size else integers("sum_to_size", "size", size)
     params = _unbroadcasting(input._layout, goal)
-    result = input if params is None else apply(_sum, (input,), params)
+    result = (input if goal else sum(input)) if params is None else apply(_sum, (input,), params)
     return result if result._layout.shape == goal else result.view(goal)
-
-
-class Extremes(NamedTuple):
-    values: Tensor
-    indices: Tensor
 
 
 @primitive(outputs=("values", "indices"))
@@ -213,9 +209,9 @@ _extreme.gradients(x=_to_the_winner)
 
 
 def _extreme_functions(how: str, of_all: Any, of_pairs: Any, word: str) -> tuple[Any, Any]:
-    def along(input: Tensor, dim: int | None, keepdim: bool) -> Extremes:
+    def along(input: Tensor, dim: int | None, keepdim: bool) -> Any:
         dims = _dims(how, input, None if dim is None else dimension(how, dim, input.ndim))
-        return Extremes(*call(_extreme, input, how=how, dims=dims, keepdim=bool(keepdim)))
+        return named_result(how, *call(_extreme, input, how=how, dims=dims, keepdim=bool(keepdim)))
 
     def extreme(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
         if other is not None or isinstance(dim, Tensor):
@@ -245,13 +241,18 @@ def var(
     if input.is_complex():
         real, imag = (var(x, dim, unbiased, keepdim, correction=correction) for x in (input.real, input.imag))
         return real + imag
+    if input.dtype.is_complex:
+        real, imaginary = (
+            var(part, dim, unbiased, keepdim, correction=correction) for part in (input.real, input.imag)
+        )
+        return real + imaginary
     require_float("var", input.dtype)
     dims, wide = _dims("var", input, dim), input.to(dtypes.arithmetic_type(input.dtype))
     freedom = builtins.max(_count(input.shape, dims) - (int(unbiased) if correction is None else correction), 0)
     return (sum((wide - mean(wide, dims, True)) ** 2, dims, keepdim) / freedom).to(input.dtype)
 
 
-def _root(total: Tensor, exponent: float) -> Tensor:
+def root(total: Tensor, exponent: float) -> Tensor:
     """A root whose gradient at zero is zero, not NaN."""
     return where(total == 0, 0, where(total == 0, 1, total) ** exponent)
 
@@ -261,22 +262,7 @@ def std(
     input: Tensor, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
     """The square root of `var`."""
-    return _root(var(input, dim, unbiased, keepdim, correction=correction), 0.5)
-
-
-@method
-def norm(input: Tensor, p: Any = "fro", dim: Any = None, keepdim: bool = False) -> Tensor:
-    """The vector `p`-norm over `dim`, or over everything; the 2-norm by default."""
-    require_float("norm", input.dtype)
-    if isinstance(p, str) and p != "fro":
-        raise NotImplementedError(f"norm: p must be a number or 'fro', not {p!r}")
-    p = 2 if p in ("fro", None) else p
-    if p == 0:
-        return sum(abs(input.sign()) + input.isnan(), dim, keepdim)
-    if math.isinf(p):
-        return (amax if p > 0 else amin)(abs(input), dim, keepdim)
-    wide = input.to(dtypes.arithmetic_type(input.dtype))
-    return _root(sum((wide if p == 2 else abs(wide)) ** p, dim, keepdim), 1 / p).to(input.dtype)
+    return root(var(input, dim, unbiased, keepdim, correction=correction), 0.5)
 
 
 @method

@@ -14,12 +14,11 @@ from .._kernel import error_functions, gamma_functions
 from .._kernel import language as kl
 from .._kernel.language import Value
 from .._kernel.maths import by_precision, power_of_two
-from .checks import ensure
 from .comparison import where
 from .creation import arange
 from .elementwise import Elementwise, binary, elementwise, only_float, to_float
 from .expose import Operand, method, method_only, operand, require_tensor, with_in_place
-from .maths import _function as function_of_one
+from .maths import function_of_one
 
 __all__ = [
     "digamma", "erfc", "erfinv", "exp2", "igamma", "igammac", "lgamma", "logaddexp", "logaddexp2", "logit", "mvlgamma",
@@ -145,7 +144,6 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     if integer("mvlgamma", "p", p) < 1:
         raise RuntimeError(f"mvlgamma: p must be at least 1, not {p}")
     x = input * 1.0
-    ensure(~(x <= (p - 1) / 2), f"mvlgamma: all elements must be greater than (p - 1) / 2, which is {(p - 1) / 2}")
     return lgamma(x.unsqueeze(-1) - arange(p, dtype=x.dtype) / 2).sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
 
 

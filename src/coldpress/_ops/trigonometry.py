@@ -13,7 +13,7 @@ from .._kernel.language import Value
 from .comparison import where
 from .elementwise import Elementwise, binary, only_float, to_float
 from .expose import synonyms
-from .maths import _function as function_of_one
+from .maths import function_of_one
 
 __all__ = [
     "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "asin", "asinh", "atan",

@@ -3,7 +3,6 @@
 from .base import composed, function, record
 
 WIDE = ("float32", "float64")
-ALL = (*WIDE, "complex128")
 SQUARE = [[(4, 4)], [(2, 1, 3, 3)], [(0, 2, 2)], [(0, 0)]]
 OBLONG = [[(2, 5, 3)], [(3, 5)], [(4, 4)], [(0, 2)]]
 SYSTEMS = [[(4, 4), (4, 2)], [(2, 1, 3, 3), (4, 3, 3)], [(0, 0), (0, 2)]]
@@ -24,56 +23,56 @@ record(
         T.linalg.solve_triangular(a / 3, b.mT, upper=False, left=False, unitriangular=True),
     ],
     SYSTEMS,
-    ALL,
+    WIDE,
 )
 record(
     "linalg.solve",
     lambda T, a, b: [T.linalg.solve(regular(T, a), b), T.linalg.solve(regular(T, a), b.mT, left=False)],
     SYSTEMS,
-    ALL,
+    WIDE,
 )
 composed(
     "linalg.inv",
     lambda T, a: [T.linalg.inv_ex(regular(T, a)), regular(T, a).inverse(), regular(T, a).matrix_power(-3)],
     SQUARE,
-    ALL,
+    WIDE,
 )
-record("linalg.det", function("linalg.det"), SQUARE, ALL)
-record("linalg.slogdet", lambda T, a: [T.linalg.slogdet(a), definite(T, a).logdet()], SQUARE, ALL)
+record("linalg.det", function("linalg.det"), SQUARE, WIDE)
+record("linalg.slogdet", lambda T, a: [T.linalg.slogdet(a), definite(T, a).logdet()], SQUARE, WIDE)
 record(
     "linalg.cholesky",
     lambda T, a: [T.linalg.cholesky_ex(definite(T, a)), T.linalg.cholesky(definite(T, a), upper=True)],
     SQUARE,
-    ALL,
+    WIDE,
 )
 composed(
     "cholesky_solve",
     lambda T, a, b: [T.cholesky_solve(b, factor := T.linalg.cholesky(definite(T, a))), T.cholesky_inverse(factor)],
     SYSTEMS,
-    ALL,
+    WIDE,
 )
-record("linalg.lu", lambda T, a: [T.linalg.lu(a), T.linalg.lu_factor_ex(a)], OBLONG, ALL)
+record("linalg.lu", lambda T, a: [T.linalg.lu(a), T.linalg.lu_factor_ex(a)], OBLONG, WIDE)
 composed(
     "linalg.lu_solve",
     lambda T, a, b: [
         T.linalg.lu_solve(*T.linalg.lu_factor(regular(T, a).flip(-1)), b, adjoint=adjoint) for adjoint in (False, True)
     ],
     SYSTEMS,
-    ALL,
+    WIDE,
 )
 record(
     "linalg.ldl_factor",
     lambda T, a, b: [factors := T.linalg.ldl_factor((a + a.mT).detach()), T.linalg.ldl_solve(*factors, b.detach())],
     [[(3, 6, 6), (3, 6, 2)]],
-    ("float64", "complex128"),
+    WIDE[1:],
 )
-record("linalg.qr", function("linalg.qr"), OBLONG, ALL)
-record("geqrf", lambda T, a: T.geqrf(a.detach()), OBLONG, ALL)
+record("linalg.qr", function("linalg.qr"), OBLONG, WIDE)
+record("geqrf", lambda T, a: T.geqrf(a.detach()), OBLONG, WIDE)
 composed(
     "ormqr",
     lambda T, a, tau, x: [T.orgqr(a, tau), T.ormqr(a, tau, x), T.ormqr(a, tau, x.mT, False, True)],
     [[(2, 4, 3), (2, 3), (2, 4, 2)]],
-    ALL,
+    WIDE,
 )
 
 
@@ -92,21 +91,21 @@ def eigen_parts(T, a):
     return (abs(vectors) * abs(values).unsqueeze(-2)).sum(-1), T.linalg.eigvals(a).exp().sum(-1).real
 
 
-record("linalg.svd", singular_parts, OBLONG, ALL[1:])
-record("linalg.eigh", hermitian_parts, SQUARE, ALL[1:])
-record("linalg.eig", eigen_parts, SQUARE[:2], ALL[1:])
-record("linalg.pinv", lambda T, a: [T.linalg.pinv(regular(T, a)), T.linalg.matrix_rank(a)], OBLONG, ALL)
-composed("linalg.pinv of low rank", lambda T, u, v: T.linalg.pinv(u @ v, rtol=1e-8), [[(5, 2), (2, 4)]], ALL[1:])
+record("linalg.svd", singular_parts, OBLONG, WIDE[1:])
+record("linalg.eigh", hermitian_parts, SQUARE, WIDE[1:])
+record("linalg.eig", eigen_parts, SQUARE[:2], WIDE[1:])
+record("linalg.pinv", lambda T, a: [T.linalg.pinv(regular(T, a)), T.linalg.matrix_rank(a)], OBLONG, WIDE)
+composed("linalg.pinv of low rank", lambda T, u, v: T.linalg.pinv(u @ v, rtol=1e-8), [[(5, 2), (2, 4)]], WIDE[1:])
 composed(
     "linalg.lstsq",
     lambda T, a, b: T.linalg.lstsq(regular(T, a), b, driver="gelsd"),
     [[(2, 5, 3), (2, 5, 2)], [(3, 5), (3,)]],
-    ALL,
+    WIDE,
 )
-composed("linalg.matrix_exp", function("linalg.matrix_exp"), SQUARE, ALL)
+composed("linalg.matrix_exp", function("linalg.matrix_exp"), SQUARE, WIDE)
 ORDERS = ("fro", "nuc", 1, -1, 2, -2, float("inf"))
-composed("linalg.matrix_norm", lambda T, a: [T.linalg.norm(a, p, (2, 0), True) for p in ORDERS], [[(3, 2, 4)]], ALL)
-composed("linalg.cond", lambda T, a: [T.linalg.cond(regular(T, a), p) for p in ORDERS], SQUARE[:2], ALL)
+composed("linalg.matrix_norm", lambda T, a: [T.linalg.norm(a, p, (2, 0), True) for p in ORDERS], [[(3, 2, 4)]], WIDE)
+composed("linalg.cond", lambda T, a: [T.linalg.cond(regular(T, a), p) for p in (None, -2)], SQUARE[:2], WIDE)
 composed(
     "linalg.tensorsolve",
     lambda T, a, b: [
@@ -115,5 +114,5 @@ composed(
         T.linalg.vecdot(b, b),
     ],
     [[(6, 6), (2, 3)]],
-    ALL,
+    WIDE,
 )

@@ -130,6 +130,39 @@ def solve(a: Array, b: Array) -> tuple[Array, Array]:
         return x, info
 
 
+def _krylov_basis(gram: Array) -> Array:
+    """Lanczos's vectors, from the first unit vector on, as rows. Any after a breakdown are arbitrary."""
+    basis = np.zeros_like(gram)
+    basis[..., 0, 0] = 1
+    for step in range(1, gram.shape[-1]):
+        known, vector = basis[..., :step, :], basis[..., step - 1 : step, :] @ gram
+        for _ in range(2):
+            vector = vector - vector @ adjoint(known) @ known
+        basis[..., step : step + 1, :] = np.nan_to_num(vector / np.linalg.norm(vector, axis=-1, keepdims=True))
+    return basis
+
+
+def full_svd(a: Array) -> tuple[Array, Array, Array]:
+    """Any orthonormal vectors may complete the longer side, and LAPACKs differ. These are the ones PyTorch gives.
+
+    They are the rest of the Householder reflections that make a tall matrix triangular, or a wide one bidiagonal.
+    """
+    rows, columns = a.shape[-2:]
+    if abs(rows - columns) < 2 or not a.size:
+        return np.linalg.svd(a)
+    u, s, vh = np.linalg.svd(widened(a), full_matrices=False)
+    scales = np.nan_to_num(s / s[..., :1])[..., None]
+
+    def completed(vectors: Array, mixture: Array) -> Array:
+        reflections = np.linalg.qr(vectors @ np.linalg.qr(mixture)[0], "complete")[0]
+        return np.concatenate([vectors, reflections[..., s.shape[-1] :]], -1)
+
+    if rows > columns:
+        return completed(u, scales * vh), s, vh
+    left = scales * adjoint(u)
+    return u, s, adjoint(completed(adjoint(vh), left @ adjoint(_krylov_basis(adjoint(left) @ left))))
+
+
 def _mirrored(a: Array, hermitian: bool) -> Array:
     return a.T.conj() if hermitian else a.T
 

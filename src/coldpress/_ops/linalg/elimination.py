@@ -62,11 +62,6 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
     return named_result("linalg_cholesky_ex", *_cholesky_factor("linalg.cholesky_ex", input, upper, check_errors))
 
 
-def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
-    lower, b = system("cholesky_solve", matrices("cholesky_solve", factor).mH if upper else factor, b)
-    return solve_triangular(lower.mH, solve_triangular(lower, b, upper=False), upper=True)
-
-
 @primitive(outputs=("packed", "pivots", "info"), checked=True)
 def _lu(a: Layout, *, op: str | None) -> tuple[Layout, Layout, Layout]:
     return a.packed(), a.packed((*a.shape[:-2], min(a.shape[-2:])), int32), a.packed(a.shape[:-2], int32)

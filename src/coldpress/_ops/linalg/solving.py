@@ -23,12 +23,13 @@ from .operands import holds_vectors, identity_like, matrices, or_zeros, system
 
 
 @primitive()
-def _solve_triangular(a: Layout, b: Layout, *, upper: bool, unit: bool) -> Layout:
+def _solve_triangular(a: Layout, b: Layout, *, upper: bool, unit: bool, whole: bool) -> Layout:
+    """With `whole`, the triangle that is not read counts as zeros that may vary, so it has a gradient too."""
     return b.packed()
 
 
 @_solve_triangular.on_host
-def _(a: Array, b: Array, *, upper: bool, unit: bool) -> Array:
+def _(a: Array, b: Array, *, upper: bool, unit: bool, whole: bool) -> Array:
     x = arrays.widened(b)
     arrays.substitute(arrays.widened(a), x, upper, unit)
     return x
@@ -38,10 +39,10 @@ _solve_triangular.allow_complex(holomorphic=True)
 
 
 @_solve_triangular.gradient
-def _(grad: Tensor, a: Tensor, out: Tensor, upper: bool, unit: bool) -> tuple[Tensor, Tensor]:
-    of_b = call(_solve_triangular, a.mT, grad, upper=not upper, unit=unit)
+def _(grad: Tensor, a: Tensor, out: Tensor, upper: bool, unit: bool, whole: bool) -> tuple[Tensor, Tensor]:
+    of_b = call(_solve_triangular, a.mT, grad, upper=not upper, unit=unit, whole=whole)
     of_a = -of_b @ out.mT
-    return of_a.triu(int(unit)) if upper else of_a.tril(-int(unit)), of_b
+    return of_a if whole else of_a.triu(int(unit)) if upper else of_a.tril(-int(unit)), of_b
 
 
 def solve_triangular(
@@ -53,7 +54,13 @@ def solve_triangular(
         return solve_triangular(
             matrices(op, input).mT, matrices(op, B).mT, upper=not upper, unitriangular=unitriangular
         ).mT
-    return call(_solve_triangular, *system(op, input, B), upper=bool(upper), unit=bool(unitriangular))
+    return call(_solve_triangular, *system(op, input, B), upper=bool(upper), unit=bool(unitriangular), whole=False)
+
+
+def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
+    lower, b = system("cholesky_solve", matrices("cholesky_solve", factor).mH if upper else factor, b)
+    halfway = call(_solve_triangular, lower, b, upper=False, unit=False, whole=True)
+    return call(_solve_triangular, lower.mH, halfway, upper=True, unit=False, whole=True)
 
 
 @primitive(outputs=("out", "info"), checked=True)

@@ -17,7 +17,7 @@ from ..comparison import where
 from ..creation import as_tensor, eye
 from ..results import named_result
 from ..sampling import randn
-from .arrays import Array, adjoint, finite
+from .arrays import Array, adjoint, finite, full_svd
 from .operands import holds_vectors, is_taped, matrices, or_zeros, system
 from .reflections import qr
 from .solving import solve
@@ -128,7 +128,7 @@ def _(a: Array, *, vectors: str) -> tuple[Array, ...]:
     finite("linalg.svd", a)
     if vectors == "none":
         return _NOTHING, np.linalg.svd(a, compute_uv=False), _NOTHING
-    return tuple(np.linalg.svd(a, vectors == "full"))
+    return tuple(full_svd(a) if vectors == "full" else np.linalg.svd(a, full_matrices=False))
 
 
 def _svd_gradient(grads: Grads, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
