@@ -1,93 +1,173 @@
-"""Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019)."""
+"""Adam (Kingma and Ba, 2015) and its family."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
+from .._ops.updates import adam_update, adamax_update, amsgrad_update, nadam_update, radam_update
+from ._fused import FusedOptimizer, Group, Rule, State, decay_of, number, scalar
+from .optimizer import Optimizer, ParamsT
 
-from .._core.dispatch import apply_into
-from .._core.interop import from_numpy
-from .._core.storage import BORROWED, finish_pending_reads
-from .._core.tensor import Tensor
-from .._ops.creation import zeros_like
-from .._ops.updates import adam_update, amsgrad_update
-from ._optimizer import Optimizer, require_not_negative
+_AVERAGES = ("exp_avg", "exp_avg_sq")
 
 
-def _next_step(state: dict[str, Any]) -> float:
-    """The count is a tensor, as in PyTorch, but one over a NumPy array, so that counting needs no op and no flush."""
-    step = state.get("step", 0)
-    if not (isinstance(step, Tensor) and step._storage.outside & BORROWED and not step._storage.owner.ndim):
-        step = state["step"] = from_numpy(np.array(float(step), np.float32))
-    storage = step._storage
-    finish_pending_reads(storage)
-    storage.owner[()] = count = storage.owner.item() + 1
-    return count
+def _common(group: Group) -> tuple[Any, ...]:
+    """The rate, the betas, `eps`, and the settings that every update of the family starts with."""
+    lr, (beta1, beta2), decay = number(group["lr"]), map(number, group["betas"]), decay_of(group)
+    decoupled = decay is not None and group.get("decoupled_weight_decay")
+    decays = (None, 1 - lr * decay) if decoupled else (decay, None)
+    return lr, beta1, beta2, float(group["eps"]), (1 - beta1, beta2, 1 - beta2, *decays)
 
 
-def _settings(group: dict[str, Any], step: float) -> tuple[float | None, ...]:
-    lr, (beta1, beta2), decay = float(group["lr"]), map(float, group["betas"]), float(group["weight_decay"])
-    decays = (None, None) if not decay else (None, 1 - lr * decay) if group["decoupled_weight_decay"] else (decay, None)
-    root_correction = 1 / math.sqrt(1 - beta2**step)
-    return lr / (1 - beta1**step), 1 - beta1, 1 - beta2, beta2, root_correction, float(group["eps"]), *decays
-
-
-class Adam(Optimizer):
-    """Steps of `lr * mean / (sqrt(square) + eps)`, from bias-corrected moving averages of the gradient and its square.
-
-    The update is always one fused pass, so `foreach` and `fused` have no effect.
-    """
+class Adam(FusedOptimizer):
+    """Steps of `lr * mean / (sqrt(square) + eps)`, from unbiased moving averages of the gradient and its square."""
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: ParamsT,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0,
         amsgrad: bool = False,
         *,
-        maximize: bool = False,
         foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        require_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"Invalid betas: {betas}; there must be two, each at least 0 and below 1")
-        settings = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad}
-        super().__init__(params, {**settings, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay})
+        super().__init__(params, locals())
 
-    def _update(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
-        names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
-        update, peak = (amsgrad_update, ()) if group["amsgrad"] else (adam_update, (None,))
-        constants = (("maximize", group["maximize"]),)
-        by_step: dict[float, tuple[float | None, ...]] = {}
-        for parameter in parameters:
-            state = self.state[parameter]
-            step = _next_step(state)
-            if names[-1] not in state:
-                state.update({name: zeros_like(parameter) for name in names if name not in state})
-            averages = tuple(map(state.__getitem__, names))
-            settings = by_step.get(step) or by_step.setdefault(step, _settings(group, step))
-            inputs = (parameter, parameter._grad, *averages, *peak, *settings)
-            apply_into(update, inputs, constants, parameter, *averages)
+    def _rule(self, group: Group) -> Rule:
+        lr, beta1, beta2, eps, shared = _common(group)
+        primitive, peak = (amsgrad_update, "max_exp_avg_sq") if group["amsgrad"] else (adam_update, None)
+        return Rule(
+            primitive,
+            (*_AVERAGES, peak),
+            lambda step, _: (*shared, lr / (1 - beta1**step), (1 - beta2**step) ** -0.5, eps),
+        )
 
 
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the parameter itself, instead of joining the gradient."""
+    """Adam whose weight decay shrinks the parameter, instead of joining the gradient (Loshchilov and Hutter, 2019)."""
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: ParamsT,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
         amsgrad: bool = False,
-        **options: Any,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options)
+        FusedOptimizer.__init__(self, params, {**locals(), "decoupled_weight_decay": True})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # the state may be Adam's
+            group["decoupled_weight_decay"] = True
+
+
+class Adamax(FusedOptimizer):
+    """Adam with a decaying maximum of the gradient's size in place of its root mean square."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _rule(self, group: Group) -> Rule:
+        lr, beta1, beta2, eps, _ = _common(group)
+        fixed = (decay_of(group), 1 - beta1, beta2, eps)
+        return Rule(adamax_update, ("exp_avg", "exp_inf"), lambda step, _: (lr / (1 - beta1**step), *fixed))
+
+
+class NAdam(FusedOptimizer):
+    """Adam with Nesterov momentum that warms up (Dozat, 2016)."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _rule(self, group: Group) -> Rule:
+        lr, beta1, beta2, eps, shared = _common(group)
+
+        def settings(step: float, state: State) -> tuple[Any, ...]:
+            now, coming = (float(beta1) * (1 - 0.96 ** (t * group["momentum_decay"]) / 2) for t in (step, step + 1))
+            product = scalar(state, "mu_product", 1.0)
+            product *= now
+            sizes = lr * (1 - now) / (1 - product.item()), lr * coming / (1 - product.item() * coming)
+            return *shared, *sizes, (1 - beta2**step) ** -0.5, eps
+
+        return Rule(nadam_update, _AVERAGES, settings, same_for_all=False)
+
+
+class RAdam(FusedOptimizer):
+    """Adam with the variance of its rate corrected, which makes its first steps SGD's (Liu and others, 2020)."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _rule(self, group: Group) -> Rule:
+        lr, beta1, beta2, eps, shared = _common(group)
+
+        def settings(step: float, state: State) -> tuple[Any, ...]:
+            correction, longest = 1 - beta2**step, 2 / (1 - beta2) - 1
+            length, rectifier = longest - 2 * step * beta2**step / correction, 0.0
+            if length > 5:
+                ratio = (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)
+                rectifier = (ratio * correction) ** 0.5
+            return *shared, lr / (1 - beta1**step), rectifier, eps
+
+        return Rule(radam_update, _AVERAGES, settings)
+
+
+class SparseAdam(Optimizer):
+    """Not available, since Coldpress has no sparse gradients."""
+
+    def __init__(self, params: ParamsT, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError("SparseAdam is not supported, since gradients are never sparse; use Adam")
