@@ -194,6 +194,34 @@ def test_a_whole_module_is_rebuilt_with_its_optimizer(wrap):
         T.load(saved(T, model), weights_only=True)
 
 
+def test_a_whole_module_of_pytorchs_layers_becomes_one_of_ours():
+    nn = torch.nn
+    layers = [nn.Conv2d(2, 3, 3, padding=1), nn.BatchNorm2d(3), nn.ReLU6(), nn.MaxPool2d(2), nn.Flatten(), nn.Dropout()]
+    model, x = nn.Sequential(*layers, nn.Linear(12, 2), nn.LayerNorm(2)).eval(), torch.randn(2, 2, 4, 4)
+    ours = T.load(saved(torch, model))
+    assert type(ours) is T.nn.Sequential
+    np.testing.assert_allclose(ours(T.tensor(x.numpy())).tolist(), model(x).tolist(), atol=1e-4)
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore")
+def test_every_layer_that_pytorch_pickles_computes_the_same():
+    from torch.testing._internal.common_modules import module_db
+    from torch.utils._pytree import tree_leaves, tree_map_only
+
+    for info in module_db:
+        for case in info.module_inputs_func(info, "cpu", torch.float32, False, False)[:10]:
+            layer = info.module_cls(*case.constructor_input.args, **case.constructor_input.kwargs).eval()
+            inputs = case.forward_input.args, case.forward_input.kwargs
+            if any(isinstance(x, torch.nn.utils.rnn.PackedSequence) for x in inputs[0]) or hasattr(layer, "options"):
+                continue
+            args, kwargs = tree_map_only(torch.Tensor, lambda x: T.tensor(x.detach().numpy()), inputs)
+            found, expected = T.load(saved(torch, layer))(*args, **kwargs), layer(*inputs[0], **inputs[1])
+            for ours, theirs in zip(tree_leaves(found), tree_leaves(expected), strict=True):
+                if theirs is not None:
+                    np.testing.assert_allclose(ours.tolist(), theirs.tolist(), 1e-3, 1e-3, err_msg=info.name)
+
+
 class Mode(enum.Enum):
     FAST = 1
 

@@ -147,13 +147,17 @@ def test_complex_parameters(name):
         z = T.tensor([1 + 2j, -0.5j], requires_grad=True)
         optimizer = getattr(T.optim, name)([z], 0.01)
         for _ in range(2):
-            optimizer.step(lambda: optimizer.zero_grad() or (loss := (z - 1).abs().sum()).backward() or loss.detach())
+            optimizer.step(
+                lambda: optimizer.zero_grad() or (loss := (z - 1).abs().square().sum()).backward() or loss.detach()
+            )
         return z.tolist()
 
     np.testing.assert_allclose(final(coldpress), final(torch), 1e-3)
 
 
-@pytest.mark.parametrize("code", ["SGD(p, lr, 0, 0, 0.1, **on)", "AdamW(p, lr, amsgrad=True, **on)", "RMSprop(p, 0.1, **on)"])
+@pytest.mark.parametrize(
+    "code", ["SGD(p, lr, 0, 0, 0.1, **on)", "AdamW(p, lr, amsgrad=True, **on)", "RMSprop(p, 0.1, **on)"]
+)
 def test_a_differentiable_step_has_gradients(code):
     def gradients(T):
         start, grad, lr = (T.tensor(x, dtype=T.float64, requires_grad=True) for x in ([1.0, -2.0], [0.5, 3.0], 0.1))

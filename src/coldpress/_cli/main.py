@@ -12,8 +12,8 @@ import click
 
 from .._base.settings import SettingError
 from .._base.version import __version__
+from .._formats.errors import InputError
 from .._runtime.memory import OutOfMemoryError
-from .._tasks.errors import InputError
 
 _INTERRUPTED = 130
 _PATH = click.Path(path_type=Path, readable=False)

@@ -58,8 +58,11 @@ def bytes_left(file: IO[bytes]) -> int:
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` when the block succeeds. A device or a pipe is simply written to."""
+def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` when the block succeeds. A device or a pipe is simply written to.
+
+    `durable` also survives a power cut, at the cost of waiting for the disk.
+    """
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "wb") as file:
             yield file
@@ -69,8 +72,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         with open(temporary, "xb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         with contextlib.suppress(OSError):
             shutil.copymode(final, temporary)
         os.replace(temporary, final)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
-from .idx import read_idx
+from .._formats.errors import InputError
+from .._formats.idx import read_idx
 
 MAX_CLASSES = 100_000
 CLASS_NAMES_FILE = "classes.txt"

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from .errors import InputError
+from .._formats.errors import InputError
+from .._formats.images import open_image
 from .runs import Preprocessing
 
-# Those that Pillow decodes itself. For EPS it would run the file, through Ghostscript.
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "ICO", "TGA", "AVIF", "JPEG2000")
 _DARK, _LIGHT = 64, 144  # mean brightness of a border; paper in a photograph is seldom white
 
 
@@ -48,11 +47,10 @@ def _opaque(image: Image.Image) -> Image.Image:
 def read_picture(path: Path, preprocessing: Preprocessing) -> np.ndarray[Any, Any]:
     """Bytes of (channels, height, width)."""
     channels, height, width = preprocessing.shape
-    Image.init()
     try:
         with (
             warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
-            Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file,
+            open_image(path) as file,
         ):
             image = _opaque(_eight_bit(ImageOps.exif_transpose(file))).convert("L" if channels == 1 else "RGB")
     except Image.UnidentifiedImageError:

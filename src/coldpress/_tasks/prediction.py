@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from .._core.state import no_grad
+from .._formats.errors import InputError
 from .._ops.creation import tensor
-from .errors import InputError
 from .pictures import read_picture
 from .runs import WEIGHTS, load_run
 

@@ -13,7 +13,7 @@ from .. import models, nn, safetensors
 from .._base.files import write_atomically
 from .._base.version import __version__
 from .._core.tensor import Tensor
-from .errors import InputError
+from .._formats.errors import InputError
 
 FORMAT, FORMAT_VERSION = "coldpress-run", 1
 CONFIG, WEIGHTS, METRICS = "config.json", "model.safetensors", "metrics.json"

@@ -16,9 +16,9 @@ from .._compiler.compiled import compile
 from .._core.random import manual_seed
 from .._core.state import no_grad
 from .._core.tensor import Tensor
+from .._formats.errors import InputError
 from .._ops.creation import tensor
 from ..utils.data import DataLoader, TensorDataset
-from .errors import InputError
 from .labelled_images import LabelledImages, Split
 from .pictures import border_brightness
 from .runs import Config, Preprocessing, save_run

@@ -19,7 +19,8 @@ from .._ops.creation import zeros_like
 from .._ops.elementwise import Elementwise
 from .optimizer import Optimizer, ParamsT
 
-Group = State = dict[str, Any]
+Group = dict[str, Any]
+State = dict[str, Any]
 _NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "momentum_decay", "lr_decay", "initial_accumulator_value")
 
 

@@ -150,7 +150,7 @@ class LBFGS(Optimizer):
             parameter.copy_(start + part.view(parameter.shape))
 
     @no_grad()
-    def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any]) -> Any:
         """`closure` computes the loss and its gradients afresh, and returns the loss. The first is returned."""
         group = self.param_groups[0]
         if group["line_search_fn"] not in (None, "strong_wolfe"):

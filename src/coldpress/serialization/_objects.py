@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import types
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from .._base.sizes import Size
 from .._core.tensor import Tensor, alias, make_tensor
 from .._formats.plain_values import counts, expect
 from .._formats.unpickler import LoadError, Maker, Unpickler, set_attributes
+from ..nn.modules._function_layer import FunctionLayer
 from . import _trust
 
 # The dtypes that have a class of storage. Any other is saved as bytes.
@@ -54,6 +56,12 @@ def _parameter(data: Any, requires_grad: Any = True, hooks: Any = None, state: A
 
 def _device(*arguments: Any) -> Device:
     return Device(*(expect(argument, str, int) for argument in arguments))
+
+
+def _find_settings(layer: FunctionLayer) -> None:
+    """PyTorch's layers do not list their settings. They are the attributes that the layer's function can take."""
+    names = inspect.signature(layer._function).parameters if hasattr(layer, "_function") else ()
+    layer._setting_names = tuple(name for name in names if name in vars(layer) and name != "training")
 
 
 class CheckpointUnpickler(Unpickler):
@@ -155,16 +163,10 @@ class CheckpointUnpickler(Unpickler):
         if full in self.trusted:
             return self.trusted[full]
         found = _trust.already_imported(module, name)
-        if (
-            found is not None
-            and not module.startswith("torch.nn.modules.")
-            and (id(found) in self._trusted_ids or _trust.can_rebuild(found, self.weights_only))
-        ):
+        if found is not None and (id(found) in self._trusted_ids or _trust.can_rebuild(found, self.weights_only)):
             return found
         if not self.weights_only and _trust.is_layer_function(found):
             return found
-        if module.startswith("torch.nn.modules."):
-            raise LoadError(f"it holds a whole PyTorch module ({full}). In PyTorch, save the model's state_dict()")
         if module.partition(".")[0] == "torch":
             for word, what in _LACKING.items():
                 if word in name:
@@ -206,6 +208,8 @@ class CheckpointUnpickler(Unpickler):
             if not self.is_trusted(target):
                 set_attributes(target, state)
             type(target).__setstate__(target, state)
+            if isinstance(target, FunctionLayer) and "_setting_names" not in vars(target):
+                _find_settings(target)
         else:
             attributes, slots = state if type(state) is tuple else (state, None)
             if attributes is not None:

@@ -16,7 +16,7 @@ from .. import nn, optim
 # too, by how their modules' names begin.
 HOMES = {
     "coldpress.nn.functional": ("torch.nn.functional", "torch._C._nn"),
-    "coldpress.nn": (),
+    "coldpress.nn": ("torch.nn.modules.",),
     "coldpress.optim.lr_scheduler": ("torch.optim.lr_scheduler",),
     "coldpress.optim.swa_utils": ("torch.optim.swa_utils",),
     "coldpress.optim": ("torch.optim.",),
@@ -80,7 +80,10 @@ def already_imported(module: str, name: str) -> Any:
     """What the name means in this program, or None. Looking runs no `__getattr__` and imports nothing of the file's."""
     for home, pytorch_paths in HOMES.items():
         if module == home or module.startswith(pytorch_paths):
-            return None if name.startswith("_") else _home(home).get(name)
+            public = None if name.startswith("_") else _home(home).get(name)
+            if public is not None:
+                return public
+            module = "coldpress" + module.removeprefix("torch").removeprefix("coldpress")
     found: Any = sys.modules.get(module)
     for part in name.split("."):
         if not issubclass(type(found), (type, type(sys))):

@@ -75,7 +75,7 @@ class _Pickler(pickle._Pickler):
         return (*identity, None) if self.legacy else identity
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, Tensor):
+        if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
             return self._reduced(obj)
         if type(obj) is Size:
             return self.name("torch", "Size"), (tuple(obj),)
