@@ -111,7 +111,7 @@ def test_containers(T):
         "LazyConv2d(3, 2)",
         "LazyConvTranspose2d(4, 2, groups=2)",
         "LazyBatchNorm2d()",
-        "LazyInstanceNorm2d()",
+        "LazyBatchNorm2d(bias=False)",
     ],
 )
 @in_both

@@ -61,6 +61,19 @@ def test_parametrize(T):
     return facts, layer.weight is weight, weight, repr(layer), parametrize.is_parametrized(layer, "weight")
 
 
+@pytest.mark.parametrize("trivialized", [True, False])
+@pytest.mark.parametrize(("sizes", "kind"), [((3, 3), None), ((2, 4), None), ((4, 2), "cayley")])
+@in_both
+def test_orthogonal(T, sizes, kind, trivialized):
+    layer = filled(T, T.nn.Linear(*sizes, bias=False))
+    first = T.nn.utils.parametrizations.orthogonal(layer, "weight", kind, use_trivialization=trivialized).weight
+    stored = layer.parametrizations.weight.original
+    stored.detach().add_(values(T, *stored.shape).tril(-1) + values(T, *stored.shape).triu(1))
+    if trivialized:  # its last columns are random
+        layer.parametrizations.weight[0].base = T.eye(max(sizes)).flip(0)
+    return first, list(layer.state_dict()), with_gradients(T, layer.weight, [stored])
+
+
 def test_a_parametrized_layer_can_be_pickled():
     layer = nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))
     assert pickle.loads(pickle.dumps(layer)).weight.equal(layer.weight)

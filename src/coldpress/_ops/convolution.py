@@ -9,7 +9,7 @@ from .._base import dtypes
 from .._base.layout import Layout
 from .._base.sizes import Shape, integer, per_dimension
 from .._core.dispatch import call
-from .._core.primitive import primitive
+from .._core.primitive import Primitive, primitive
 from .._core.tensor import Tensor
 from .expose import named, on_tensor, optional_tensor, require_same_dtype, require_tensor
 from .images import batched, image_layout
@@ -87,6 +87,20 @@ convolution_weight_gradient.gradients(
 )
 
 
+def _of_any_dtype(op: Primitive, x: Tensor, weight: Tensor, *rest: Any, **constants: Any) -> Tensor:
+    """The kernels are for real numbers, so a complex product is made of four of theirs."""
+    if not x._layout.dtype.is_complex:
+        return call(op, x, weight, *rest, **constants)
+    require_same_dtype("convolution", input=x, weight=weight, bias=rest[0] if rest else None)
+
+    def product(left: Tensor, right: Tensor) -> Tensor:
+        return call(op, left, right, *[None] * len(rest), **constants)
+
+    real = product(x.real, weight.real) - product(x.imag, weight.imag)
+    result = real + 1j * (product(x.real, weight.imag) + product(x.imag, weight.real))
+    return result + rest[0].view(-1, *[1] * (x.ndim - 2)) if rest and rest[0] is not None else result
+
+
 def _geometry(op: str, rank: int, weight: Tensor, stride: Any, padding: Any, dilation: Any, groups: int) -> Geometry:
     if require_tensor(op, "weight", weight).ndim != rank + 2:
         raise RuntimeError(f"{op}: the weight must have {rank + 2} dimensions, not shape {tuple(weight.shape)}")
@@ -127,7 +141,7 @@ def _convolution_function(rank: int) -> Any:
             geometry = geometry._replace(padding=tuple(total // 2 for total in totals))
             if any(total % 2 for total in totals):
                 x = pad(x, [amount for total in reversed(totals) for amount in (0, total % 2)])
-        result = call(convolution, x, weight, optional_tensor(op, "bias", bias), geometry=geometry)
+        result = _of_any_dtype(convolution, x, weight, optional_tensor(op, "bias", bias), geometry=geometry)
         return result if input.ndim == rank + 2 else result.squeeze(0)
 
     return on_tensor(named(function, op))
@@ -159,7 +173,9 @@ def _transposed_function(rank: int) -> Any:
             raise RuntimeError(f"{op}: input {tuple(x.shape)} would give an output of size {tuple(sizes)}")
         if any(e >= s for e, s in zip(extra, geometry.stride)):  # a convolution of the result would be this much larger
             x = pad(x, [n for e, s in reversed(list(zip(extra, geometry.stride))) for n in (0, e // s)])
-        result = call(convolution_input_gradient, x, weight, geometry=geometry, shape=(x.shape[0], channels, *sizes))
+        result = _of_any_dtype(
+            convolution_input_gradient, x, weight, geometry=geometry, shape=(x.shape[0], channels, *sizes)
+        )
         result = result if bias is None else result + bias.view(-1, *[1] * rank)
         return result if input.ndim == rank + 2 else result.squeeze(0)
 

@@ -8,6 +8,7 @@ import warnings
 from .._base.dtypes import float64
 from .._core.random import Generator
 from .._core.tensor import Tensor
+from .._ops.linalg.reflections import qr
 
 __all__ = [
     "calculate_gain", "constant", "constant_", "dirac", "dirac_", "eye", "eye_", "kaiming_normal", "kaiming_normal_",
@@ -85,12 +86,10 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """A random matrix with orthonormal rows or columns, times `gain`. Dimensions after the first count as one."""
-    from .. import linalg
-
     _require_rank("orthogonal_", tensor, 2, math.inf)
     if tensor.numel():
         sides = len(tensor), tensor.numel() // len(tensor)
-        q, r = linalg.qr(tensor.new_empty(max(sides), min(sides), dtype=float64).normal_(generator=generator))
+        q, r = qr(tensor.new_empty(max(sides), min(sides), dtype=float64).normal_(generator=generator))
         q = q * r.diagonal().sign() * gain  # the signs make the distribution uniform
         tensor.detach().copy_((q if sides[0] >= sides[1] else q.t()).reshape(tensor.shape))
     return tensor

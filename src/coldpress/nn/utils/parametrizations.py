@@ -6,15 +6,27 @@ import functools
 from typing import Any
 
 from ..._core.tensor import Tensor
+from ..._ops.creation import eye
+from ..._ops.joining import cat
 from ..._ops.layer_forms import norm_except_dim
+from ..._ops.linalg.products import matrix_exp
+from ..._ops.linalg.reflections import geqrf, householder_product, qr
+from ..._ops.linalg.solving import solve
+from ..._ops.padding import pad
 from ..._ops.similarities import normalize
 from ..modules.module import Module
 from .parametrize import register_parametrization
 from .spectral_norm import _as_matrix, _first_guesses, _largest_singular_value, _output_dim
 from .weight_norm import _with_length
 
-__all__ = ["spectral_norm", "weight_norm"]
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 _FIRST_ITERATIONS = 15
+
+
+def _tensor(module: Module, name: str) -> Tensor:
+    if not isinstance(found := getattr(module, name, None), Tensor):
+        raise ValueError(f"{type(module).__name__} has no parameter or buffer named {name!r}")
+    return found
 
 
 class _WeightNorm(Module):
@@ -68,7 +80,73 @@ def spectral_norm(
     module: Module, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> Module:
     """`nn.utils.spectral_norm` as a parametrization. While training, each read of the weight refines the estimate."""
-    if not isinstance(weight := getattr(module, name, None), Tensor):
-        raise ValueError(f"{type(module).__name__} has no parameter or buffer named {name!r}")
-    function = _SpectralNorm(weight, n_power_iterations, _output_dim(module, dim, n_power_iterations), eps)
+    function = _SpectralNorm(
+        _tensor(module, name), n_power_iterations, _output_dim(module, dim, n_power_iterations), eps
+    )
     return register_parametrization(module, name, function)
+
+
+def _orthonormalized(matrix: Tensor) -> Tensor:
+    """Columns that are orthonormal already stay as they are."""
+    q, r = qr(matrix)
+    return q * r.diagonal(0, -2, -1).sgn().unsqueeze(-2)
+
+
+class _Orthogonal(Module):
+    """It works on tall matrices, and so on the transpose of a wide one."""
+
+    def __init__(self, weight: Tensor, orthogonal_map: str, use_trivialization: bool) -> None:
+        super().__init__()
+        self.shape, self.orthogonal_map = weight.shape, orthogonal_map
+        if use_trivialization:
+            self.register_buffer("base", None)
+
+    def _tall(self, matrix: Tensor) -> Tensor:
+        return matrix.mT if self.shape[-2] < self.shape[-1] else matrix
+
+    def forward(self, X: Tensor) -> Tensor:
+        x = self._tall(X)
+        rows, columns = x.shape[-2:]
+        if self.orthogonal_map == "householder":  # reflections below the diagonal, and fixed signs on it
+            vectors = x.tril(-1)
+            result = householder_product(vectors, 2 / (1 + (vectors * vectors).sum(-2)))
+            result = result * x.detach().diagonal(0, -2, -1).trunc().unsqueeze(-2)
+        else:
+            lower = pad(x.tril(), (0, rows - columns))
+            skew, identity = lower - lower.mH, eye(rows, dtype=x.dtype)
+            is_cayley = self.orthogonal_map == "cayley"
+            result = (solve(identity - skew / 2, identity + skew / 2) if is_cayley else matrix_exp(skew))[..., :columns]
+        return self._tall(self.base @ result if hasattr(self, "base") else result)
+
+    def right_inverse(self, Q: Tensor) -> Tensor:
+        if Q.shape != self.shape:
+            raise ValueError(f"orthogonal: expected a tensor of shape {tuple(self.shape)}, not {tuple(Q.shape)}")
+        goal = self._tall(Q)
+        rows, columns = goal.shape[-2:]
+        if hasattr(self, "base"):  # every map takes minus the identity to the identity
+            completed = cat((goal, goal.new_empty(*goal.shape[:-1], rows - columns).normal_()), -1)
+            self.base = _orthonormalized(completed)
+            return self._tall(-eye(rows, columns, dtype=Q.dtype).expand_as(goal).contiguous()).contiguous()
+        if self.orthogonal_map != "householder":
+            raise NotImplementedError(f"orthogonal: assigning needs use_trivialization for {self.orthogonal_map!r}")
+        packed, scales = geqrf(goal)
+        signs = packed.diagonal(0, -2, -1)
+        signs.copy_(signs.sign().where(scales != 0, -signs.sign()))  # a reflection that was skipped now takes place
+        return self._tall(packed)
+
+
+def orthogonal(
+    module: Module, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
+) -> Module:
+    """Keep a matrix's rows or columns orthonormal, through the map "matrix_exp", "cayley" or "householder".
+
+    With `use_trivialization`, the map's result turns a fixed orthogonal `base`, which makes it converge faster.
+    """
+    weight = _tensor(module, name)
+    if weight.ndim < 2:
+        raise ValueError(f"orthogonal: expected matrices, not shape {tuple(weight.shape)}")
+    usual = "matrix_exp" if weight.shape[-2] == weight.shape[-1] or weight.is_complex() else "householder"
+    chosen = orthogonal_map or usual
+    if chosen not in ("matrix_exp", "cayley", "householder") or (chosen == "householder" and weight.is_complex()):
+        raise ValueError(f"orthogonal: there is no map {chosen!r} for a tensor of {weight.dtype}")
+    return register_parametrization(module, name, _Orthogonal(weight, chosen, use_trivialization), unsafe=True)
