@@ -31,6 +31,7 @@ CORNERS = [
     "F.pad(x(2, 3, 4, 5).permute(0, 3, 1, 2), (1, 1)).stride()",
     "T.view_as_real(F.conv2d(x(1, 2, 3, 4) * (1 + 2j), T.complex(x(3, 2, 2, 2), x(3, 2, 2, 2)), x(3) * 1j))",
     "T.view_as_real(F.conv_transpose1d(T.complex(x(2, 4), x(2, 4)), x(2, 3, 2) * (2 - 1j), stride=2))",
+    "T.view_as_real(F.pad(T.complex(x(2, 3), x(2, 3)), (1, -1), value=2))",
     "F.conv_tbc(x(5, 2, 3), x(2, 3, 4), x(4), 1)",
     "T.convolution(x(1, 2, 4), x(2, 3, 2), None, [2], [0], [1], True, [1], 1)",
     "T.native_group_norm(x(2, 4, 3), x(4), x(4), 2, 4, 3, 2, 0.5)",

@@ -41,6 +41,7 @@ def _(b: Builder, out: View, x: View, value: Any, *, edges: Edges) -> None:
     copy(b, x, out)
 
 
+_pad.allow_complex(holomorphic=False)
 _pad.gradients(x=lambda grad, edges: call(_pad, grad, 0.0, edges=tuple((dim, -a, -b) for dim, a, b in edges)))
 
 

@@ -51,7 +51,10 @@ def mse_loss(
 ) -> Tensor:
     """`(input - target) ** 2`."""
     reduction = chosen_reduction("mse_loss", reduction, size_average, reduce)
-    return _weighted_average("mse_loss", _difference("mse_loss", input, target) ** 2, weight, reduction)
+    gap = _difference("mse_loss", input, target)
+    if gap.is_complex():
+        raise NotImplementedError("mse_loss is not supported for complex tensors")
+    return _weighted_average("mse_loss", gap**2, weight, reduction)
 
 
 @on_tensor
