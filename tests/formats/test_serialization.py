@@ -211,9 +211,9 @@ def test_every_layer_that_pytorch_pickles_computes_the_same():
 
     for info in module_db:
         for case in info.module_inputs_func(info, "cpu", torch.float32, False, False)[:10]:
-            layer = info.module_cls(*case.constructor_input.args, **case.constructor_input.kwargs).eval()
+            layer = info.module_cls(*case.constructor_input.args, **case.constructor_input.kwargs).float().eval()
             inputs = case.forward_input.args, case.forward_input.kwargs
-            if any(isinstance(x, torch.nn.utils.rnn.PackedSequence) for x in inputs[0]) or hasattr(layer, "options"):
+            if any(isinstance(x, torch.nn.utils.rnn.PackedSequence) for x in inputs[0]) or "Lazy" in info.name:
                 continue
             args, kwargs = tree_map_only(torch.Tensor, lambda x: T.tensor(x.detach().numpy()), inputs)
             found, expected = T.load(saved(torch, layer))(*args, **kwargs), layer(*inputs[0], **inputs[1])

@@ -28,7 +28,7 @@ class Adagrad(FusedOptimizer):
         for group in self.param_groups:
             for parameter in group["params"]:
                 scalar(self.state[parameter], "step")
-                self._fill_state(parameter, ["sum"], group)
+                self._filled_state(parameter, ["sum"], group)
 
     def share_memory(self) -> None:
         """Let several processes add to the same sums."""

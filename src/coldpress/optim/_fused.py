@@ -81,7 +81,7 @@ def as_real(tensor: Any) -> Any:
     return view_as_real(tensor) if isinstance(tensor, Tensor) and tensor.is_complex() else tensor
 
 
-def update(primitive: Elementwise, inputs: Sequence[Any], constants: Params, *targets: Tensor) -> None:
+def update(primitive: Elementwise, inputs: Sequence[Any], constants: Params, targets: tuple[Tensor, ...]) -> None:
     if targets[0]._layout.dtype.is_complex:
         inputs, targets = list(map(as_real, inputs)), tuple(map(as_real, targets))
     if not thread.grad_enabled:
@@ -112,23 +112,26 @@ class FusedOptimizer(Optimizer):
         """The value that a tensor of the state starts with."""
         return 0.0
 
-    def _fill_state(self, parameter: Tensor, names: Sequence[str], group: Group) -> None:
+    def _filled_state(self, parameter: Tensor, names: Sequence[str], group: Group) -> tuple[Tensor, ...]:
         for name in names:
             if name not in self.state[parameter]:
                 tensor = self.state[parameter][name] = zeros_like(parameter)
                 if first := self._first(name, group):
                     as_real(tensor).fill_(first)
+        return tuple(self.state[parameter][name] for name in names)
 
     def _update_group(self, parameters: list[Tensor], group: Group) -> None:
         primitive, states, settings_at, same_for_all = self._rule(group)
         names, constants = [name for name in states if name], (("maximize", bool(group.get("maximize"))),)
-        required, last_step = set(names), None
+        last_step = None
         for parameter in parameters:
             state = self.state[parameter]
             step = next_step(state)
-            if not state.keys() >= required:
-                self._fill_state(parameter, names, group)
             if step != last_step or not same_for_all:
                 last_step, settings = step, settings_at(step, state)
+            try:
+                kept = tuple(map(state.__getitem__, names))
+            except KeyError:
+                kept = self._filled_state(parameter, names, group)
             inputs = (parameter, parameter._grad, *map(state.get, states), *settings)
-            update(primitive, inputs, constants, parameter, *map(state.__getitem__, names))
+            update(primitive, inputs, constants, (parameter, *kept))

@@ -37,14 +37,14 @@ class SGD(FusedOptimizer):
         constants = (("maximize", bool(group.get("maximize"))), ("nesterov", bool(group["nesterov"])))
         for parameter in parameters:
             if not momentum:
-                update(sgd_update, (parameter, parameter._grad, lr, decay), constants[:1], parameter)
+                update(sgd_update, (parameter, parameter._grad, lr, decay), constants[:1], (parameter,))
                 continue
             state, undamped = self.state[parameter], 1.0 - float(group["dampening"])
             if state.get("momentum_buffer") is None:  # the first velocity is the gradient itself
                 state["momentum_buffer"], undamped = zeros_like(parameter), 1.0
             velocity = state["momentum_buffer"]
             inputs = (parameter, parameter._grad, velocity, lr, decay, momentum, undamped)
-            update(momentum_update, inputs, constants, parameter, velocity)
+            update(momentum_update, inputs, constants, (parameter, velocity))
 
 
 class ASGD(FusedOptimizer):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 import inspect
 import types
 from collections.abc import Callable
 from typing import Any
 
-from .. import nn
+from .. import nn, optim
 from .._base import dtypes
 from .._base.device import Device
 from .._base.dtypes import DType
@@ -60,8 +61,8 @@ def _device(*arguments: Any) -> Device:
 
 def _find_settings(layer: FunctionLayer) -> None:
     """PyTorch's layers do not list their settings. They are the attributes that the layer's function can take."""
-    names = inspect.signature(layer._function).parameters if hasattr(layer, "_function") else ()
-    layer._setting_names = tuple(name for name in names if name in vars(layer) and name != "training")
+    names = inspect.signature(getattr(type(layer), "_function", lambda: None)).parameters
+    vars(layer)["_setting_names"] = tuple(name for name in names if name in vars(layer) and name != "training")
 
 
 class CheckpointUnpickler(Unpickler):
@@ -197,7 +198,7 @@ class CheckpointUnpickler(Unpickler):
         else:
             made = object.__new__(factory)
         if isinstance(made, nn.Module) and not vars(made):
-            nn.Module.__init__(made)  # files from PyTorch, or from another version, lack some of our registries
+            vars(made).update(vars(nn.Module()))  # files from PyTorch or another version may lack some registries
         self._blank[id(made)] = made
         return made
 
@@ -207,6 +208,8 @@ class CheckpointUnpickler(Unpickler):
         elif hasattr(type(target), "__setstate__"):  # trusted, or ours
             if not self.is_trusted(target):
                 set_attributes(target, state)
+                for group in expect(state.get("param_groups", []), list) if isinstance(target, optim.Optimizer) else ():
+                    expect(group, dict, collections.OrderedDict)
             type(target).__setstate__(target, state)
             if isinstance(target, FunctionLayer) and "_setting_names" not in vars(target):
                 _find_settings(target)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import gc
 import os
 import pickle
 import queue
@@ -116,6 +117,7 @@ def _listen(channel: Channel, inbox: queue.SimpleQueue[Packed | None]) -> None:
 def _prepare(job: Job, number: int) -> None:
     global _info
     _info = WorkerInfo(number, job.num_workers, job.base_seed + number, job.fetcher.dataset)
+    gc.freeze()  # a collection would touch, and so copy, every object that the fork shares
     thread.mode = None
     set_num_threads(1)
     manual_seed(_info.seed)
