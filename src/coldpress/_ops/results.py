@@ -17,7 +17,7 @@ def _result_type(name: str, fields: str) -> Any:
             return super().__new__(cls, *(items[0] if len(items) == 1 else items))
 
         def __repr__(self) -> str:
-            items = ",\n".join(f"{field}={item!r}" for field, item in zip(self._fields, self))
+            items = ",\n".join(f"{field}={item!r}" for field, item in self._asdict().items())
             return f"coldpress.return_types.{name}(\n{items})"
 
     Result.__name__, Result.__qualname__, Result.__module__ = name, name, "coldpress.return_types"

@@ -24,7 +24,7 @@ _DEGREE = math.pi / 180
 asin = arcsin = function_of_one("asin", scalar.asin, lambda grad, x: grad * (1 - x * x).rsqrt(), "The inverse sine.")
 acos = arccos = function_of_one("acos", scalar.acos, lambda grad, x: -grad * (1 - x * x).rsqrt(), "The inverse cosine.")
 atan = arctan = function_of_one("atan", scalar.atan, lambda grad, x: grad / (1 + x * x), "The inverse tangent.")
-sinh = function_of_one("sinh", scalar.sinh, lambda grad, x: grad * cosh(x), "The hyperbolic sine.")
+sinh = function_of_one("sinh", scalar.sinh, lambda grad, x: grad * x.cosh(), "The hyperbolic sine.")
 cosh = function_of_one("cosh", scalar.cosh, lambda grad, x: grad * x.sinh(), "The hyperbolic cosine.")
 asinh = arcsinh = function_of_one(
     "asinh", scalar.asinh, lambda grad, x: grad * (x * x + 1).rsqrt(), "The inverse hyperbolic sine."

@@ -143,7 +143,7 @@ def _krylov_basis(gram: Array) -> Array:
 
 
 def full_svd(a: Array) -> tuple[Array, Array, Array]:
-    """Any orthonormal vectors may complete the longer side, and LAPACKs differ. These are the ones PyTorch gives.
+    """Any orthonormal vectors may complete the longer side, and LAPACKs differ. PyTorch mostly gives these.
 
     They are the rest of the Householder reflections that make a tall matrix triangular, or a wide one bidiagonal.
     """

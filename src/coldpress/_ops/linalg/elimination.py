@@ -144,7 +144,8 @@ def lu_unpack(packed: Tensor, pivots: Tensor, data: bool = True, permutation: bo
 
 def lu(A: Tensor, *, pivot: bool = True) -> Any:
     """The (P, L, U) whose product is `A`: a permutation, a unit lower triangle and an upper one."""
-    return named_result("linalg_lu", *lu_unpack(*_lu_factors("linalg.lu", A, pivot, False)[:2]))
+    packed, pivots, _ = _lu_factors("linalg.lu", A, pivot, False)
+    return named_result("linalg_lu", *lu_unpack(packed, pivots))
 
 
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
