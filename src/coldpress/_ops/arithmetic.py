@@ -13,6 +13,7 @@ from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.language import Value
 from .comparison import where
+from .creation import full
 from .elementwise import binary, elementwise, numeric, only_float, operators, promoted, to_float
 from .expose import Number, Operand, attach, method, method_only, operand, with_in_place
 
@@ -51,11 +52,27 @@ def _mul(x: Value, y: Value) -> Value:
 
 
 _mul.gradients(x=lambda grad, y: grad * y, y=lambda grad, x: grad * x)
-mul = multiply = binary(_mul, "The product, element by element.", "mul")
+binary(_mul, "The product, element by element.", "mul")
+
+
+def _operands(op: str, input: Operand, other: Operand) -> tuple[Any, Any]:
+    """Of two numbers, the first becomes a tensor."""
+    x, y = operand(op, input), operand(op, other)
+    if isinstance(x, Tensor) or isinstance(y, Tensor):
+        return x, y
+    return full((), x, dtype=dtypes.result_type((type(x), type(y)))), y
+
+
+def mul(input: Operand, other: Operand) -> Tensor:
+    """The product, element by element."""
+    return apply(_mul, _operands("mul", input, other))
+
+
+multiply = mul
 
 
 def _sum_call(primitive: Primitive, input: Operand, other: Operand, alpha: Number) -> Call:
-    x, y = operand(primitive.name, input), operand(primitive.name, other)
+    x, y = _operands(primitive.name, input, other)
     if alpha != 1:
         alpha = operand(primitive.name, alpha)
         dtype = dtypes.result_type(item._layout if isinstance(item, Tensor) else type(item) for item in (x, y))
@@ -134,7 +151,7 @@ _float_division.gradients(
 
 
 def _division_call(op: str, input: Operand, other: Operand, mode: str | None, quotient: bool = True) -> Call:
-    operands = operand(op, input), operand(op, other)
+    operands = _operands(op, input, other)
     if mode is None:
         return _div, operands, ()
     if mode not in ("floor", "trunc"):
@@ -269,6 +286,8 @@ _lerp.gradients(
 @method
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """`input + weight * (end - input)`."""
+    if input._layout.dtype.is_complex:
+        return input + weight * (end - input)
     return apply(_lerp, (input, end, operand("lerp", weight)))
 
 

@@ -78,7 +78,7 @@ def logspace(
     goal = dtypes.canonical(dtype or dtypes.get_default_dtype())
     if not goal._inexact:
         start, end = int(start), int(end)  # as PyTorch does
-    powers = float(base) ** linspace(start, end, steps, dtype=float64, device=device)
+    powers = float(base) ** linspace(start, end, steps, dtype=dtypes.promote_types(goal, float64), device=device)
     return as_leaf(powers.to(goal), requires_grad)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,14 +67,10 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, a
     return _added("addbmm", input, tensordot(batch1, batch2, ((0, 2), (0, 1))), beta, alpha)
 
 
-def conjugate(x: Tensor) -> Tensor:
-    return x.conj() if x.dtype.is_complex else x
-
-
 @method
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """The inner product of two vectors, with the first conjugated."""
-    return dot(conjugate(input), other)
+    return dot(input.conj(), other)
 
 
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
@@ -128,7 +125,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     )
     if input.ndim != other.ndim or not input.ndim or (input.shape[dim], other.shape[dim]) != (3, 3):
         raise RuntimeError(
-            f"cross: shapes {tuple(input.shape)} and {tuple(other.shape)} must have one rank, and size 3 in dimension {dim}"
+            f"cross: shapes {tuple(input.shape)} and {tuple(other.shape)} need one rank, and size 3 along {dim}"
         )
     u, v = input.unbind(dim), other.unbind(dim)
     return stack([u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)], dim)
@@ -137,7 +134,11 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 def cheapest_product(op: str, matrices: Sequence[Tensor]) -> Tensor:
     """The product of a chain of matrices, bracketed so as to take the fewest multiplications."""
     shapes = [tuple(require_tensor(op, "each matrix", matrix).shape) for matrix in matrices]
-    if not shapes or any(len(shape) != 2 for shape in shapes) or any(a[1] != b[0] for a, b in zip(shapes, shapes[1:])):
+    if (
+        not shapes
+        or any(len(shape) != 2 for shape in shapes)
+        or any(a[1] != b[0] for a, b in itertools.pairwise(shapes))
+    ):
         raise RuntimeError(f"{op}: matrices of shapes {shapes} cannot be multiplied")
     sizes = [shapes[0][0], *(shape[1] for shape in shapes)]
     best = {(start, start + 1): (0, start) for start in range(len(shapes))}  # a stretch's cost, and where to cut it

@@ -30,7 +30,7 @@ def count_nonzero(input: Tensor, dim: Any = None) -> Tensor:
 
 
 def _row_order(rows: Tensor) -> Tensor:
-    """The lexicographic order of a matrix's rows. Neighbouring columns merge into their joint rank, till one is left."""
+    """The lexicographic order of a matrix's rows. Pairs of columns merge into their joint rank, till one is left."""
     keys = rows.T
     while len(keys) > 1:
         ordered, places = sort(keys)

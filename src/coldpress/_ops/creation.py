@@ -194,7 +194,8 @@ def _arange(start: Value, step: Value, position: Value) -> Value:
 
 
 def _number(op: str, item: Any) -> Any:
-    return operand(op, peek(item).item() if isinstance(item, Tensor) else item)
+    number = peek(item).item() if isinstance(item, Tensor) else item
+    return number if isinstance(number, complex) else operand(op, number)
 
 
 def arange(
@@ -229,10 +230,19 @@ def linspace(
     start: Any, end: Any, steps: int, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
 ) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
-    layout = new_layout("linspace", integer("linspace", "steps", steps), dtype, device)
+    ends = [_number("linspace", item) for item in (start, end)]
+    default = dtypes.of_number(complex if any(isinstance(item, complex) for item in ends) else float)
+    layout = new_layout("linspace", integer("linspace", "steps", steps), dtype, device, default)
+    if layout.dtype.is_complex:
+        real, imaginary = (
+            linspace(getattr(ends[0], part), getattr(ends[1], part), steps, dtype=layout.dtype.to_real())
+            for part in ("real", "imag")
+        )
+        return as_leaf(real + 1j * imaginary, requires_grad)
+    if default.is_complex:
+        raise RuntimeError(f"linspace: complex ends do not fit {layout.dtype}")
     kind = float if layout.dtype.is_floating_point else int
-    ends = (float(kind(_number("linspace", item))) for item in (start, end))
-    return as_leaf(call(_linspace, *ends, float(steps - 1), like=layout), requires_grad)
+    return as_leaf(call(_linspace, *(float(kind(item)) for item in ends), float(steps - 1), like=layout), requires_grad)
 
 
 def eye(n: int, m: int | None = None, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:

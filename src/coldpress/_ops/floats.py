@@ -14,6 +14,7 @@ from .._kernel.language import Value
 from .._kernel.maths import by_precision, split_exponent
 from .._kernel.values import from_half_bits, to_half_bits
 from .comparison import where
+from .complex_numbers import view_as_complex, view_as_real
 from .elementwise import Elementwise, binary, elementwise, only_float, promoted, to_bool, to_float, unary
 from .expose import (
     Operand,
@@ -54,7 +55,9 @@ signbit = _test(
 )
 
 _copysign = Elementwise(lambda x, y: kl.copysign(x, y), to_float, name="copysign")
-_copysign.gradients(x=lambda grad, x, out: grad * (x.sign() * out.sign()), y=lambda grad: grad.new_zeros(grad.shape))
+_copysign.gradients(
+    x=lambda grad, x, out: grad * where(x == 0, 0, out / x).detach(), y=lambda grad: grad.new_zeros(grad.shape)
+)
 copysign = binary(_copysign, "The magnitude of `input` with the sign of `other`.")
 
 
@@ -87,7 +90,7 @@ def nan_to_num(
 ) -> Tensor:
     """NaN and the infinities replaced; by default with 0 and the largest and lowest finite values."""
     if input.dtype.is_complex:
-        return input.real.nan_to_num(nan, posinf, neginf) + 1j * input.imag.nan_to_num(nan, posinf, neginf)
+        return view_as_complex(nan_to_num(view_as_real(input), nan, posinf, neginf))
     if not input.is_floating_point():
         return input.clone()
     largest = dtypes.finfo(input.dtype).max

@@ -20,8 +20,7 @@ _DIFFERENCES_AT_ONCE = 1 << 22
 def inexact(op: str, x: Tensor, dtype: Any = None) -> Tensor:
     """`x` in `dtype`, which must be floating point or complex."""
     x = require_tensor(op, "the input", x).to(dtype)
-    if not x.dtype.is_complex:
-        require_float(op, x.dtype)
+    require_float(op, x.dtype.to_real())
     return x
 
 

@@ -21,7 +21,7 @@ from .._loops.formula import Positions, identity
 from .._loops.reducing import reduce_body, scan
 from .._runtime.program import Builder
 from .comparison import maximum, minimum, where
-from .expose import method, method_only, named, require_float
+from .expose import method, method_only, named, require_float, with_in_place
 from .results import named_result
 
 __all__ = [
@@ -268,10 +268,10 @@ def std(
 @method
 def logsumexp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))` over `dim`, without overflow."""
-    x = input if input.is_floating_point() else input.to(dtypes.get_default_dtype())
+    x = input if input.dtype._inexact else input.to(dtypes.get_default_dtype())
     if not x.numel():
         return sum(x, dim, keepdim).log()
-    peak = amax(x.detach(), dim, True)
+    peak = amax(x.detach().real, dim, True)
     peak = where(peak.isinf(), 0, peak)
     total = sum((x - peak).exp(), dim, keepdim)
     return total.log() + peak.view(total.shape)
@@ -290,6 +290,7 @@ def _(b: Builder, out: View, x: View, *, dim: int) -> None:
 _cumsum.gradients(x=lambda grad, dim: cumsum(grad.flip(dim), dim).flip(dim))
 
 
+@with_in_place
 @method
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """The running sum along `dim`."""

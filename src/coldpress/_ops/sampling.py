@@ -12,7 +12,7 @@ from .._base.sizes import broadcast, integer
 from .._core.dispatch import apply, apply_into, call
 from .._core.primitive import Primitive, primitive
 from .._core.random import Generator, default_generator, scramble
-from .._core.tensor import Tensor
+from .._core.tensor import Tensor, uninitialised
 from .._kernel import language as kl
 from .._kernel.kernel import Scalar, View
 from .._kernel.language import Value
@@ -81,10 +81,23 @@ def draw(op: Primitive, place: Layout | Tensor, generator: Generator | None, *se
     """A new tensor of the layout `place`, or the tensor `place` overwritten."""
     layout = place._layout.packed(order=place._layout.order) if isinstance(place, Tensor) else place
     if op in (_uniform, _normal):
+        if layout.dtype.is_complex:
+            return _draw_in_parts(op, place, generator, *settings)
         require_float(op.name, layout.dtype)
     inputs = (_reserve(op.name, generator, layout.numel), *settings)
     params = (("like", layout), ("dtype", layout.dtype))
     return apply_into(op, inputs, params, place) if isinstance(place, Tensor) else apply(op, inputs, params)
+
+
+def _draw_in_parts(
+    op: Primitive, place: Layout | Tensor, generator: Generator | None, first: Any, second: Any
+) -> Tensor:
+    """A complex normal number's two parts share its variance."""
+    if isinstance(first, Tensor) or isinstance(second, Tensor):
+        raise NotImplementedError("normal: complex tensors of means are not supported")
+    result = place if isinstance(place, Tensor) else uninitialised(place)
+    draw(op, result._view_as_real(), generator, first, second * math.sqrt(0.5) if op is _normal else second)
+    return result
 
 
 def _samplers(name: str, op: Primitive, doc: str) -> tuple[Any, Any]:

@@ -90,7 +90,7 @@ _running.gradients(x=lambda grad, x, out, dim: _carried_back(grad, x, dim) * del
 @method
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """The running product along `dim`."""
-    x = input.to(dtype or (int64 if dtypes.category(input.dtype) < 2 else input.dtype))
+    x = input.to(dtype or (input.dtype if input.dtype._inexact else int64))
     dim = dimension("cumprod", dim, x.ndim)
     return call(_running, x, how="prod", dim=dim) if x.ndim else x.clone()
 

@@ -8,7 +8,6 @@ from .._base import dtypes
 from .._core.tensor import Tensor
 from .checks import ensure
 from .comparison import where
-from .contractions import conjugate
 from .expose import method, on_tensor, require_float, require_tensor
 from .reductions import std, var
 from .results import named_result
@@ -31,8 +30,7 @@ def nansum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any 
 @method
 def nanmean(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean of the elements that are not NaN."""
-    if dtypes.category(input.dtype) < 2:
-        require_float("nanmean", input.dtype)
+    require_float("nanmean", input.dtype.to_real())
     goal = input.dtype if dtype is None else dtypes.canonical(dtype)
     total = nansum(input, dim, keepdim, dtype=dtypes.arithmetic_type(goal))
     return (total / (~input.isnan()).sum(dim, keepdim)).to(goal)
@@ -82,12 +80,12 @@ def cov(
         _weights("fweights", fweights, x.shape[1], 1),
         _weights("aweights", aweights, x.shape[1], 2),
     )
-    weights = x.new_ones(x.shape[1], dtype=abs(x[:0]).dtype) * frequencies * importances
+    weights = x.new_ones(x.shape[1], dtype=x.dtype.to_real()) * frequencies * importances
     total = weights.sum()
     ensure(not x.shape[1] or total != 0, "cov: the weights sum to zero, so they cannot be normalised")
     centred = x - (x * weights).sum(1, True) / total
     freedom = total - (correction if aweights is None else correction * (weights * aweights).sum() / total)
-    return (centred @ conjugate(centred * weights).T / where(freedom <= 0, 0, freedom)).squeeze()
+    return (centred @ (centred * weights).mH / where(freedom <= 0, 0, freedom)).squeeze()
 
 
 @method

@@ -1,6 +1,7 @@
 """Other names for ops, in-place forms as functions, and questions about a tensor as functions."""
 
-# ruff: noqa: F822  (the in-place functions are made from the list of names)
+# The in-place functions are made from the list of names, once the modules that attach them are imported.
+# ruff: noqa: F401, F822
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -9,17 +10,18 @@ from typing import Any
 from .._base import dtypes
 from .._base.dtypes import DType
 from .._core.tensor import Tensor
-from . import arithmetic, bessel, comparison, floats, maths, special_functions, subscripts, trigonometry  # noqa: F401
+from . import arithmetic, bessel, comparison, contractions, floats, integers, maths, shapes, subscripts, trigonometry
 from .expose import ATTACHED, Number, Operand, attach, method, method_only, on_tensor, operand, require_tensor, synonyms
 
 __all__ = [
-    "abs_", "absolute", "acos_", "acosh_", "arccos_", "arccosh_", "arcsin_", "arcsinh_", "arctan_", "arctanh_", "asin_",
-    "asinh_", "atan_", "atanh_", "ceil_", "clamp_", "clamp_max_", "clamp_min_", "clip_", "cos_", "cosh_", "deg2rad_",
-    "erf_", "erfc_", "exp2_", "exp_", "expm1_", "fill_", "fix", "fix_", "floor_", "frac_", "greater", "greater_equal",
-    "i0_", "index_put_", "is_nonzero", "is_same_size", "is_signed", "ldexp_", "less", "less_equal", "log1p_", "log2_",
-    "log10_", "log_", "logit_", "nan_to_num_", "neg_", "negative_", "newaxis", "not_equal", "numel", "positive",
-    "rad2deg_", "reciprocal_", "result_type", "round_", "rsqrt_", "rsub", "sigmoid_", "sin_", "sinc_", "sinh_", "sqrt_",
-    "square_", "tan_", "tanh_", "trunc_", "xlogy_", "zero_",
+    "abs_", "absolute", "acos_", "acosh_", "addmv_", "arccos_", "arccosh_", "arcsin_", "arcsinh_", "arctan_",
+    "arctanh_", "as_strided_", "asin_", "asinh_", "atan_", "atanh_", "ceil_", "clamp_", "clamp_max_", "clamp_min_",
+    "clip_", "cos_", "cosh_", "deg2rad_", "erf_", "erfc_", "exp2_", "exp_", "expm1_", "fill_", "fix", "fix_", "floor_",
+    "frac_", "gcd_", "greater", "greater_equal", "i0_", "index_put_", "is_nonzero", "is_same_size", "is_signed", "lcm_",
+    "ldexp_", "less", "less_equal", "log1p_", "log2_", "log10_", "log_", "logit_", "nan_to_num_", "neg_", "negative_",
+    "newaxis", "not_equal", "numel", "positive", "rad2deg_", "reciprocal_", "resize_as_", "result_type", "round_",
+    "rsqrt_", "rsub", "sigmoid_", "sin_", "sinc_", "sinh_", "sqrt_", "square_", "tan_", "tanh_", "trunc_", "xlogy_",
+    "zero_",
 ]  # fmt: skip
 newaxis = None
 
@@ -30,7 +32,7 @@ not_equal = synonyms(comparison.ne, "not_equal")
 synonyms(maths.neg, "negative")
 synonyms(arithmetic.mul, "multiply")
 synonyms(arithmetic.sub, "subtract")
-synonyms(arithmetic.div, "divide")
+synonyms(arithmetic.div, "divide", "true_divide")
 for _old, _new in (("__div__", "__truediv__"), ("__rdiv__", "__rtruediv__"), ("__idiv__", "__itruediv__")):
     attach(ATTACHED[_new], _old)
 

@@ -23,14 +23,14 @@ _ZERO_PIVOT = "the input matrix is singular: pivot {} is zero"
 
 
 @primitive(outputs=("factor", "info"), checked=True)
-def _cholesky(a: Layout, *, op: str | None) -> tuple[Layout, Layout]:
-    """Here and below, a failure raises in the name of `op`, if there is one."""
+def _cholesky(a: Layout, *, upper: bool, op: str | None) -> tuple[Layout, Layout]:
+    """The lower factor, from either triangle. Here and below, a failure raises in the name of `op`, if there is one."""
     return a.packed(), a.packed(a.shape[:-2], int32)
 
 
 @_cholesky.on_host
-def _(a: Array, *, op: str | None) -> tuple[Array, Array]:
-    factor, info = arrays.cholesky(a)
+def _(a: Array, *, upper: bool, op: str | None) -> tuple[Array, Array]:
+    factor, info = arrays.cholesky(arrays.adjoint(a) if upper else a)
     arrays.raise_if_failed(op, info, "the input is not positive-definite (the leading minor of order {} is not)")
     return factor, info
 
@@ -48,7 +48,7 @@ _cholesky.gradients(a=_cholesky_gradient)
 
 def _cholesky_factor(op: str, a: Tensor, upper: bool, raises: bool) -> tuple[Tensor, Tensor]:
     matrices(op, a, square=True)
-    factor, info = call(_cholesky, a.mH if upper else a, op=op if raises else None)
+    factor, info = call(_cholesky, a, upper=bool(upper), op=op if raises else None)
     return factor.mH if upper else factor, info
 
 
