@@ -81,15 +81,20 @@ def as_real(tensor: Any) -> Any:
     return view_as_real(tensor) if isinstance(tensor, Tensor) and tensor.is_complex() else tensor
 
 
-def update(primitive: Elementwise, inputs: Sequence[Any], constants: Params, targets: tuple[Tensor, ...]) -> None:
-    if targets[0]._layout.dtype.is_complex:
-        inputs, targets = list(map(as_real, inputs)), tuple(map(as_real, targets))
+def _apply_generally(primitive: Elementwise, inputs: Sequence[Any], constants: Params, *targets: Tensor) -> None:
+    inputs, targets = list(map(as_real, inputs)), tuple(map(as_real, targets))
     if not thread.grad_enabled:
         apply_into(primitive, inputs, constants, *targets)
         return
     results = primitive.body(*(x.clone() if isinstance(x, Tensor) else x for x in inputs), **dict(constants))
     for target, result in zip(targets, results if isinstance(results, tuple) else (results,)):
         target.copy_(result)
+
+
+def updater(parameters: list[Tensor]) -> Callable[..., Any]:
+    """`apply_into`; or what stands in for it if the step is differentiable, or has complex parameters."""
+    is_complex = any(dtype.is_complex for dtype in {parameter._layout.dtype for parameter in parameters})
+    return _apply_generally if is_complex or thread.grad_enabled else apply_into
 
 
 class Rule(NamedTuple):
@@ -123,7 +128,7 @@ class FusedOptimizer(Optimizer):
     def _update_group(self, parameters: list[Tensor], group: Group) -> None:
         primitive, states, settings_at, same_for_all = self._rule(group)
         names, constants = [name for name in states if name], (("maximize", bool(group.get("maximize"))),)
-        last_step = None
+        update, last_step = updater(parameters), None
         for parameter in parameters:
             state = self.state[parameter]
             step = next_step(state)
@@ -134,4 +139,4 @@ class FusedOptimizer(Optimizer):
             except KeyError:
                 kept = self._filled_state(parameter, names, group)
             inputs = (parameter, parameter._grad, *map(state.get, states), *settings)
-            update(primitive, inputs, constants, (parameter, *kept))
+            update(primitive, inputs, constants, parameter, *kept)

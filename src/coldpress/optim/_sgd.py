@@ -7,7 +7,7 @@ from typing import Any
 from .._core.tensor import Tensor
 from .._ops.creation import zeros_like
 from .._ops.updates import asgd_update, momentum_update, sgd_update
-from ._fused import FusedOptimizer, Group, Rule, State, decay_of, number, scalar, update
+from ._fused import FusedOptimizer, Group, Rule, State, decay_of, number, scalar, updater
 from .optimizer import ParamsT
 
 
@@ -35,16 +35,17 @@ class SGD(FusedOptimizer):
     def _update_group(self, parameters: list[Tensor], group: Group) -> None:
         lr, decay, momentum = number(group["lr"]), decay_of(group), number(group["momentum"])
         constants = (("maximize", bool(group.get("maximize"))), ("nesterov", bool(group["nesterov"])))
+        update = updater(parameters)
         for parameter in parameters:
             if not momentum:
-                update(sgd_update, (parameter, parameter._grad, lr, decay), constants[:1], (parameter,))
+                update(sgd_update, (parameter, parameter._grad, lr, decay), constants[:1], parameter)
                 continue
             state, undamped = self.state[parameter], 1.0 - float(group["dampening"])
             if state.get("momentum_buffer") is None:  # the first velocity is the gradient itself
                 state["momentum_buffer"], undamped = zeros_like(parameter), 1.0
             velocity = state["momentum_buffer"]
             inputs = (parameter, parameter._grad, velocity, lr, decay, momentum, undamped)
-            update(momentum_update, inputs, constants, (parameter, velocity))
+            update(momentum_update, inputs, constants, parameter, velocity)
 
 
 class ASGD(FusedOptimizer):
