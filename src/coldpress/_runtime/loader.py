@@ -17,7 +17,7 @@ from .._kernel.emit_llvm import emit_module
 from .._kernel.kernel import Kernel
 from . import disk_cache, toolchain
 
-_MAX_LOADED = 4096
+_MAX_LOADED = 8192
 _loaded: dict[Any, LoadedKernel] = {}
 counts: collections.Counter[str] = collections.Counter()
 
@@ -76,11 +76,14 @@ def load(kernel: Kernel, signature: Any, constants: tuple[tuple[str, Any], ...],
 
     try:
         description = " ".join(_describe(key))
+        lasts = "<locals>" not in description  # a nested function is a new object each time, so never the same key
     except _Foreign:  # only its IR can vouch for a user's kernel
         function = trace()
-        description = f"{target} {function.scratch_bytes} {emit_module([function])}"
-    code = cached_code(description, build)
-    library = toolchain.load(code[8:], ["kernel"])
-    return remember(
-        _loaded, key, LoadedKernel(library["kernel"], struct.unpack("q", code[:8])[0], library), _MAX_LOADED
-    )
+        description, lasts = f"{target} {function.scratch_bytes} {emit_module([function])}", True
+    loaded = _loaded.get(description)
+    if loaded is None:
+        code = cached_code(description, build)
+        library = toolchain.load(code[8:], ["kernel"])
+        loaded = LoadedKernel(library["kernel"], struct.unpack("q", code[:8])[0], library)
+        remember(_loaded, description, loaded, _MAX_LOADED)
+    return remember(_loaded, key, loaded, _MAX_LOADED) if lasts else loaded

@@ -14,6 +14,7 @@ _SMALL_BYTES = 16 << 10
 _HUGE_PAGE = 2 << 20
 _free: dict[int, list[tuple[Any, int]]] = {}  # by size class, the class least recently used first
 _cached_bytes = 0
+_owned_bytes = _most_in_use = 0  # of large buffers; the first counts those in the cache too
 
 
 class OutOfMemoryError(RuntimeError):
@@ -21,7 +22,8 @@ class OutOfMemoryError(RuntimeError):
 
 
 def cache_limit() -> int:
-    return min(host.usable_memory() // 8, 4 << 30)
+    """Tied to the most ever in use, or changing shapes would leave a working set in every size class."""
+    return min(host.usable_memory() // 8, 4 << 30, 2 * _most_in_use + (32 << 20))
 
 
 def cached_bytes() -> int:
@@ -55,13 +57,13 @@ _limit = 0
 
 def trim(keep_bytes: int = 0) -> None:
     """Give cached buffers back to the system, those longest unused first."""
-    global _cached_bytes
-    total = sum(size * len(buffers) for size, buffers in list(_free.items()))
+    global _cached_bytes, _owned_bytes
+    before = total = sum(size * len(buffers) for size, buffers in list(_free.items()))
     for size in list(_free):
         if total <= keep_bytes:
             break
         total -= size * len(_free.pop(size, ()))
-    _cached_bytes = total
+    _cached_bytes, _owned_bytes = total, _owned_bytes - (before - total)
 
 
 def allocate(size: int) -> tuple[Any, int]:
@@ -84,14 +86,16 @@ def allocate(size: int) -> tuple[Any, int]:
 
 
 def _fresh(size: int) -> tuple[Any, int]:
-    global _limit
-    _limit = cache_limit()
+    global _limit, _owned_bytes, _most_in_use
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE else ALIGNMENT  # NumPy asks for huge pages, which must be aligned
     # The system would promise more than it has, and kill the process when the pages are touched.
     if size - size // 9 <= host.usable_memory():
         for _ in range(2):
             try:
                 array = np.empty(size + alignment, np.uint8)
+                _owned_bytes += size
+                _most_in_use = max(_most_in_use, _owned_bytes - _cached_bytes)
+                _limit = cache_limit()
                 return array, (array.ctypes.data + alignment - 1) & -alignment
             except MemoryError:
                 trim()
