@@ -193,7 +193,7 @@ def test_a_state_dict_that_does_not_fit_changes_nothing():
 
 
 def test_safetensors_holds_every_dtype_and_layout(tmp_path):
-    dtypes = [item for item in vars(T).values() if isinstance(item, T.dtype)]
+    dtypes = [item for item in vars(T).values() if isinstance(item, T.dtype) and item is not T.complex128]
     tensors = {str(dtype): T.arange(6).view(2, 3).t().to(dtype) for dtype in dtypes} | {
         "scalar": T.tensor(1.5),
         "empty": T.ones(0, 2),

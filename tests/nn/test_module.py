@@ -137,6 +137,15 @@ def test_a_module_compiled_in_place_keeps_its_keys_and_hooks_and_can_be_pickled(
     assert pickle.loads(pickle.dumps(layer))(x).tolist() == expected
 
 
+def test_a_backward_hook_runs_at_every_compiled_step_and_allows_writes_in_place(planned):
+    layer, seen = nn.Linear(2, 1), []
+    layer.register_full_backward_hook(lambda _, inputs, outputs: seen.append(outputs[0].item()))
+    step = coldpress.compile(lambda factor: layer(coldpress.ones(2)).mul_(factor).sum().backward())
+    for factor in (2.0, 3.0, 4.0):
+        step(factor)
+    assert seen == [2, 3, 4] and layer.bias.grad.item() == 9
+
+
 def test_a_new_hook_never_takes_the_number_of_an_unpickled_one():
     layer = nn.Identity()
     layer._forward_hooks[layer.register_forward_hook(double_it).id + 1] = double_it

@@ -8,10 +8,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..._base.layout import Layout
 from ..._core import tape
 from ..._core.handles import RemovableHandle
 from ..._core.state import thread
 from ..._core.tensor import Tensor
+from ..._ops.creation import zeros
 
 Hook = Callable[..., Any]
 Hooks = OrderedDict[int, Any]
@@ -60,11 +62,7 @@ class _TapNode(tape.Node):
         self.callback = callback
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Tensor | None]:
-        some = next(grad for grad in grads if grad is not None)
-        filled = [
-            some.new_zeros(like.shape, dtype=like.dtype) if x is None else x for x, like in zip(grads, self.outputs)
-        ]
-        return self.callback(filled)
+        return self.callback(grads)
 
 
 def _tapped(values: tuple[Any, ...], callback: Callable[[tuple[Any, ...]], Sequence[Any]]) -> tuple[Any, ...]:
@@ -90,11 +88,13 @@ class _BackwardHooks:
     def __init__(self, module: Any, before: Sequence[Hook], after: Sequence[Hook]) -> None:
         self.module, self.before, self.after = module, before, after
         self.output_grads: tuple[Any, ...] | None = None
-        self.input_count, self.inputs_learn = 0, False
+        self.inputs: list[Layout | None] = []
+        self.inputs_learn = False
 
     def tap_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         tapped = _tapped(args, self.at_inputs) if self.after else args
-        self.input_count, self.inputs_learn = len(args), tapped is not args
+        self.inputs = [arg._layout if isinstance(arg, Tensor) else None for arg in args]
+        self.inputs_learn = tapped is not args
         return tapped
 
     def tap_output(self, result: Any) -> Any:
@@ -115,12 +115,15 @@ class _BackwardHooks:
 
     def at_outputs(self, grads: tuple[Any, ...]) -> tuple[Any, ...]:
         self.output_grads = grads = self.through(self.before, grads)
-        if not self.inputs_learn and any(grad is not None for grad in self.at_inputs((None,) * self.input_count)):
+        if not self.inputs_learn and any(grad is not None for grad in self.at_inputs((None,) * len(self.inputs))):
             raise RuntimeError("a backward hook returned a gradient for an input that does not require one")
         return grads
 
     def at_inputs(self, grads: tuple[Any, ...]) -> tuple[Any, ...]:
         outputs, self.output_grads = self.output_grads, None
+        if self.inputs_learn:  # as in PyTorch, every tensor then shows a gradient
+            pairs = zip(grads, self.inputs)
+            grads = tuple(zeros(like.shape, dtype=like.dtype) if like and x is None else x for x, like in pairs)
         return grads if outputs is None else self.through(self.after, grads, outputs)
 
 
