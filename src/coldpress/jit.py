@@ -5,7 +5,10 @@ So `script` and `trace` return what they are given. For speed, use `coldpress.co
 
 from __future__ import annotations
 
+import typing
 from typing import Any, Final
+
+from ._base.paths import add_module_path
 
 __all__ = [
     "Final", "annotate", "export", "ignore", "interface", "is_scripting", "is_tracing", "script", "script_if_tracing",
@@ -34,3 +37,7 @@ def is_scripting() -> bool:
 
 
 is_tracing = is_scripting
+
+
+__path__: list[str] = []
+add_module_path(__name__, "annotations", **{name: getattr(typing, name) for name in ("Any", "Dict", "List", "Optional", "Tuple", "Union")})

@@ -29,7 +29,7 @@ MAKERS = {
     "Pareto": lambda D, a, b: D.Pareto(a, b + 9),
     "InverseGamma": lambda D, a, b: D.InverseGamma(a + 9, b),
     "Uniform": lambda D, a, b: D.Uniform(-a, b),
-    "StudentT": lambda D, a, b: D.StudentT(a + 8, b, 2),
+    "StudentT": lambda D, a, b: D.StudentT(b + 8, a, 2),
     "Bernoulli": lambda D, a, b: D.Bernoulli(a / 4),
     "Bernoulli logits": lambda D, a, b: D.Bernoulli(logits=a - b),
     "Binomial": lambda D, a, b: D.Binomial(7, a / 4),

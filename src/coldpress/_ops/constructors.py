@@ -16,6 +16,7 @@ from .._core.interop import from_dlpack, from_numpy
 from .._core.tensor import Tensor, uninitialised
 from .creation import arange, as_leaf, empty, full, linspace, new_layout, set_default_dtype, tensor
 from .expose import Number, attach, method_only, named
+from .memory import UntypedStorage
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
@@ -106,6 +107,8 @@ def _shared(obj: Any, dtype: Any) -> Tensor | None:
     """A tensor over the memory of `obj`, if it offers any."""
     if isinstance(obj, (np.ndarray, np.generic)):
         return from_numpy(np.asarray(obj))
+    if isinstance(obj, UntypedStorage):
+        return empty(0, dtype=dtype).set_(obj)
     if hasattr(obj, "__dlpack__"):
         return obj if isinstance(obj, Tensor) else from_dlpack(obj)
     try:

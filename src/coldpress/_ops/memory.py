@@ -91,6 +91,9 @@ class UntypedStorage:
 
     size = __len__ = nbytes
 
+    def untyped(self) -> UntypedStorage:
+        return self
+
     def element_size(self) -> int:
         return 1
 

@@ -27,7 +27,6 @@ class Transform:
     bijective: Any = False
     domain: Any = constraints.real
     codomain: Any = constraints.real
-    sign: Any
 
     def __init__(self, cache_size: int = 0) -> None:
         if cache_size not in (0, 1):
@@ -40,6 +39,11 @@ class Transform:
         if self.domain.event_dim != self.codomain.event_dim:
             raise ValueError("the event dimensions differ; use domain.event_dim or codomain.event_dim")
         return self.domain.event_dim
+
+    @property
+    def sign(self) -> Any:
+        """1 if it rises and -1 if it falls, for a function of one number."""
+        raise NotImplementedError(f"{type(self).__name__} has no sign")
 
     @property
     def inv(self) -> Transform:
@@ -162,7 +166,8 @@ identity_transform = ComposeTransform([])
 class _Rising(Transform):
     """An increasing function of each element, given by `_forms`: itself, its inverse and the log of its slope."""
 
-    bijective, sign = True, 1
+    bijective = True
+    sign = property(lambda self: 1)
     _forms: tuple[Callable[[Tensor], Tensor], ...]
 
     def _call(self, x: Tensor) -> Tensor:
