@@ -2,10 +2,15 @@
 
 import sys
 import zlib
+from unittest import mock
 
 import numpy as np
-import timm
 import torch
+
+if torch.__name__ == "torch":  # timm imports torchvision, but its models do not compute with it
+    for part in ("", ".ops.misc", ".transforms", ".transforms.functional", ".datasets"):
+        sys.modules["torchvision" + part] = mock.MagicMock(FrozenBatchNorm2d=type("Frozen", (), {}))
+import timm
 
 results = {}
 picture = torch.from_numpy(np.random.default_rng(0).standard_normal((2, 3, 256, 256), dtype=np.float32))

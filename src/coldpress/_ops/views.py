@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from .._base import dtypes
 from .._base.dtypes import DType
 from .._base.layout import Layout, broadcast_strides, reshaped_strides, span
 from .._base.sizes import Shape, broadcast, ceil_div, dimension, dimensions, integer, integers, with_item
@@ -68,11 +69,11 @@ def _view(x: Layout, shape: Shape) -> Viewed:
 
 
 @method_only
-def view(input: Tensor, *shape: Any) -> Tensor:
+def view(input: Tensor, *shape: Any, size: Any = None, dtype: DType | None = None) -> Tensor:
     """The same memory with another shape, of which one size may be -1; or as another dtype."""
-    if shape and isinstance(shape[0], DType):
-        return reinterpreted(input, shape[0])
-    return dispatch.view(_view, input, integers("view", "shape", shape))
+    if dtype is not None or (shape and isinstance(shape[0], DType)):
+        return reinterpreted(input, dtypes.canonical(dtype or shape[0]))
+    return dispatch.view(_view, input, integers("view", "shape", shape if size is None else size))
 
 
 @method
