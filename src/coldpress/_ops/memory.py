@@ -11,7 +11,7 @@ from .._base import dtypes
 from .._base.device import Device, available
 from .._base.layout import MemoryFormat, format_order, packed, packed_strides, strided
 from .._base.sizes import integers
-from .._core.interop import copy_of_array, from_numpy
+from .._core.interop import copy_of_array, export, from_numpy
 from .._core.state import thread
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor, alias, make_tensor, uninitialised
@@ -106,7 +106,9 @@ class UntypedStorage:
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice) and index.step not in (None, 1):
             raise RuntimeError(f"a storage can only be sliced with a step of 1, not {index.step}")
-        return self._over(self._bytes[index]) if isinstance(index, slice) else self._bytes[index].item()
+        part = self._bytes[index]
+        # A storage of its own, so that it can be viewed as any dtype wherever it starts.
+        return self._over(from_numpy(export(part))) if isinstance(index, slice) else part.item()
 
 
 @method_only

@@ -84,7 +84,7 @@ def _elementwise(call: Call) -> list[Tensor] | None:
     if len({x.dtype for x in tensors}) > 1:
         # A tensor with no dimensions yields in promotion, which it would not do with a batch dimension.
         examples = [x[0] if batched and call.size else x for x, batched in zip(call.operands, call.batched)]
-        casts = primitive.term([x._layout if isinstance(x, Tensor) else x and type(x) for x in examples], ()).casts
+        casts = primitive.term([x._layout if isinstance(x, Tensor) else x if x is None else type(x) for x in examples], ()).casts
         for place, cast in enumerate(casts):
             if call.batched[place] and call.operands[place].ndim == 1 and cast is not None:
                 operands[place] = operands[place].to(cast)
