@@ -109,7 +109,9 @@ class DatasetFolder(VisionDataset):
         self.loader, self.extensions = loader, extensions
         self.classes, self.class_to_idx = self.find_classes(self.root)
         options = {"allow_empty": True} if allow_empty else {}  # older subclasses do not take it
-        self.samples = self.make_dataset(self.root, self.class_to_idx, extensions, is_valid_file, **options)
+        self.samples = self.make_dataset(
+            self.root, class_to_idx=self.class_to_idx, extensions=extensions, is_valid_file=is_valid_file, **options
+        )
         self.targets = [target for _, target in self.samples]
 
     def find_classes(self, directory: Any) -> tuple[list[str], dict[str, int]]:

@@ -10,6 +10,8 @@ from .._ops.updates import asgd_update, momentum_update, sgd_update
 from ._fused import FusedOptimizer, Group, Rule, State, decay_of, number, scalar, updater
 from .optimizer import ParamsT
 
+__all__ = ["SGD"]  # fmt: skip
+
 
 class SGD(FusedOptimizer):
     """`velocity = momentum * velocity + (1 - dampening) * grad`, then `parameter -= lr * velocity`."""

@@ -8,6 +8,7 @@ from .._ops.updates import adam_update, adamax_update, amsgrad_update, nadam_upd
 from ._fused import FusedOptimizer, Group, Rule, State, decay_of, number, scalar
 from .optimizer import Optimizer, ParamsT
 
+__all__ = ["Adam"]  # fmt: skip
 _AVERAGES = ("exp_avg", "exp_avg_sq")
 
 
@@ -48,32 +49,6 @@ class Adam(FusedOptimizer):
             (*_AVERAGES, peak),
             lambda step, _: (*shared, lr / (1 - beta1**step), (1 - beta2**step) ** -0.5, eps),
         )
-
-
-class AdamW(Adam):
-    """Adam whose weight decay shrinks the parameter, instead of joining the gradient (Loshchilov and Hutter, 2019)."""
-
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        capturable: bool = False,
-        differentiable: bool = False,
-        fused: bool | None = None,
-    ) -> None:
-        FusedOptimizer.__init__(self, params, {**locals(), "decoupled_weight_decay": True})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for group in self.param_groups:  # the state may be Adam's
-            group["decoupled_weight_decay"] = True
 
 
 class Adamax(FusedOptimizer):
