@@ -76,6 +76,13 @@ def test_binomial(count, chance):
     assert largest_gap(T.binomial(filled(count), filled(chance)), lambda k: below[k.long()]) < 2
 
 
+def test_complex_normal_numbers_have_unit_variance():
+    z = T.randn(COUNT, dtype=T.complex64)
+    assert [z.real.var().item(), z.imag.var().item(), (z.real * z.imag).mean().item()] == pytest.approx(
+        [0.5, 0.5, 0], abs=0.02
+    )
+
+
 def test_multinomial():
     weights = T.tensor([0.0, 1.0, 3.0, 0.0, 4.0, 0.0])
     for first in (T.multinomial(weights, COUNT, True), weights.expand(COUNT, 6).multinomial(1)[:, 0]):

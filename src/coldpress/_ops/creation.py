@@ -64,9 +64,16 @@ def _constant_makers(name: str, value: Number | None, doc: str) -> tuple[Any, An
     """`zeros`, `zeros_like` and `Tensor.new_zeros`, or the like for another value."""
 
     def sized(
-        *sizes: Any, size: Any = None, dtype: Any = None, device: Any = None, requires_grad: bool = False
+        *sizes: Any,
+        size: Any = None,
+        dtype: Any = None,
+        device: Any = None,
+        requires_grad: bool = False,
+        memory_format: MemoryFormat | None = None,
     ) -> Tensor:
-        return _filled(name, new_layout(name, sizes if size is None else size, dtype, device), value, requires_grad)
+        layout = new_layout(name, sizes if size is None else size, dtype, device)
+        layout = layout if memory_format is None else layout.packed(order=format_order(name, memory_format, layout))
+        return _filled(name, layout, value, requires_grad)
 
     def like(
         input: Tensor,
@@ -176,11 +183,12 @@ def new_tensor(input: Tensor, data: Any, *, dtype: Any = None, **options: Any) -
     return tensor(data, dtype=dtype or input.dtype, **options)
 
 
-def _construct(cls: type[Tensor], *data: Any) -> Tensor:
+def _construct(cls: type[Tensor], *data: Any, device: Any = None) -> Tensor:
     """`Tensor(data)` and `Tensor(*sizes)`, in the default dtype."""
+    available(device)
     if len(data) == 1 and isinstance(data[0], Tensor):
         return alias(data[0], cls)
-    if len(data) == 1 and not isinstance(data[0], (int, Size)):
+    if len(data) == 1 and not isinstance(data[0], (int, np.integer, Size)):
         return alias(tensor(data[0], dtype=dtypes.get_default_dtype()), cls)
     return alias(empty(*data or (0,)), cls)
 

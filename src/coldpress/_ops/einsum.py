@@ -26,12 +26,12 @@ class _Factor(NamedTuple):
         order = [self.labels.index(label) for label in labels if label in self.labels]
         return self.tensor if order == sorted(order) else self.tensor.permute(order)
 
-    def keeping(self, wanted: Collection[Any]) -> _Factor:
-        """Summed over every other label."""
+    def keeping(self, wanted: Collection[Any], widens: bool = False) -> _Factor:
+        """Summed over every other label. If it `widens`, integers add up as int64."""
         dims = [dim for dim, label in enumerate(self.labels) if label not in wanted]
         if not dims:
             return self
-        total = self.tensor.sum(dims, dtype=self.tensor.dtype)
+        total = self.tensor.sum(dims, dtype=None if widens else self.tensor.dtype)
         return _Factor(total, tuple(label for label in self.labels if label in wanted))
 
 
@@ -119,7 +119,7 @@ def _contracted(factors: list[_Factor], output: Labels, sizes: dict[Any, int]) -
         pair = min(itertools.combinations(range(len(factors)), 2), key=cost) if len(factors) > 2 else (0, 1)
         factors[pair[0]] = _multiplied(factors[pair[0]], factors[pair[1]], needed_after(pair), sizes)
         del factors[pair[1]]
-    return factors[0].keeping(output)
+    return factors[0].keeping(output, widens=True)
 
 
 def einsum(*args: Any) -> Tensor:

@@ -136,8 +136,10 @@ def _along(op: str, input: Tensor, dim: int, index: Tensor) -> Lookup:
 
 
 @method
-def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For `dim` 1: `out[i, j] = input[i, index[i, j]]`."""
+    if sparse_grad:
+        raise NotImplementedError("gather: sparse gradients are not supported")
     result = call(take, at_least_1d(input), index, lookup=_along("gather", input, dim, index))
     return result if index.ndim else result.squeeze(0)
 

@@ -121,9 +121,9 @@ def flip(input: Tensor, *which: Any, dims: Any = None) -> Tensor:
 
 
 @method_only
-def repeat(input: Tensor, *repeats: Any) -> Tensor:
+def repeat(input: Tensor, *times: Any, repeats: Any = None) -> Tensor:
     """A copy tiled that many times along each dimension."""
-    counts = integers("repeat", "repeats", repeats)
+    counts = integers("repeat", "repeats", times if repeats is None else repeats)
     if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise RuntimeError(f"repeat: {counts} must give a count, not negative, for each of {input.ndim} dimensions")
     pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + tuple(input.shape)))

@@ -134,7 +134,13 @@ randn, randn_like = _samplers("randn", _normal, "Random numbers from the standar
 
 
 @method_only
-def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+def uniform_(
+    input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None, **ends: float
+) -> Tensor:
+    """Fill from [a, b). The ends may also be named `from` and `to`."""
+    a, b = ends.pop("from", ends.pop("from_", a)), ends.pop("to", b)
+    if ends:
+        raise TypeError(f"uniform_: unexpected keyword arguments {list(ends)}")
     if not a <= b:
         raise RuntimeError(f"uniform_: the range [{a}, {b}) is empty")
     return draw(_uniform, input, generator, float(a), float(b))

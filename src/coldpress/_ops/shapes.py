@@ -106,14 +106,14 @@ def tensor_split(input: Tensor, indices_or_sections: Any = None, dim: int = 0, *
     return views.split(input, [size + (part < longer) for part in range(cuts)], dim)
 
 
-def _splitter(name: str, dim: int, least_rank: int) -> Callable[[Tensor, Any], tuple[Tensor, ...]]:
-    def function(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
-        along, count = min(dim, input.ndim - 1), indices_or_sections
+def _splitter(name: str, dim: int, least_rank: int) -> Callable[..., tuple[Tensor, ...]]:
+    def function(input: Tensor, indices_or_sections: Any = None, **spelled: Any) -> tuple[Tensor, ...]:
+        along, count = min(dim, input.ndim - 1), spelled.get("sections", indices_or_sections)
         if input.ndim < least_rank:
             raise RuntimeError(f"{name}: the input needs at least {least_rank} dimensions, not {tuple(input.shape)}")
         if isinstance(count, int) and count > 0 and input.shape[along] % count:
             raise RuntimeError(f"{name}: a dimension of size {input.shape[along]} is not divisible by {count}")
-        return tensor_split(input, indices_or_sections, along)
+        return tensor_split(input, indices_or_sections, along, **spelled)
 
     return method(named(function, name, f"`tensor_split` along dimension {dim}; a number of parts must divide it."))
 

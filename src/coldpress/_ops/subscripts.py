@@ -45,6 +45,12 @@ def _canonical(item: Any) -> Any:
         ) from None
 
 
+def _stands_for_tuple(key: Any) -> bool:
+    """NumPy's old rule, which PyTorch keeps: a short list of anything but numbers holds an index for each dimension."""
+    nested = (Tensor, list, tuple, range, np.ndarray, slice, type(None), type(Ellipsis))
+    return type(key) is list and len(key) < 32 and any(isinstance(item, nested) for item in key)
+
+
 def _dimensions_used(item: Any) -> int:
     if isinstance(item, Tensor) and item.dtype is bool_:
         return item.ndim
@@ -53,7 +59,7 @@ def _dimensions_used(item: Any) -> int:
 
 def _split(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the key's plain parts give, and its tensors by the first dimension of that view that each uses."""
-    items = [_canonical(item) for item in (key if isinstance(key, tuple) else (key,))]
+    items = [_canonical(item) for item in (key if isinstance(key, tuple) or _stands_for_tuple(key) else (key,))]
     shape = input._layout.shape
     spare = len(shape) - sum(map(_dimensions_used, items))
     if spare < 0:

@@ -4,6 +4,7 @@
 # ruff: noqa: F401, F822
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +38,28 @@ for _old, _new in (("__div__", "__truediv__"), ("__rdiv__", "__rtruediv__"), ("_
     attach(ATTACHED[_new], _old)
 
 globals().update({name: on_tensor(ATTACHED[name]) for name in __all__ if name.endswith("_")})
+
+
+def _accept_factors_first(name: str, operand_count: int, *factors: str) -> None:
+    """Older programs write `x.add_(0.1, y)` for `x.add_(y, alpha=0.1)`, which PyTorch still takes."""
+    usual = getattr(Tensor, name)
+
+    @functools.wraps(usual)
+    def either(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if (extra := len(args) - operand_count) <= 0 or extra > len(factors):
+            return usual(input, *args, **kwargs)
+        return usual(input, *args[extra:], **dict(zip(factors, args[:extra])), **kwargs)
+
+    attach(either, name)
+
+
+for _suffix in ("", "_"):
+    for _name in ("add", "sub"):
+        _accept_factors_first(_name + _suffix, 1, "alpha")
+    for _name in ("addcmul", "addcdiv"):
+        _accept_factors_first(_name + _suffix, 2, "value")
+    for _name in ("addmm", "addmv", "addr", "addbmm", "baddbmm"):
+        _accept_factors_first(_name + _suffix, 2, "beta", "alpha")
 
 
 @method

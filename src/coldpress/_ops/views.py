@@ -15,7 +15,7 @@ from .._core import dispatch, tape
 from .._core.dispatch import ViewOp
 from .._core.state import thread
 from .._core.tensor import Tensor, make_tensor
-from .expose import attach, method, method_only, require_tensor
+from .expose import attach, method, method_only, named, on_tensor, require_tensor
 from .joining import cat, stack
 from .memory import reinterpreted
 
@@ -141,9 +141,10 @@ def _squeeze(x: Layout, dims: Shape) -> Viewed:
 
 
 @method
-def squeeze(input: Tensor, dim: Any = None) -> Tensor:
+def squeeze(input: Tensor, dim: Any = None, *more: int) -> Tensor:
     """Without the dimensions of size 1, or those of them that are in `dim`."""
-    return dispatch.view(_squeeze, input, integers("squeeze", "dim", range(input.ndim) if dim is None else dim))
+    dims = range(input.ndim) if dim is None else (dim, *more)
+    return dispatch.view(_squeeze, input, integers("squeeze", "dim", dims))
 
 
 def _permuted_back(grad: Tensor, source: Layout, dims: Shape) -> Tensor:
@@ -217,9 +218,9 @@ def _expand(x: Layout, shape: Shape) -> Viewed:
 
 
 @method_only
-def expand(input: Tensor, *sizes: Any) -> Tensor:
+def expand(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """Dimensions of size 1 repeated, without a copy. A size of -1 is kept."""
-    return dispatch.view(_expand, input, integers("expand", "sizes", sizes))
+    return dispatch.view(_expand, input, integers("expand", "sizes", sizes if size is None else size))
 
 
 @method_only
@@ -320,7 +321,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return _parts(input, dim, range(input.shape[dim]))
 
 
-@method
+@on_tensor
 def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Parts along `dim`: of one size (the last may be smaller), or of the sizes listed."""
     dim = _existing("split", input, dim)
@@ -330,6 +331,15 @@ def split(input: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Ten
     if sum(sizes) != total or min(sizes, default=0) < 0:
         raise RuntimeError(f"split: sizes {split_size_or_sections} do not divide a dimension of size {total}")
     return _parts(input, dim, [(stop - size, size, 1) for size, stop in zip(sizes, itertools.accumulate(sizes))])
+
+
+def _split_method(
+    input: Tensor, split_size: Any = None, dim: int = 0, *, split_size_or_sections: Any = None
+) -> tuple[Tensor, ...]:
+    return split(input, split_size_or_sections if split_size is None else split_size, dim)
+
+
+attach(named(_split_method, "split", split.__doc__))
 
 
 @method

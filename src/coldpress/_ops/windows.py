@@ -13,11 +13,13 @@ from .._core.tensor import Tensor
 from .bessel import modified_bessel
 from .creation import arange, as_leaf, new_layout
 from .expose import require_float
+from .keywords import with_keywords
 
 __all__ = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window"]
 Profile = Callable[[Tensor, float], Tensor]  # of the distances from the centre in samples, and of the half width
 
 
+@with_keywords
 def sampled(
     op: str,
     length: int,

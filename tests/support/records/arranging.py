@@ -47,6 +47,29 @@ def reshaped_in_place(T, x):
 
 
 composed("shapes changed in place", reshaped_in_place, CUBES)
+composed(
+    "older spellings",
+    lambda T, x, y: [
+        x.add(2, y),
+        x.clone().addcmul_(0.5, x, y),
+        x.clone().addmm_(1, -2, x, y),
+        x[[[0, 1], [1, 2]]],
+        x[[slice(2), None]],
+    ],
+    [[(3, 3), (3, 3)]],
+)
+composed(
+    "sizes by keyword",
+    lambda T, x: [
+        x.view(size=(-1,)),
+        x.expand(size=(2, 1, 3)),
+        x.repeat(repeats=(2, 2)),
+        x.split(split_size=2, dim=1),
+        x[None].squeeze(0, 1),
+    ],
+    [[(1, 3)]],
+)
+composed("two numbers", lambda T: [T.add(1, 2.5), T.mul(2, 3), T.div(1, 2), T.floor_divide(7, 2)], [[]], ("float32",))
 composed("roll", lambda T, x: [x.roll(3), T.roll(x, (1, -7), (0, 2))], BLOCKS, EVERYTHING)
 composed("rot90", lambda T, x: [*(x.rot90(k, (2, 0)) for k in range(-1, 3)), x.fliplr(), x.flipud()], CUBES)
 composed("tile", lambda T, x: [x.tile(2), T.tile(x, (2, 1, 1, 3))], ONE)
