@@ -40,7 +40,7 @@ from ._base.version import __version__
 from ._compiler.compiled import compile
 from ._core.interop import from_dlpack, from_numpy
 from ._core.random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
-from ._core.state import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from ._core.state import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
 from ._core.tensor import Tensor, is_tensor
 from ._ops.activations import *
 from ._ops.arithmetic import *
@@ -64,6 +64,7 @@ from ._ops.indexing import *
 from ._ops.integers import *
 from ._ops.joining import *
 from ._ops.keywords import add_keywords as _add_keywords
+from ._ops.keywords import publish as _publish
 from ._ops.layer_forms import *
 from ._ops.maths import *
 from ._ops.matrices import *
@@ -104,12 +105,14 @@ contiguous_format, preserve_format = memory_format.contiguous_format, memory_for
 channels_last, channels_last_3d = memory_format.channels_last, memory_format.channels_last_3d
 strided = layout.strided
 _add_keywords(globals())
+_publish(vars(Tensor), __name__, "Tensor.")
 del importlib
 
 # What `import coldpress` leaves to be loaded on first use, besides the submodules.
 _ELSEWHERE = {
     "autocast": "amp",
     "GradScaler": "amp",
+    "is_anomaly_check_nan_enabled": "autograd",
     "is_anomaly_enabled": "autograd",
     "vmap": "func",
     "load": "serialization",
@@ -142,6 +145,7 @@ if _typing.TYPE_CHECKING:
         multiprocessing,
         nn,
         optim,
+        overrides,
         random,
         return_types,
         safetensors,
@@ -154,7 +158,7 @@ if _typing.TYPE_CHECKING:
         vision,
     )  # fmt: skip
     from .amp import GradScaler, autocast
-    from .autograd import is_anomaly_enabled
+    from .autograd import is_anomaly_check_nan_enabled, is_anomaly_enabled
     from .func import vmap
     from .serialization import load, save
 else:
@@ -173,10 +177,5 @@ else:
     def __dir__():
         import pkgutil
 
-        return sorted(
-            {
-                *globals(),
-                *_ELSEWHERE,
-                *(module.name for module in pkgutil.iter_modules(__spec__.submodule_search_locations)),
-            }
-        )
+        modules = pkgutil.iter_modules(__spec__.submodule_search_locations)
+        return sorted({*globals(), *_ELSEWHERE, *(module.name for module in modules if module.name[0] != "_")})

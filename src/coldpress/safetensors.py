@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._base.device import available
+from ._base.dtypes import complex128
 from ._base.files import write_atomically
 from ._core.interop import peek
 from ._core.tensor import Tensor
@@ -27,6 +28,8 @@ def save_file(
     for name, tensor in tensors.items():
         if not isinstance(name, str) or not isinstance(tensor, Tensor):
             raise TypeError(f"save_file: expected names and tensors, but {name!r} holds a {type(tensor).__name__}")
+        if tensor.dtype is complex128:
+            raise ValueError(f"save_file: {name!r} is complex128, which safetensors cannot hold; use coldpress.save")
         arrays[name] = np.asarray(peek(tensor), order="C")
     write_atomically(filename, safetensors.numpy.save(arrays, metadata))
 

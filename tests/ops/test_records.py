@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import zlib
 
 import numpy as np
@@ -200,6 +202,72 @@ def test_first_and_second_derivatives_against_differences(record):
         for order in (1, 2):
             expected = differences(lambda values: derivative(values, order - 1), arrays, directions)
             assert derivative(arrays, order).item() == pytest.approx(expected, rel=1e-4, abs=1e-4), order
+
+
+QUICK_TO_TRANSFORM = ("exp", "sum", "advanced indexing", "F.conv2d groups", "F.max_pool1d", "addmm")
+
+
+def transformed(wanted):
+    return records_where(wanted, quick=lambda record: record.name in QUICK_TO_TRANSFORM)
+
+
+def gradients_of(record, inputs):
+    """The gradients of a weighted sum of the outputs, as a function of all the inputs."""
+
+    def total(*values):
+        outputs = [out for out in flattened(record.call(coldpress, *values)) if out.is_floating_point()]
+        return weighted_sum(coldpress, outputs) + coldpress.zeros(())
+
+    places = tuple(place for place, x in enumerate(inputs) if x.requires_grad)
+    return places and coldpress.func.grad(total, places)
+
+
+@pytest.mark.parametrize("differentiated", [False, True], ids=["values", "gradients"])
+@transformed(lambda record: True)
+def test_vmap_against_a_loop(record, differentiated):
+    """With each input batched alone, and with all together."""
+    dtype, rng = record.dtypes[0], np.random.default_rng(2)
+    for sample in record.samples:
+        examples = [tensors(coldpress, [(data, data.draw(rng, dtype)) for data in sample], dtype) for _ in range(2)]
+        function = functools.partial(record.call, coldpress)
+        if differentiated:
+            if not any(out.requires_grad for out in flattened(function(*examples[0]))):
+                continue
+            function = gradients_of(record, examples[0])
+        places = range(len(sample))
+        for batched in dict.fromkeys([*((place,) for place in places), tuple(places)] if sample and function else ()):
+            rows = [[(row if n in batched else examples[0])[n].detach() for n in places] for row in examples]
+            inputs = [coldpress.stack(parts) if n in batched else parts[0] for n, parts in enumerate(zip(*rows))]
+            try:
+                got = coldpress.vmap(function, tuple(0 if n in batched else None for n in places))(*inputs)
+            except RuntimeError as error:
+                if not str(error).startswith("vmap: "):  # an op that reads values, or writes to what is shared
+                    raise
+            else:
+                columns = zip(*[flattened(function(*row)) for row in rows])
+                assert_agree(flattened(got), [coldpress.stack(parts) for parts in columns], 0)
+
+
+@transformed(lambda record: record.smooth and "float64" in record.dtypes)
+def test_jvp_against_differences(record):
+    rng = np.random.default_rng(3)
+    for sample in drawn(record, "float64"):
+        inputs = tensors(coldpress, sample, "float64")
+        moving = [n for n, x in enumerate(inputs) if x.requires_grad and x.dtype is coldpress.float64]
+        live = [out.requires_grad for out in flattened(record.call(coldpress, *inputs))]
+        if not (moving and any(live)):
+            continue
+
+        def function(*values):
+            given = dict(zip(moving, values))
+            outputs = flattened(record.call(coldpress, *[given.get(n, x.detach()) for n, x in enumerate(inputs)]))
+            return tuple(itertools.compress(outputs, live))
+
+        primals = tuple(inputs[n].detach() for n in moving)
+        tangents = tuple(coldpress.tensor(rng.normal(size=tuple(x.shape)), dtype=x.dtype) for x in primals)
+        ends = [function(*[x + step * v for x, v in zip(primals, tangents)]) for step in (1e-7, -1e-7)]
+        expected = [(above - below) / 2e-7 for above, below in zip(*ends)]
+        assert_agree(coldpress.func.jvp(function, primals, tangents)[1], expected, 1e-4)
 
 
 @each_record

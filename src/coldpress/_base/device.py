@@ -16,7 +16,7 @@ class Device:
         if not isinstance(type, (str, Device)):
             raise TypeError(f"device: expected a string such as 'cpu', not {type!r}")
         kind, colon, number = str(type).partition(":")
-        if kind not in ("cpu", "cuda", "opencl", "mps", "meta") or (colon and not number.isdecimal()):
+        if kind not in ("cpu", "cuda", "opencl", "mps", "xpu", "meta") or (colon and not number.isdecimal()):
             raise RuntimeError(f"device: {type!r} is not a device; expected a string such as 'cpu' or 'cuda:0'")
         self.type, self.index = kind, int(number) if colon else index
 
@@ -47,4 +47,6 @@ def available(device: Any) -> Device:
     """The device that an argument names, which must be one that can hold tensors."""
     if device is None or device is CPU or Device(device).type == "cpu":
         return CPU
+    if Device(device).type == "meta":
+        raise NotImplementedError("device 'meta' is not supported: every tensor has memory; use 'cpu'")
     raise RuntimeError(f"device '{device}' is not available: this version of Coldpress computes on the CPU only")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,10 @@ def from_numpy(array: np.ndarray[Any, Any], /) -> Tensor:
 
 
 def from_dlpack(ext_tensor: Any) -> Tensor:
-    """A tensor that shares the memory of any CPU array with a `__dlpack__` method."""
+    """A tensor that shares the memory of a DLPack capsule, or of any CPU array with a `__dlpack__` method."""
+    if type(ext_tensor).__name__ == "PyCapsule":
+        capsule = ext_tensor
+        ext_tensor = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
     if not hasattr(ext_tensor, "__dlpack__"):
         raise TypeError(f"from_dlpack: expected an array with a __dlpack__ method, not {type(ext_tensor).__name__}")
     return from_numpy(np.from_dlpack(ext_tensor))

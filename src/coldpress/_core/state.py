@@ -12,6 +12,7 @@ from typing import Any
 
 class _ThreadState(threading.local):
     grad_enabled = True
+    inferring = False  # in `inference_mode`, which changes nothing but this and `grad_enabled`
     # Runs ops in place of the eager executor. A mode that is entered keeps the one before it, which makes a stack.
     mode: Any = None
     saving: Any = None  # a pair of functions that pack what the tape saves, and unpack it
@@ -25,6 +26,10 @@ thread = _ThreadState()
 def is_grad_enabled() -> bool:
     """Whether ops on this thread are being recorded for `backward`."""
     return thread.grad_enabled
+
+
+def is_inference_mode_enabled() -> bool:
+    return thread.inferring
 
 
 @contextlib.contextmanager
@@ -42,25 +47,34 @@ class _GradMode:
     """A context manager, and a decorator of functions and generators."""
 
     enabled: bool
+    inferring: bool | None = None  # None leaves it as it is
 
     def __new__(cls, function: Any = None, **_: Any) -> Any:
         mode = super().__new__(cls)
-        return mode(function) if callable(function) else mode  # `@no_grad` works without parentheses
+        if not callable(function):
+            return mode
+        mode.__init__()  # type: ignore[misc]
+        return mode(function)  # `@no_grad` works without parentheses
+
+    def _switch(self) -> tuple[bool, bool]:
+        before, thread.grad_enabled = (thread.grad_enabled, thread.inferring), self.enabled
+        if self.inferring is not None:
+            thread.inferring = self.inferring
+        return before
 
     def __enter__(self) -> None:
-        self.__dict__.setdefault("_before", []).append(thread.grad_enabled)
-        thread.grad_enabled = self.enabled
+        self.__dict__.setdefault("_before", []).append(self._switch())
 
     def __exit__(self, *_: object) -> None:
-        thread.grad_enabled = self.__dict__["_before"].pop()
+        thread.grad_enabled, thread.inferring = self.__dict__["_before"].pop()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def in_mode(action: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            before, thread.grad_enabled = thread.grad_enabled, self.enabled
+            before = self._switch()
             try:
                 return action(*args, **kwargs)
             finally:
-                thread.grad_enabled = before
+                thread.grad_enabled, thread.inferring = before
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return in_mode(function, *args, **kwargs)
@@ -97,7 +111,7 @@ class inference_mode(_GradMode):
     """The same as `no_grad` when `mode` is true."""
 
     def __init__(self, mode: bool = True) -> None:
-        self.enabled = not mode
+        self.enabled, self.inferring = not mode, bool(mode)
 
 
 class set_grad_enabled(_GradMode):

@@ -41,6 +41,18 @@ class Tensor(TensorMethods):
 
     __hash__ = object.__hash__
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """No op asks a subclass what to do. One that expects it may be defined, since libraries do that on import,
+        but can have no instances."""
+        super().__init_subclass__(**options)
+        for hook in ("__torch_function__", "__torch_dispatch__"):
+            if vars(cls).get(hook) is not None:
+
+                def refuse(*_: Any, hook: str = hook) -> None:
+                    raise NotImplementedError(f"{cls.__name__}: tensor subclasses with {hook} are not supported")
+
+                cls._storage = property(refuse, refuse)  # type: ignore[assignment]
+
     @property
     def shape(self) -> Size:
         return self._layout.shape

@@ -70,6 +70,8 @@ def parse_destination(op: str, args: tuple[Any, ...], device: Any, dtype: Any) -
             dtype = item.dtype
         elif isinstance(item, (str, Device)):
             device = item
+        elif type(item) is int:
+            device = Device("cuda", item)
         elif not (item is None or isinstance(item, bool)):
             dtype = item
     available(device)
@@ -130,12 +132,12 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 
 
 @method_only
-def cpu(input: Tensor) -> Tensor:
-    return input
+def cpu(input: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
+    return to(input, memory_format=memory_format)
 
 
 @method_only
-def cuda(input: Tensor, device: Any = None, non_blocking: bool = False) -> Tensor:
+def cuda(input: Tensor, device: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Tensor:
     return to(input, "cuda")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._base import dtypes
@@ -90,7 +90,16 @@ def add_keywords(namespace: dict[str, Any]) -> None:
         is_op = inspect.isfunction(item) and not name.startswith("_") and _is_op(name, item.__module__, namespace)
         if is_op and not hasattr(item, "takes_shared_keywords"):
             namespace[name] = wrapped.get(item) or wrapped.setdefault(item, with_keywords(item))
+            namespace[name].__module__ = __name__  # to be published, even if what it wraps has been
+    publish(namespace, namespace["__name__"])
 
 
 def _is_op(name: str, module: str, namespace: dict[str, Any]) -> bool:
     return name in namespace["__all__"] if "__all__" in namespace else module.startswith("coldpress._ops")
+
+
+def publish(members: Mapping[str, Any], module: str, prefix: str = "") -> None:
+    """Have pickle find each op under its first public name. Many are closures or wrappers, with no other."""
+    for name, item in sorted(members.items(), key=lambda pair: pair[0] != getattr(pair[1], "__name__", None)):
+        if inspect.isfunction(item) and item.__module__.startswith("coldpress._ops") and not name.startswith("_"):
+            item.__module__, item.__qualname__ = module, prefix + name

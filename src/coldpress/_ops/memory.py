@@ -10,14 +10,14 @@ import numpy as np
 from .._base import dtypes
 from .._base.device import Device, available
 from .._base.layout import MemoryFormat, format_order, packed, packed_strides, strided
-from .._base.sizes import integers
+from .._base.sizes import integer, integers
 from .._core.interop import copy_of_array, export, from_numpy
 from .._core.state import thread
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor, alias, make_tensor, uninitialised
-from .expose import method_only, require_tensor
+from .expose import method, method_only, require_tensor
 
-__all__ = ["UntypedStorage"]
+__all__ = ["TypedStorage", "UntypedStorage", "get_device", "is_storage"]
 
 
 @method_only
@@ -116,6 +116,49 @@ def untyped_storage(input: Tensor) -> UntypedStorage:
     return UntypedStorage._over(make_tensor(input._storage, input._layout.packed((input._storage.size,), dtypes.uint8)))
 
 
+class TypedStorage:
+    """The same memory as elements of one dtype, as older programs see it."""
+
+    def __init__(self, *, wrap_storage: UntypedStorage, dtype: dtypes.DType) -> None:
+        self._untyped, self.dtype, self.device = wrap_storage, dtype, wrap_storage.device
+        self._elements = reinterpreted(wrap_storage._bytes[: len(wrap_storage) // dtype.itemsize * dtype.itemsize], dtype)
+
+    def untyped(self) -> UntypedStorage:
+        return self._untyped
+
+    def size(self) -> int:
+        return len(self._elements)
+
+    __len__ = size
+
+    def nbytes(self) -> int:
+        return self._untyped.nbytes()
+
+    def element_size(self) -> int:
+        return self.dtype.itemsize
+
+    def data_ptr(self) -> int:
+        return self._untyped.data_ptr()
+
+    def tolist(self) -> list[Any]:
+        return self._elements.tolist()
+
+    def __getitem__(self, index: int) -> Any:
+        return self._elements[integer("storage", "index", index)].item()
+
+    def __setitem__(self, index: int | slice, value: Any) -> None:
+        self._elements[index] = value
+
+
+@method_only
+def storage(input: Tensor) -> Any:
+    return TypedStorage(wrap_storage=untyped_storage(input), dtype=input.dtype)
+
+
+def is_storage(obj: Any, /) -> bool:
+    return isinstance(obj, (TypedStorage, UntypedStorage))
+
+
 @method_only
 def set_(input: Tensor, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None) -> Tensor:
     """Make the tensor a view of `source`, a tensor or a storage; or empty, with no `source`."""
@@ -123,9 +166,8 @@ def set_(input: Tensor, source: Any = None, storage_offset: int = 0, size: Any =
         raise RuntimeError("set_: the tensor requires grad; do it under coldpress.no_grad()")
     if source is None:
         source = input.new_empty(0)
-    elif isinstance(source, UntypedStorage):
-        whole = source._bytes[: len(source) // input.itemsize * input.itemsize]
-        source = reinterpreted(whole, input.dtype)[storage_offset if size is None else 0 :]
+    elif is_storage(source):
+        source = TypedStorage(wrap_storage=source.untyped(), dtype=input.dtype)._elements[storage_offset if size is None else 0 :]
     elif require_tensor("set_", "source", source).dtype is not input.dtype:
         raise RuntimeError(f"set_: the source must be of dtype {input.dtype}, not {source.dtype}")
     if size is not None:
@@ -145,7 +187,7 @@ def is_set_to(input: Tensor, tensor: Tensor) -> bool:
 def as_subclass(input: Tensor, cls: Any) -> Tensor:
     """The same tensor as an instance of `cls`. Results of ops on it are plain tensors."""
     result = input.view_as(input)
-    result.__class__ = cls
+    result.__class__ = type(alias(input, cls))  # which a class that can have no instances refuses
     return result
 
 
@@ -156,18 +198,18 @@ def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) 
 Tensor._make_subclass = staticmethod(_make_subclass)  # type: ignore[attr-defined]
 
 
-@method_only
+@method
 def get_device(input: Tensor) -> int:
     """The device's number, which for the CPU is -1."""
     return -1 if input.device.index is None else input.device.index
 
 
 @method_only
-def is_pinned(input: Tensor) -> bool:
+def is_pinned(input: Tensor, device: Any = None) -> bool:
     return False
 
 
 @method_only
-def pin_memory(input: Tensor) -> Tensor:
+def pin_memory(input: Tensor, device: Any = None) -> Tensor:
     """The tensor itself, since there is no device to pin it for."""
     return input

@@ -5,22 +5,29 @@ from __future__ import annotations
 from typing import Any
 
 from .._base.device import CPU, Device, available
+from .._base.dtypes import DType, bfloat16, float16
 
 __all__ = [
     "are_deterministic_algorithms_enabled", "get_default_device", "get_float32_matmul_precision",
-    "get_num_interop_threads", "is_autocast_enabled", "set_default_device", "set_float32_matmul_precision",
+    "get_num_interop_threads", "is_autocast_enabled", "get_autocast_dtype",
+    "is_deterministic_algorithms_warn_only_enabled",
+    "set_default_device", "set_float32_matmul_precision",
     "set_num_interop_threads", "use_deterministic_algorithms",
 ]  # fmt: skip
-_asked: dict[str, Any] = {"deterministic": False, "precision": "highest", "interop": 1}
+_asked: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest", "interop": 1}
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
     """Every op is deterministic either way."""
-    _asked["deterministic"] = bool(mode)
+    _asked.update(deterministic=bool(mode), warn_only=bool(warn_only))
 
 
 def are_deterministic_algorithms_enabled() -> bool:
     return _asked["deterministic"]
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    return _asked["warn_only"]
 
 
 def set_float32_matmul_precision(precision: str) -> None:
@@ -53,3 +60,7 @@ def get_default_device() -> Device:
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     return False
+
+
+def get_autocast_dtype(device_type: str) -> DType:
+    return bfloat16 if device_type == "cpu" else float16

@@ -31,6 +31,17 @@ class Call(NamedTuple):
         x = self.operands[place]
         return x if self.batched[place] or not isinstance(x, Tensor) else x.expand(self.size, *x.shape)
 
+    def folded(self, place: int) -> Tensor:
+        """An operand with the examples merged into its own first dimension."""
+        return self.expanded(place).flatten(0, 1)
+
+    def unfolded(self, wholes: Sequence[Tensor]) -> list[Tensor]:
+        return [x.reshape(self.size, *layout.shape) for x, layout in zip(wholes, self.results)]
+
+    def as_channels(self, place: int) -> Tensor:
+        """Images of (N, C, ...) with the examples side by side: (N, size * C, ...)."""
+        return self.expanded(place).transpose(0, 1).flatten(1, 2)
+
     def aligned(self, place: int, rank: int) -> Any:
         """An operand that broadcasts against examples of `rank` dimensions."""
         x = self.operands[place]
@@ -63,7 +74,7 @@ def run_batched(
     if not any(batched):
         return [x.expand(size, *x.shape) for x in call.apply(operands)]
     rule = _elementwise if primitive.elementwise else _RULES.get(primitive.name) if primitive.built_in else None
-    return (rule and rule(call)) or _one_at_a_time(call)
+    return (rule and size and rule(call)) or _one_at_a_time(call)
 
 
 def _one_at_a_time(call: Call) -> list[Tensor]:
@@ -91,14 +102,14 @@ def _elementwise(call: Call) -> list[Tensor] | None:
     return [x.to(layout.dtype) for x, layout in zip(call.apply(operands), call.results)]
 
 
-@_rule("sum", "mean", "prod", "amax", "amin", "extreme", "flip")
+@_rule("sum", "mean", "prod", "amax", "amin", "extreme", "flip", "fourier")
 def _over_dimensions(call: Call) -> list[Tensor] | None:
     if not call.constants["dims"] or call.operands[0].ndim == 1:
         return None
     return call.apply(call.operands, dims=tuple(dim + 1 for dim in call.constants["dims"]))
 
 
-@_rule("cat", "stack", "cumsum")
+@_rule("cat", "stack", "cumsum", "softmax", "running", "recurrence", "fourier_of_real", "fourier_to_real")
 def _along_a_dimension(call: Call) -> list[Tensor] | None:
     operands = [call.expanded(place) for place in range(len(call.operands))]
     return call.apply(operands, dim=call.constants["dim"] + 1)
@@ -137,3 +148,87 @@ def _put(call: Call) -> list[Tensor]:
     lookup = call.constants["lookup"]
     rest = [call.aligned(place, len(lookup.shape)) for place in range(1, len(call.operands))]
     return call.apply((call.expanded(0), *rest), lookup=_with_examples(lookup, call.size, True))
+
+
+@_rule("max_pool", "max_pool_gradient", "average_pool", "average_pool_gradient", "resize", "sorted_places")
+def _as_a_longer_batch(call: Call) -> list[Tensor]:
+    changes = {}
+    if like := call.constants.get("like"):
+        changes["like"] = like.packed((call.size * like.shape[0], *like.shape[1:]))
+    return call.unfolded(call.apply([call.folded(place) for place in range(len(call.operands))], **changes))
+
+
+def _a_group_each(call: Call) -> Any:
+    geometry = call.constants["geometry"]
+    return geometry._replace(groups=geometry.groups * call.size)
+
+
+@_rule("convolution", "convolution_input_gradient")
+def _convolution(call: Call) -> list[Tensor]:
+    """Examples that share a weight are more images. Those with their own are more groups."""
+    count, channels, *sizes = call.results[0].shape
+    if call.batched[1]:
+        operands, changes = [call.as_channels(0), call.folded(1)], {"geometry": _a_group_each(call)}
+        shape = (count, call.size * channels, *sizes)
+    else:
+        operands, changes, shape = [call.folded(0), call.operands[1]], {}, (call.size * count, channels, *sizes)
+    has_bias = len(call.operands) == 3
+    (result,) = call.apply([*operands, None], **changes) if has_bias else call.apply(operands, shape=shape, **changes)
+    if call.batched[1]:
+        result = result.unflatten(1, (call.size, channels)).transpose(0, 1)
+    else:
+        (result,) = call.unfolded([result])
+    if has_bias and call.operands[2] is not None:
+        result = result + call.expanded(2).reshape(call.size, 1, channels, *[1] * len(sizes))
+    return [result]
+
+
+@_rule("convolution_weight_gradient")
+def _convolution_weight_gradient(call: Call) -> list[Tensor]:
+    like = call.results[0]
+    like = like.packed((call.size * like.shape[0], *like.shape[1:]))
+    return call.unfolded(call.apply([*map(call.as_channels, (0, 1))], geometry=_a_group_each(call), like=like))
+
+
+@_rule("normalize")
+def _normalize(call: Call) -> list[Tensor]:
+    x = call.expanded(0)
+    affine = call.operands[1:3]
+    if any(call.batched[1:3]):  # its gradient takes the two to be of one shape
+        affine = [p if p is None else p[(slice(None), *[None] * (x.ndim - p.ndim))] for p in map(call.expanded, (1, 2))]
+    return call.apply((x, *affine, call.operands[3]), dims=tuple(dim + 1 for dim in call.constants["dims"]))
+
+
+@_rule("normalize_gradient")
+def _normalize_gradient(call: Call) -> list[Tensor]:
+    shape = call.constants["affine_shape"]
+    operands = [*map(call.expanded, range(4)), call.aligned(4, len(shape))]
+    return call.apply(operands, affine_shape=(call.size, *shape))
+
+
+@_rule("nll")
+def _nll(call: Call) -> list[Tensor] | None:
+    if call.batched[2] or call.results[0].dtype.itemsize < 4:  # half precision would round each term
+        return None
+    x, target, reduction = call.folded(0), call.folded(1), call.constants["reduction"]
+    rows = (call.size, target.numel() // call.size)
+    losses, weights = (
+        call.apply((scores, target, *call.operands[2:]), reduction="none")[0].reshape(rows)
+        for scores in (x, x.new_full((), -1).expand_as(x))
+    )
+    total = weights.sum(1).to(call.results[1].dtype)
+    out = losses if reduction == "none" else losses.sum(1) if reduction == "sum" else losses.sum(1) / total
+    return call.unfolded((out, total))
+
+
+@_rule(
+    "solve", "solve_triangular", "det", "slogdet", "qr", "geqrf", "cholesky", "lu", "row_order", "ldl", "ldl_solve",
+    "eigh", "eig", "svd",
+)  # fmt: skip
+def _as_more_matrices(call: Call) -> list[Tensor]:
+    return call.unfolded(call.apply([call.expanded(place) for place in range(len(call.operands))]))
+
+
+@_rule("pad")
+def _pad(call: Call) -> list[Tensor]:
+    return call.apply(call.operands, edges=tuple((dim + 1, *amounts) for dim, *amounts in call.constants["edges"]))

@@ -4,7 +4,7 @@ import re as _re
 
 from .._base.paths import add_module_path as _add_module_path
 from . import constraint_registry, constraints, kl, transforms, utils
-from ._base import Distribution
+from ._base import Distribution, ExponentialFamily
 from ._choices import (
     Categorical,
     Multinomial,
@@ -24,6 +24,7 @@ from .transforms import *
 
 # PyTorch has a module for each, from which programs import it: `distributions.multivariate_normal`.
 _IRREGULAR_PATHS = {
+    "ExponentialFamily": "exp_family",
     "StudentT": "studentT",
     "RelaxedOneHotCategorical": "relaxed_categorical",
     "LowRankMultivariateNormal": "lowrank_multivariate_normal",

@@ -208,3 +208,21 @@ def uniform(like: Tensor, shape: Any) -> Tensor:
 
 def normal(like: Tensor, shape: Any) -> Tensor:
     return coldpress.randn(shape, dtype=like.dtype)
+
+
+class ExponentialFamily(Distribution):
+    """A base for densities `exp(<t(x), θ> - F(θ) + k(x))`, whose entropy follows from the gradient of F.
+
+    A subclass gives θ as `_natural_params`, F as `_log_normalizer` and the mean of k as `_mean_carrier_measure`.
+    """
+
+    _natural_params: Any
+    _log_normalizer: Any
+    _mean_carrier_measure: Any
+
+    def entropy(self) -> Tensor:
+        natural = tuple(self._natural_params)
+        normalizer, pull_back = coldpress.func.vjp(self._log_normalizer, *natural)
+        statistics = pull_back(coldpress.ones_like(normalizer))
+        products = [(p * mean).reshape(*self.batch_shape, -1).sum(-1) for p, mean in zip(natural, statistics)]
+        return normalizer - sum(products) - self._mean_carrier_measure

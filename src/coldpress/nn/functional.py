@@ -101,6 +101,7 @@ from .._ops.products import linear
 from .._ops.resampling import interpolate, upsample, upsample_bilinear, upsample_nearest
 from .._ops.sampling import dropout
 from .._ops.similarities import bilinear, cosine_similarity, normalize, pairwise_distance, pdist
+from .._ops.keywords import publish as _publish
 from .._ops.softmaxes import functional_log_softmax as log_softmax
 from .._ops.softmaxes import functional_softmax as softmax
 from .._ops.softmaxes import (
@@ -108,7 +109,7 @@ from .._ops.softmaxes import (
     softmin,
 )
 
-# Programs look at these names. Pickle goes by `__qualname__`, which stays.
+# Programs look at these names.
 relu.__name__, softmax.__name__, log_softmax.__name__ = "relu", "softmax", "log_softmax"
 
 __all__ = [
@@ -134,3 +135,4 @@ __all__ = [
     "tanhshrink", "threshold", "threshold_", "triplet_margin_loss", "triplet_margin_with_distance_loss", "unfold",
     "upsample", "upsample_bilinear", "upsample_nearest",
 ]  # fmt: skip
+_publish(globals(), __name__)

@@ -1,3 +1,3 @@
 """Utilities, under PyTorch's module paths."""
 
-from . import checkpoint, data, hooks
+from . import checkpoint, data, dlpack, hooks

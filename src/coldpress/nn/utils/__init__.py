@@ -1,6 +1,6 @@
 """Tools for gradients, parameters and sequences."""
 
-from . import parametrizations, parametrize, rnn
+from . import parametrizations, parametrize, rnn, stateless
 from .clip_grad import *
 from .convert_parameters import *
 from .fusion import *
