@@ -64,7 +64,7 @@ def times_log(x: Value, y: Value, *, shift: int) -> Value:
 
 times_log.gradients(
     x=lambda grad, x, y, shift: where((x == 0) & (y <= -shift), 0, call(times_log, grad, y, shift=shift)),
-    y=lambda grad, x, y, shift: grad * x / (y + shift),
+    y=lambda grad, x, y, shift: grad * x / (y + 1 if shift else y),
 )
 
 
