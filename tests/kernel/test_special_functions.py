@@ -65,6 +65,13 @@ def test_functions_of_one_argument(name):
     assert worst_error(function(T.tensor(points)), reference, points, floor=floor) < 2e-14
 
 
+@pytest.mark.parametrize("name", ["asin", "acos", "atan", "sinh", "asinh", "atanh", "erfc", "erfinv", "ndtri"])
+def test_float32_forms_agree_with_the_float64_ones(name):
+    function = getattr(T, name, None) or getattr(T.special, name)
+    x = T.tensor(np.concatenate([np.geomspace(1e-30, 0.1, 200), np.linspace(0.1, 0.9999999, 999)])).float()
+    T.testing.assert_close(function(x), function(x.double()).float(), rtol=1e-6, atol=0)
+
+
 def test_zeta_and_polygamma():
     s, q = (grid.ravel() for grid in np.meshgrid([1.01, 2, 3.5, 12, 60], [1e-3, 0.7, 1, 9.5, 300]))
     with mp.workdps(200):

@@ -8,6 +8,7 @@ from support.records import RECORDS
 import coldpress
 
 NAMES = [name for name in RECORDS if name.startswith("linalg.") or name in ("cholesky_solve", "geqrf", "ormqr")]
+QUICK = ("linalg.solve", "linalg.cholesky", "linalg.svd")
 
 
 def leaves(value):
@@ -28,7 +29,9 @@ def outputs_and_gradients(T, record):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.full) for name in NAMES]
+)
 def test_values_and_gradients(name):
     for got, expected in zip(*(outputs_and_gradients(T, RECORDS[name]) for T in (coldpress, torch)), strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-9, strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 from .._base.dtypes import int32, int64
 from .control import Variable, loop
 from .maths import by_precision, erf, exp, expm1, log, log1p
-from .values import Value, copysign, fma, maximum, minimum, sqrt, where
+from .values import Value, copysign, fma, minimum, sqrt, where
 
 
 def _scaled_tail(x: Value) -> Value:
@@ -52,15 +52,21 @@ def log_ndtr(x: Value) -> Value:
 
 
 def _inverse_of_log_erfc(goal: Value) -> Value:
-    """The x >= 0 at which log(erfc(x)) is `goal`: Newton's method from Winitzki's approximation."""
-    logarithm = goal + log1p(-expm1(goal))
-    middle = fma(logarithm, 0.5, 2 / (math.pi * 0.147))
-    root = Variable(sqrt(maximum(sqrt(middle * middle - logarithm / 0.147) - middle, 0.0)))
-    for _ in loop(by_precision(goal, 2, 4)):
+    """The x >= 0 at which log(erfc(x)) is `goal`.
+
+    Winitzki's approximation has three digits, and each step of Halley's method trebles them.
+    """
+    y = -expm1(goal)
+    logarithm = log1p(where(y < 0.5, -y * y, y)) + where(y < 0.5, 0.0, goal)  # of 1 - y**2
+    middle, product = fma(logarithm, 0.5, 2 / (math.pi * 0.147)), logarithm * (-1 / 0.147)
+    larger = sqrt(fma(middle, middle, product)) + abs(middle)
+    root = Variable(sqrt(where(middle > 0.0, product / larger, larger)))
+    for _ in loop(by_precision(goal, 1, 2)):
         x = root.value
         scaled = _scaled_tail(x)
-        reached = where(x < 0.5, log1p(-erf(x)), log(scaled) - x * x)
-        root.value = abs(fma(reached - goal, scaled * (math.sqrt(math.pi) / 2), x))
+        excess = log1p(where(x < 0.5, -erf(x), scaled - 1.0)) - where(x < 0.5, 0.0, x * x) - goal
+        newton = excess * scaled * (math.sqrt(math.pi) / 2)
+        root.value = abs(x + newton / (1.0 - newton * x + 0.5 * excess))
     return where(goal == -math.inf, math.inf, root.value)
 
 

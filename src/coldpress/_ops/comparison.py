@@ -90,6 +90,8 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     require_tensor("where", "condition", condition)
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
+    if condition._layout.dtype is dtypes.uint8:  # the older kind of mask
+        condition = condition.bool()
     return apply(_where, (condition, operand("where", input), operand("where", other)))
 
 

@@ -224,6 +224,7 @@ def arange(
         kind, start, end, step = int, int(start), int(end), int(step)  # as PyTorch does
     count = math.ceil((end - start) / step) if kind is float else len(range(start, end, step))
     layout = new_layout("arange", count, dtype, device, dtypes.of_number(kind))
+    kind = kind if layout.dtype._inexact else int
     return as_leaf(call(_arange, kind(start), kind(step), like=layout), requires_grad)
 
 

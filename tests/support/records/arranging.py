@@ -154,7 +154,7 @@ composed(
         x.select_scatter(y, 0, 1),
         x.slice_scatter(y[:, None], 1, 1, 2),
         x.diagonal_scatter(y),
-        x.as_strided_scatter(y, (3,), (2,), 1),
+        x.detach().contiguous().as_strided_scatter(y, (3,), (2,), 1),
     ],
     [[(3, 3), (3,)]],
     WIDE,

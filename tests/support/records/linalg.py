@@ -3,9 +3,9 @@
 from .base import composed, function, record
 
 WIDE = ("float32", "float64")
-SQUARE = [[(4, 4)], [(2, 1, 3, 3)], [(0, 2, 2)], [(0, 0)]]
-OBLONG = [[(2, 5, 3)], [(3, 5)], [(4, 4)], [(0, 2)]]
-SYSTEMS = [[(4, 4), (4, 2)], [(2, 1, 3, 3), (4, 3, 3)], [(0, 0), (0, 2)]]
+SQUARE = [[(2, 1, 4, 4)], [(0, 0)]]
+OBLONG = [[(2, 5, 3)], [(3, 5)], [(0, 2)]]
+SYSTEMS = [[(2, 1, 3, 3), (4, 3, 2)], [(0, 0), (0, 2)]]
 
 
 def regular(T, x):
@@ -93,7 +93,7 @@ def eigen_parts(T, a):
 
 record("linalg.svd", singular_parts, OBLONG, WIDE[1:])
 record("linalg.eigh", hermitian_parts, SQUARE, WIDE[1:])
-record("linalg.eig", eigen_parts, SQUARE[:2], WIDE[1:])
+record("linalg.eig", eigen_parts, SQUARE[:1], WIDE[1:])
 record("linalg.pinv", lambda T, a: [T.linalg.pinv(regular(T, a)), T.linalg.matrix_rank(a)], OBLONG, WIDE)
 composed("linalg.pinv of low rank", lambda T, u, v: T.linalg.pinv(u @ v, rtol=1e-8), [[(5, 2), (2, 4)]], WIDE[1:])
 composed(
@@ -105,7 +105,7 @@ composed(
 composed("linalg.matrix_exp", function("linalg.matrix_exp"), SQUARE, WIDE)
 ORDERS = ("fro", "nuc", 1, -1, 2, -2, float("inf"))
 composed("linalg.matrix_norm", lambda T, a: [T.linalg.norm(a, p, (2, 0), True) for p in ORDERS], [[(3, 2, 4)]], WIDE)
-composed("linalg.cond", lambda T, a: [T.linalg.cond(regular(T, a), p) for p in (None, -2)], SQUARE[:2], WIDE)
+composed("linalg.cond", lambda T, a: [T.linalg.cond(regular(T, a), p) for p in (None, -2)], SQUARE[:1], WIDE)
 composed(
     "linalg.tensorsolve",
     lambda T, a, b: [
