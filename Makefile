@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint format stub bench
+.PHONY: demo test test-full lint format stub coverage bench
 
 demo: .venv/base
 	$(BIN)/coldpress demo --out runs/demo --overwrite
@@ -25,6 +25,9 @@ format: .venv/lint
 
 stub: .venv/base
 	$(BIN)/python tools/write_stub.py
+
+coverage: .venv/test
+	$(BIN)/python tools/write_coverage.py
 
 bench: .venv/test
 	$(BIN)/python benchmarks/kernels.py

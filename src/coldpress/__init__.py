@@ -40,7 +40,14 @@ from ._base.version import __version__
 from ._compiler.compiled import compile
 from ._core.interop import from_dlpack, from_numpy
 from ._core.random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
-from ._core.state import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
+from ._core.state import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
 from ._core.tensor import Tensor, is_tensor
 from ._ops.activations import *
 from ._ops.arithmetic import *
@@ -142,6 +149,7 @@ if _typing.TYPE_CHECKING:
         jit,
         linalg,
         models,
+        mps,
         multiprocessing,
         nn,
         optim,
@@ -156,6 +164,7 @@ if _typing.TYPE_CHECKING:
         utils,
         version,
         vision,
+        xpu,
     )  # fmt: skip
     from .amp import GradScaler, autocast
     from .autograd import is_anomaly_check_nan_enabled, is_anomaly_enabled

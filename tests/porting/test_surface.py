@@ -6,6 +6,7 @@ import operator
 import pickle
 
 import pytest
+import torch
 
 import coldpress
 from coldpress import nn
@@ -73,3 +74,14 @@ def test_an_exponential_family_has_its_entropy():
             return -(-x).log()
 
     assert coldpress.allclose(Waiting(rate.shape).entropy(), 1 - rate.log())
+
+
+def test_pytorch_refuses_our_tensors_by_name():
+    with pytest.raises(NotImplementedError, match=r"PyTorch's relu .* `coldpress run`"):
+        torch.nn.ReLU()(coldpress.ones(1))
+
+
+def test_what_scripts_import_for_other_hardware():
+    assert not (coldpress.xpu.is_available() or coldpress.mps.is_available() or coldpress.cuda.max_memory_allocated())
+    with pytest.raises(NotImplementedError, match="init_process_group"):
+        coldpress.distributed.init_process_group("gloo")

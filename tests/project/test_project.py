@@ -46,6 +46,11 @@ def test_the_stub_of_tensors_methods_is_current():
     assert tool["STUB"].read_text() == tool["stub_text"](), "run `make stub`"
 
 
+def test_the_coverage_table_is_current():
+    tool = runpy.run_path(str(ROOT / "tools" / "write_coverage.py"))
+    assert tool["PAGE"].read_text("utf-8") == tool["page_text"](), "run `make coverage`"
+
+
 def test_the_sample_is_small_and_credited():
     assert sum(path.stat().st_size for path in SAMPLE_DATA.iterdir()) < 3_000_000
     assert "Zalando" in (SAMPLE_DATA / "LICENSE.txt").read_text()

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from .._base.paths import add_module_path
 from .._base.version import __version__
 from .._core.tensor import Tensor
 
@@ -58,6 +59,8 @@ class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         ours = sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
         if module.__name__ in _PACKAGES:
             vars(ours)["__version__"] = _Version(_version(module.__name__))
+        if module.__name__ == "torch":  # libraries look in it for features, and do without those that they miss
+            add_module_path(ours.__name__, "_C", _disabled_torch_function_impl=None)
 
     def find_distributions(self, context: Any = None) -> Iterator[_Distribution]:
         wanted = getattr(context, "name", None)

@@ -4,22 +4,44 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 
-def write_atomically(path: str | os.PathLike[str], data: bytes, *, durable: bool = True) -> None:
-    """`durable` also survives a power cut, at the cost of waiting for the disk."""
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` when the block succeeds. A device or a pipe is simply written to.
+
+    `durable` also survives a power cut, at the cost of waiting for the disk.
+    """
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as file:
+            yield file
+        return
     final = Path(os.path.realpath(path))
     temporary = final.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with open(temporary, "xb") as file:
-            file.write(data)
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
+        with contextlib.suppress(OSError):
+            temporary.chmod(final.stat().st_mode & 0o7777)
         os.replace(temporary, final)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        if error.filename == os.fspath(temporary):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes, *, durable: bool = True) -> None:
+    try:
+        with replacing(path, durable=durable) as file:
+            file.write(data)
+    except OSError as error:  # a full disk names no file
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

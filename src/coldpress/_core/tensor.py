@@ -53,6 +53,14 @@ class Tensor(TensorMethods):
 
                 cls._storage = property(refuse, refuse)  # type: ignore[assignment]
 
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """PyTorch calls this when it is handed one of ours, as happens in a program that is half ported."""
+        raise NotImplementedError(
+            f"PyTorch's {getattr(func, '__name__', func)} cannot take Coldpress tensors; change the remaining imports "
+            "of torch, or start the program with `coldpress run`"
+        )
+
     @property
     def shape(self) -> Size:
         return self._layout.shape

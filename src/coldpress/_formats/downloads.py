@@ -6,8 +6,8 @@ import hashlib
 import os
 import urllib.request
 
+from .._base.files import replacing
 from .._base.version import __version__
-from .streams import replacing
 
 _TIMEOUT_SECONDS = 60
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import shutil
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -55,33 +52,3 @@ def bytes_left(file: IO[bytes]) -> int:
     end = file.tell()
     file.seek(position)
     return end - position
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` when the block succeeds. A device or a pipe is simply written to.
-
-    `durable` also survives a power cut, at the cost of waiting for the disk.
-    """
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as file:
-            yield file
-        return
-    final = Path(os.path.realpath(path))
-    temporary = final.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        with contextlib.suppress(OSError):
-            shutil.copymode(final, temporary)
-        os.replace(temporary, final)
-    except OSError as error:
-        if error.filename == os.fspath(temporary):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        raise
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()

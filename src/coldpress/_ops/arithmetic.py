@@ -296,23 +296,31 @@ def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     return apply_into(_lerp, (input, end, operand("lerp", weight)), (), input)
 
 
+def _add_combined(combine: Any, input: Tensor, x: Tensor, y: Tensor, value: Number, in_place: bool = False) -> Tensor:
+    """In half precision, a product or a quotient may overflow before `value` has scaled it."""
+    if not (isinstance(x, Tensor) and dtypes.is_half(x.dtype) and x.dtype is input.dtype is getattr(y, "dtype", None)):
+        return (add_ if in_place else add)(input, combine(x, y), alpha=value)
+    wide = combine(x.float(), y.float())
+    return add_(input, wide, alpha=value) if in_place else add(input.float(), wide, alpha=value).to(input.dtype)
+
+
 @method
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
-    return add(input, mul(tensor1, tensor2), alpha=value)
+    return _add_combined(mul, input, tensor1, tensor2, value)
 
 
 @method_only
 def addcmul_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
-    return add_(input, mul(tensor1, tensor2), alpha=value)
+    return _add_combined(mul, input, tensor1, tensor2, value, in_place=True)
 
 
 @method
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
-    return add(input, div(tensor1, tensor2), alpha=value)
+    return _add_combined(div, input, tensor1, tensor2, value)
 
 
 @method_only
 def addcdiv_(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
-    return add_(input, div(tensor1, tensor2), alpha=value)
+    return _add_combined(div, input, tensor1, tensor2, value, in_place=True)

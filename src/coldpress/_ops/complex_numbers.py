@@ -195,10 +195,10 @@ def sgn(input: Tensor) -> Tensor:
 
 
 @method_only
-def cfloat(input: Tensor) -> Tensor:
-    return input.to(dtypes.complex64)
+def cfloat(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+    return input.to(dtypes.complex64, memory_format=memory_format)
 
 
 @method_only
-def cdouble(input: Tensor) -> Tensor:
-    return input.to(dtypes.complex128)
+def cdouble(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+    return input.to(dtypes.complex128, memory_format=memory_format)

@@ -9,7 +9,7 @@ from typing import Any
 from .._base import dtypes
 from .._base.sizes import dimension, dimensions, integer
 from .._core.tensor import Tensor
-from .expose import Number, method, require_same_dtype, require_tensor, synonyms, with_in_place
+from .expose import Number, method, require_same_dtype, require_tensor, rounds_once, synonyms, with_in_place
 from .joining import stack
 from .products import bmm, dot, mm, mv, outer
 
@@ -29,6 +29,7 @@ def _added(op: str, input: Tensor, product: Tensor, beta: Number, alpha: Number)
 
 @with_in_place
 @method
+@rounds_once
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * mat1 @ mat2`. With `beta` 0, NaN in `input` is ignored."""
     return _added("addmm", input, mm(mat1, mat2), beta, alpha)
@@ -36,6 +37,7 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha:
 
 @with_in_place
 @method
+@rounds_once
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * mat @ vec`."""
     return _added("addmv", input, mv(mat, vec), beta, alpha)
@@ -43,6 +45,7 @@ def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: N
 
 @with_in_place
 @method
+@rounds_once
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * outer(vec1, vec2)`."""
     product = outer(vec1, vec2)
@@ -52,6 +55,7 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: 
 
 @with_in_place
 @method
+@rounds_once
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * batch1 @ batch2`."""
     return _added("baddbmm", input, bmm(batch1, batch2), beta, alpha)
@@ -59,6 +63,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, 
 
 @with_in_place
 @method
+@rounds_once
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * (batch1 @ batch2).sum(0)`."""
     first, second = (require_tensor("addbmm", "each batch", batch).shape for batch in (batch1, batch2))

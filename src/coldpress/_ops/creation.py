@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -127,7 +128,8 @@ def new_full(input: Tensor, size: Any, fill_value: Any, *, dtype: Any = None, **
 
 def _plain(data: Any, found: set[DType], depth: int = 0) -> Any:
     """Nested sequences with their tensors made numbers, and the dtypes of all that they hold added to `found`."""
-    if isinstance(data, (list, tuple, range)):
+    if isinstance(data, Sequence) and not isinstance(data, (str, bytes)):
+        data = data if isinstance(data, (list, tuple, range)) else list(data)
         if depth > 64:
             raise ValueError("tensor: the data is nested too deeply")
         kinds = set(map(type, data))

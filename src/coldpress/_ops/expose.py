@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .._base.dtypes import DType, can_cast
+from .._base.dtypes import DType, can_cast, is_half
 from .._base.layout import COMPLEX_NUMBER
 from .._core.interop import copy_of_array
 from .._core.primitive import NUMBER_TYPES
@@ -101,6 +101,22 @@ def on_tensor(function: F) -> F:
 def method(function: F) -> F:
     """A function that is also a method."""
     return on_tensor(attach(function))
+
+
+def rounds_once(function: F) -> F:
+    """Run a composed op on half-precision tensors in float32, where what it makes on the way cannot overflow."""
+
+    def widened(item: Any) -> Any:
+        return item.float() if isinstance(item, Tensor) else item
+
+    @functools.wraps(function)
+    def rounded(*args: Any, **kwargs: Any) -> Any:
+        found = {item._layout.dtype for item in (*args, *kwargs.values()) if isinstance(item, Tensor)}
+        if len(found) != 1 or not is_half(dtype := found.pop()):
+            return function(*args, **kwargs)
+        return function(*map(widened, args), **{key: widened(item) for key, item in kwargs.items()}).to(dtype)
+
+    return cast(F, rounded)
 
 
 def named(function: F, name: str, doc: str | None = None) -> F:

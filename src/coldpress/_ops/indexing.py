@@ -11,6 +11,7 @@ from .._base.layout import Layout
 from .._base.sizes import Shape, dimension, integer, with_item
 from .._core.dispatch import apply, apply_into, call
 from .._core.primitive import primitive
+from .._core.tape import is_tracked
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.kernel import View
@@ -156,10 +157,19 @@ def scatter_operands(op: str, input: Tensor, dim: int, index: Tensor, src: Opera
     return src[tuple(map(slice, lookup.shape))] if src.ndim else src, lookup
 
 
+def untouched(input: Tensor, src: Any) -> Tensor:
+    """The result of a scatter to no places: a copy, through which `src` gets a gradient of zero."""
+    if not is_tracked(src):
+        return input.clone()
+    return input - src.flatten()[:0].sum().to(input.dtype)
+
+
 def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, adds: bool) -> Tensor:
     values, lookup = scatter_operands(op, input, dim, index, src)
     if index.numel():
         write(at_least_1d(input), values, (index,), lookup, adds)
+    elif is_tracked(src):
+        input.copy_(untouched(input, src))
     return input
 
 

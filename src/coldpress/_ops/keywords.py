@@ -101,5 +101,6 @@ def _is_op(name: str, module: str, namespace: dict[str, Any]) -> bool:
 def publish(members: Mapping[str, Any], module: str, prefix: str = "") -> None:
     """Have pickle find each op under its first public name. Many are closures or wrappers, with no other."""
     for name, item in sorted(members.items(), key=lambda pair: pair[0] != getattr(pair[1], "__name__", None)):
-        if inspect.isfunction(item) and item.__module__.startswith("coldpress._ops") and not name.startswith("_"):
+        home = "coldpress._" if hasattr(item, "__wrapped__") else "coldpress._ops"
+        if inspect.isfunction(item) and item.__module__.startswith(home) and not name.startswith("_"):
             item.__module__, item.__qualname__ = module, prefix + name

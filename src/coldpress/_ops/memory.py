@@ -21,9 +21,11 @@ __all__ = ["TypedStorage", "UntypedStorage", "get_device", "is_storage"]
 
 
 @method_only
-def resize_(input: Tensor, *size: Any, memory_format: MemoryFormat = MemoryFormat.contiguous_format) -> Tensor:
+def resize_(
+    input: Tensor, *sizes: Any, size: Any = None, memory_format: MemoryFormat = MemoryFormat.contiguous_format
+) -> Tensor:
     """Another shape, over the same memory if that is large enough. Elements past the old end are arbitrary."""
-    layout = input._layout.packed(integers("resize_", "size", size))
+    layout = input._layout.packed(integers("resize_", "size", sizes if size is None else size))
     layout = layout.packed(order=format_order("resize_", memory_format, layout))
     if layout.shape == input.shape and memory_format is MemoryFormat.contiguous_format:
         return input
@@ -121,7 +123,9 @@ class TypedStorage:
 
     def __init__(self, *, wrap_storage: UntypedStorage, dtype: dtypes.DType) -> None:
         self._untyped, self.dtype, self.device = wrap_storage, dtype, wrap_storage.device
-        self._elements = reinterpreted(wrap_storage._bytes[: len(wrap_storage) // dtype.itemsize * dtype.itemsize], dtype)
+        self._elements = reinterpreted(
+            wrap_storage._bytes[: len(wrap_storage) // dtype.itemsize * dtype.itemsize], dtype
+        )
 
     def untyped(self) -> UntypedStorage:
         return self._untyped
@@ -167,7 +171,9 @@ def set_(input: Tensor, source: Any = None, storage_offset: int = 0, size: Any =
     if source is None:
         source = input.new_empty(0)
     elif is_storage(source):
-        source = TypedStorage(wrap_storage=source.untyped(), dtype=input.dtype)._elements[storage_offset if size is None else 0 :]
+        source = TypedStorage(wrap_storage=source.untyped(), dtype=input.dtype)._elements[
+            storage_offset if size is None else 0 :
+        ]
     elif require_tensor("set_", "source", source).dtype is not input.dtype:
         raise RuntimeError(f"set_: the source must be of dtype {input.dtype}, not {source.dtype}")
     if size is not None:
@@ -212,4 +218,10 @@ def is_pinned(input: Tensor, device: Any = None) -> bool:
 @method_only
 def pin_memory(input: Tensor, device: Any = None) -> Tensor:
     """The tensor itself, since there is no device to pin it for."""
+    return input
+
+
+@method_only
+def to_dense(input: Tensor) -> Tensor:
+    """The tensor itself, since every tensor is dense."""
     return input

@@ -241,11 +241,6 @@ def var(
     if input.is_complex():
         real, imag = (var(x, dim, unbiased, keepdim, correction=correction) for x in (input.real, input.imag))
         return real + imag
-    if input.dtype.is_complex:
-        real, imaginary = (
-            var(part, dim, unbiased, keepdim, correction=correction) for part in (input.real, input.imag)
-        )
-        return real + imaginary
     require_float("var", input.dtype)
     dims, wide = _dims("var", input, dim), input.to(dtypes.arithmetic_type(input.dtype))
     freedom = builtins.max(_count(input.shape, dims) - (int(unbiased) if correction is None else correction), 0)
@@ -262,7 +257,8 @@ def std(
     input: Tensor, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
     """The square root of `var`."""
-    return root(var(input, dim, unbiased, keepdim, correction=correction), 0.5)
+    wide = input.to(dtypes.arithmetic_type(input.dtype)) if dtypes.is_half(input.dtype) else input
+    return root(var(wide, dim, unbiased, keepdim, correction=correction), 0.5).to(input.dtype.to_real())
 
 
 @method

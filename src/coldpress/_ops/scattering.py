@@ -21,7 +21,18 @@ from .._runtime.program import Builder
 from .checks import ensure
 from .comparison import where
 from .expose import Operand, method, method_only, operand, require_same_dtype, require_tensor, with_in_place
-from .indexing import Lookup, at_least_1d, checked_offset, put, scatter_operands, slices, source_slices, take, write
+from .indexing import (
+    Lookup,
+    at_least_1d,
+    checked_offset,
+    put,
+    scatter_operands,
+    slices,
+    source_slices,
+    take,
+    untouched,
+    write,
+)
 
 __all__ = [
     "as_strided_scatter", "diagonal_scatter", "fill", "index_copy", "index_fill", "index_put", "index_reduce",
@@ -106,7 +117,7 @@ def scatter_reduce(
     reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
     _require_one_of("scatter_reduce", reduce, "sum", "mean", *_COMBINERS)
     values, lookup = scatter_operands("scatter_reduce", input, dim, index, require_tensor("scatter_reduce", "src", src))
-    return _reduced(input, values, index, lookup, reduce, include_self) if index.numel() else input.clone()
+    return _reduced(input, values, index, lookup, reduce, include_self) if index.numel() else untouched(input, src)
 
 
 @method_only
@@ -119,6 +130,8 @@ def scatter_(
         input.copy_(_reduced(input.clone(), values, index, lookup, "prod", True))
     elif index.numel():
         write(at_least_1d(input), values, (index,), lookup, reduce == "add")
+    elif getattr(src, "requires_grad", False):
+        input.copy_(untouched(input, src))
     return input
 
 

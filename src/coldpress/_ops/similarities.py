@@ -8,7 +8,7 @@ from .._base import dtypes
 from .._core.tensor import Tensor
 from .comparison import where
 from .creation import arange
-from .expose import on_tensor, require_tensor
+from .expose import on_tensor, require_tensor, rounds_once
 from .norms import cdist
 from .products import linear
 from .views import broadcast_tensors
@@ -52,6 +52,7 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     return cdist(input, input, p, "donot_use_mm_for_euclid_dist")[numbers.unsqueeze(1) < numbers]
 
 
+@rounds_once
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each `k`, over the inputs' last dimensions."""
     first, second, shape = (tuple(require_tensor("bilinear", "each", x).shape) for x in (input1, input2, weight))

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from .._base.device import available
+from .._runtime.memory import OutOfMemoryError
 from . import amp
 
 __all__ = [
-    "amp", "current_device", "device_count", "empty_cache", "get_device_name", "is_available", "is_bf16_supported",
-    "is_initialized", "manual_seed", "manual_seed_all", "set_device", "synchronize",
+    "OutOfMemoryError", "amp", "current_device", "device_count", "empty_cache", "get_device_name", "is_available",
+    "is_bf16_supported", "is_initialized", "manual_seed", "manual_seed_all", "max_memory_allocated",
+    "memory_allocated", "set_device", "synchronize",
 ]  # fmt: skip
 
 
@@ -33,6 +35,14 @@ manual_seed_all = manual_seed
 
 def empty_cache() -> None:
     """Free every GPU's unused memory. Scripts call it whether or not there is one."""
+
+
+def memory_allocated(device: Any = None) -> int:
+    """The bytes in use on a GPU. Scripts log it whether or not there is one."""
+    return 0
+
+
+max_memory_allocated = memory_allocated
 
 
 def _needs_a_device(device: Any = None) -> None:

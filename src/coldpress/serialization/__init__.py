@@ -9,7 +9,7 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
-from .._formats.streams import replacing
+from .._base.files import replacing
 from ._reading import read
 from ._trust import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from ._writing import write_legacy, write_zip

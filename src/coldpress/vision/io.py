@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from .._base.dtypes import uint8
+from .._base.files import replacing
 from .._core.interop import copy_of_array, peek
 from .._core.tensor import Tensor
 from .._formats.images import open_image
-from .._formats.streams import replacing
 from .transforms.functional import pil_to_tensor, to_pil_image
 
 __all__ = ["ImageReadMode", "decode_image", "read_file", "read_image", "write_jpeg", "write_png"]  # fmt: skip

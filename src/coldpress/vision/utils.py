@@ -8,10 +8,10 @@ from typing import Any
 from PIL import Image
 
 from .._base.dtypes import uint8
+from .._base.files import replacing
 from .._base.sizes import ceil_div
 from .._core.state import no_grad
 from .._core.tensor import Tensor
-from .._formats.streams import replacing
 from .._ops.joining import stack
 from ..nn import functional as F
 from .transforms.functional import to_pil_image

@@ -9,19 +9,17 @@ import os
 import shutil
 import tarfile
 import urllib.parse
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from tqdm import tqdm
-
-from ..._formats.streams import replacing
+from ..._base.files import replacing
+from ..._formats.downloads import download
 
 __all__ = ["check_integrity", "download_and_extract_archive", "download_url", "extract_archive"]  # fmt: skip
-_CHUNK, _TIMEOUT_SECONDS = 1 << 20, 60
+_CHUNK = 1 << 20
 
 
 def _md5() -> Any:
@@ -48,17 +46,8 @@ def download_url(url: str, root: Any, filename: Any = None, md5: str | None = No
     if urllib.parse.urlsplit(url).scheme not in ("http", "https"):
         raise ValueError(f"download_url: expected an http or https address, not {url!r}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    request, digest = urllib.request.Request(url, headers={"User-Agent": "coldpress"}), _md5()
     try:
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as reply, replacing(path) as file:
-            with tqdm(total=reply.length, desc=path.name, unit="B", unit_scale=True, disable=None) as progress:
-                while chunk := reply.read(_CHUNK):
-                    digest.update(chunk)
-                    progress.update(file.write(chunk))
-            if reply.length:
-                raise ConnectionError(f"the connection closed with {reply.length:,} bytes to go")
-            if md5 not in (None, digest.hexdigest()):
-                raise RuntimeError(f"{url} is not the expected file: its MD5 is {digest.hexdigest()}, not {md5}")
+        download(url, path, "md5", md5 or "", progress=True)
     except (OSError, http.client.HTTPException) as error:
         raise RuntimeError(f"cannot download {url}: {error}. You can fetch it yourself, to {path}") from error
 
