@@ -21,25 +21,6 @@ NAMESPACES = [
     "torch.nn.utils.rnn", "torch.optim", "torch.optim.lr_scheduler", "torch.signal.windows", "torch.special",
     "torch.utils.data",
 ]  # fmt: skip
-    "torch",
-    "torch.Tensor",
-    "torch.autograd",
-    "torch.autograd.functional",
-    "torch.distributions",
-    "torch.fft",
-    "torch.func",
-    "torch.linalg",
-    "torch.nn",
-    "torch.nn.functional",
-    "torch.nn.init",
-    "torch.nn.utils",
-    "torch.nn.utils.rnn",
-    "torch.optim",
-    "torch.optim.lr_scheduler",
-    "torch.signal.windows",
-    "torch.special",
-    "torch.utils.data",
-]
 # What PyTorch exposes for its own use: TorchScript, the dispatcher, symbolic sizes and vendors' kernels.
 INTERNAL = re.compile(
     r"(cudnn|miopen|mkldnn|fbgemm|sym|parse|import_ir|autocast|batch_norm|has_torch_function)_.*|Sym[A-Z].*"

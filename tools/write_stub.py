@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.dtypes import DType
 from .._base.layout import Layout, MemoryFormat
 from .._ops.expose import Number, Operand
 from .._ops.memory import UntypedStorage

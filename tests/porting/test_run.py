@@ -125,7 +125,15 @@ def test_storages_and_resizing(T):
     x = T.arange(6, dtype=T.int16)
     storage = x[2:].untyped_storage()
     window = T.empty(0, dtype=T.int16).set_(storage, 1, (2, 2), (2, 1)).add_(10)
-    return x, window, storage.nbytes(), storage[2:6].tolist(), x.view(T.int32), x.clone().resize_(2, 4)[0], x.clone().resize_(2)
+    return (
+        x,
+        window,
+        storage.nbytes(),
+        storage[2:6].tolist(),
+        x.view(T.int32),
+        x.clone().resize_(2, 4)[0],
+        x.clone().resize_(2),
+    )
 
 
 def test_mixed_precision_is_off_or_refused():
@@ -142,11 +150,15 @@ def test_weights_are_downloaded_once_and_checked(tmp_path, monkeypatch):
         (tmp_path / name).hardlink_to(tmp_path / "w")
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("no_proxy", "*")
-    with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+    with http.server.HTTPServer(
+        ("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
         threading.Thread(target=server.serve_forever).start()
 
         def fetch(name):
-            return coldpress.hub.load_state_dict_from_url(f"http://127.0.0.1:{server.server_port}/{name}", check_hash=True)
+            return coldpress.hub.load_state_dict_from_url(
+                f"http://127.0.0.1:{server.server_port}/{name}", check_hash=True
+            )
 
         try:
             fetch(good)

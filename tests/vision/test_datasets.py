@@ -113,7 +113,9 @@ def test_cifar(kind, server, tmp_path, monkeypatch):
     assert not (tmp_path / "made").exists()
 
 
-@pytest.mark.parametrize(("name", "message"), [("gone", "404"), ("cut", "stopped after 4 of 8 bytes"), ("other", "invalid hash value")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("gone", "404"), ("cut", "stopped after 4 of 8 bytes"), ("other", "invalid hash value")]
+)
 def test_a_failed_download_leaves_no_file(name, message, server, tmp_path):
     server.files = {"cut": b"half", "other": b"changed"}
     with pytest.raises(RuntimeError, match=message):
