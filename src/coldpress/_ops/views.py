@@ -69,7 +69,7 @@ def _view(x: Layout, shape: Shape) -> Viewed:
 
 
 @method_only
-def view(input: Tensor, *shape: Any, size: Any = None, dtype: DType | None = None) -> Tensor:
+def view(input: Tensor, *shape: Any, size: Any = None, dtype: Any = None) -> Tensor:
     """The same memory with another shape, of which one size may be -1; or as another dtype."""
     if dtype is not None or (shape and isinstance(shape[0], DType)):
         return reinterpreted(input, dtypes.canonical(dtype or shape[0]))
