@@ -40,4 +40,8 @@ is_tracing = is_scripting
 
 
 __path__: list[str] = []
-add_module_path(__name__, "annotations", **{name: getattr(typing, name) for name in ("Any", "Dict", "List", "Optional", "Tuple", "Union")})
+add_module_path(
+    __name__,
+    "annotations",
+    **{name: getattr(typing, name) for name in ("Any", "Dict", "List", "Optional", "Tuple", "Union")},
+)

@@ -45,7 +45,7 @@ SCRIPT = """
         assert subprocess.check_output([sys.executable, "-c", "import torch; print(torch.__name__)"]) == b"coldpress\\n"
         torch.manual_seed(0), torch.cuda.manual_seed_all(0)
         cudnn.benchmark = True
-        device = torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
+        device = torch.device("cuda" if torch.cuda.is_available() or torch.backends.mps.is_available() else "cpu")
         model, scaler = nn.Linear(2, 2).to(device), torch.amp.GradScaler(enabled=False)
         optimizer = optim.Adam(model.parameters(), 0.3)
         for x, y in DataLoader(Points(), 8, num_workers=1, multiprocessing_context="spawn"):

@@ -14,34 +14,13 @@ import coldpress
 pytestmark = pytest.mark.full
 SCRIPT = Path(__file__).with_name("timm_families.py")
 FAMILIES = [
-    "coatnet_nano_rw_224",
-    "convnext_atto@64",
-    "deit_tiny_distilled_patch16_224",
-    "densenet121@64",
-    "dla46_c@64",
-    "edgenext_xx_small@64",
-    "efficientnet_b0@64",
-    "efficientvit_b0@64",
-    "eva02_tiny_patch14_224",
-    "ghostnet_050@64",
-    "hrnet_w18_small@64",
-    "inception_v3@96",
-    "levit_128s",
-    "maxvit_pico_rw_256",
-    "mixer_s32_224",
-    "mobilenetv3_small_050@64",
-    "mobilevit_xxs@64",
-    "pit_ti_224",
-    "poolformer_s12@64",
-    "regnety_002@64",
-    "repvgg_a0@64",
-    "resnest14d@64",
-    "resnetv2_50@64",
-    "swin_tiny_patch4_window7_224",
-    "test_nfnet@64",
-    "vit_tiny_patch16_224",
+    "coatnet_nano_rw_224", "convnext_atto@64", "deit_tiny_distilled_patch16_224", "densenet121@64", "dla46_c@64",
+    "edgenext_xx_small@64", "efficientnet_b0@64", "efficientvit_b0@64", "eva02_tiny_patch14_224", "ghostnet_050@64",
+    "hrnet_w18_small@64", "inception_v3@96", "levit_128s", "maxvit_pico_rw_256", "mixer_s32_224",
+    "mobilenetv3_small_050@64", "mobilevit_xxs@64", "pit_ti_224", "poolformer_s12@64", "regnety_002@64", "repvgg_a0@64",
+    "resnest14d@64", "resnetv2_50@64", "swin_tiny_patch4_window7_224", "test_nfnet@64", "vit_tiny_patch16_224",
     "xcit_nano_12_p16_224@64",
-]
+]  # fmt: skip
 
 
 def run(*command, path=()):

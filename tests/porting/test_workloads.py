@@ -39,7 +39,8 @@ def test_memory_stays_flat_as_shapes_change(compiled):
         f"""
         import random
         nn, F = T.nn, T.nn.functional
-        embed, conv, norm, head = nn.Embedding(50, 16), nn.Conv1d(16, 16, 3, padding=1), nn.LayerNorm(16), nn.Linear(16, 5)
+        embed, conv = nn.Embedding(50, 16), nn.Conv1d(16, 16, 3, padding=1)
+        norm, head = nn.LayerNorm(16), nn.Linear(16, 5)
         optimizer = T.optim.AdamW(nn.ModuleList([embed, conv, norm, head]).parameters())
 
         @T.compile(disable={not compiled})

@@ -17,20 +17,9 @@ import timm.utils
 
 PICTURE = torch.from_numpy(np.random.default_rng(0).standard_normal((2, 3, 300, 300), dtype=np.float32))
 OPTIMIZERS = [
-    "sgd",
-    "adamw",
-    "nadamw",
-    "lamb",
-    "lars",
-    "lion",
-    "adabelief",
-    "adafactor",
-    "adamp",
-    "adan",
-    "madgrad",
-    "rmsproptf",
+    "sgd", "adamw", "nadamw", "lamb", "lars", "lion", "adabelief", "adafactor", "adamp", "adan", "madgrad", "rmsproptf",
     "lookahead_adam",
-]
+]  # fmt: skip
 
 
 def filled(model):

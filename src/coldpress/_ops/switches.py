@@ -8,11 +8,9 @@ from .._base.device import CPU, Device, available
 from .._base.dtypes import DType, bfloat16, float16
 
 __all__ = [
-    "are_deterministic_algorithms_enabled", "get_default_device", "get_float32_matmul_precision",
-    "get_num_interop_threads", "is_autocast_enabled", "get_autocast_dtype",
-    "is_deterministic_algorithms_warn_only_enabled",
-    "set_default_device", "set_float32_matmul_precision",
-    "set_num_interop_threads", "use_deterministic_algorithms",
+    "are_deterministic_algorithms_enabled", "get_autocast_dtype", "get_default_device", "get_float32_matmul_precision",
+    "get_num_interop_threads", "is_autocast_enabled", "is_deterministic_algorithms_warn_only_enabled",
+    "set_default_device", "set_float32_matmul_precision", "set_num_interop_threads", "use_deterministic_algorithms",
 ]  # fmt: skip
 _asked: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest", "interop": 1}
 

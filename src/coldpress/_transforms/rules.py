@@ -95,7 +95,9 @@ def _elementwise(call: Call) -> list[Tensor] | None:
     if len({x.dtype for x in tensors}) > 1:
         # A tensor with no dimensions yields in promotion, which it would not do with a batch dimension.
         examples = [x[0] if batched and call.size else x for x, batched in zip(call.operands, call.batched)]
-        casts = primitive.term([x._layout if isinstance(x, Tensor) else x if x is None else type(x) for x in examples], ()).casts
+        casts = primitive.term(
+            [x._layout if isinstance(x, Tensor) else x if x is None else type(x) for x in examples], ()
+        ).casts
         for place, cast in enumerate(casts):
             if call.batched[place] and call.operands[place].ndim == 1 and cast is not None:
                 operands[place] = operands[place].to(cast)
@@ -117,7 +119,7 @@ def _along_a_dimension(call: Call) -> list[Tensor] | None:
 
 @_rule("matmul")
 def _matmul(call: Call) -> list[Tensor]:
-    x, y, bias = call.operands
+    _, y, bias = call.operands
     flips = call.constants["flips"]
     if not call.batched[1] and y.ndim == 2:  # the examples are more rows of one product
         rows = call.expanded(0).mT if flips[0] else call.expanded(0)

@@ -22,7 +22,7 @@ def _holds(constraint: constraints.Constraint, value: Tensor) -> bool:
 class Distribution:
     """A batch of distributions. A draw has shape `sample_shape + batch_shape + event_shape`.
 
-    Parameters and values are checked unless `validate_args` is false. Checking reads them, which splits a compiled plan.
+    Parameters and values are checked unless `validate_args` is false. That reads them, which splits a compiled plan.
     """
 
     has_rsample: Any = False

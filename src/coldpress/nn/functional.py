@@ -39,6 +39,7 @@ from .._ops.dropout import alpha_dropout, dropout1d, dropout2d, dropout3d, featu
 from .._ops.embeddings import embedding, embedding_bag
 from .._ops.grids import affine_grid, grid_sample
 from .._ops.indexing import one_hot
+from .._ops.keywords import publish as _publish
 from .._ops.layer_forms import conv_tbc
 from .._ops.losses import cross_entropy, linear_cross_entropy, nll_loss
 from .._ops.margin_losses import (
@@ -101,7 +102,6 @@ from .._ops.products import linear
 from .._ops.resampling import interpolate, upsample, upsample_bilinear, upsample_nearest
 from .._ops.sampling import dropout
 from .._ops.similarities import bilinear, cosine_similarity, normalize, pairwise_distance, pdist
-from .._ops.keywords import publish as _publish
 from .._ops.softmaxes import functional_log_softmax as log_softmax
 from .._ops.softmaxes import functional_softmax as softmax
 from .._ops.softmaxes import (
