@@ -1,9 +1,9 @@
 """Unchanged timm under `coldpress run`, where PyTorch is not installed, against the same under PyTorch."""
 
-import importlib.metadata
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,7 @@ def bare(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     python = folder / "bin" / "python"
-    needed = [line for line in importlib.metadata.requires("coldpress") if "extra ==" not in line]
+    needed = tomllib.loads((SCRIPT.parents[2] / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     for packages in ([*needed, "huggingface_hub", "pyyaml"], ["--no-deps", "timm==1.0.32"]):
         if (finished := run(python, "-m", "pip", "install", "--quiet", *packages)).returncode:
             pytest.skip(f"the package index cannot be reached: {finished.stderr[-300:]}")
