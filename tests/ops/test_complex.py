@@ -54,10 +54,31 @@ PROGRAMS = {
     "arithmetic": lambda T, z, x: [z + x, x - z, z * z.flip(0), z / (z + 1j), x / z, z * 2.5, x * (1 - 2j), 1j / z],
     "powers": lambda T, z, x: [z**2, z**-1, z**0.3, z**x, z**z, x.abs() ** 1j, 2**z, z**0],
     "products": lambda T, z, x: [z @ z.mH, z[0] @ z.T, T.einsum("ij,kj->ik", z, z), T.vdot(z[0], z[1])],
-    "moves": lambda T, z, x: [T.cat([z, x]), T.stack([z, z]), z[[2, 0, 2]], T.where(x > 0, z, 1j), z.cumsum(1), z.t().clone()],
-    "parts": lambda T, z, x: [T.complex(x, z.imag), T.polar(x.abs(), z.real), T.view_as_complex(x[:, :2].clone()), x.to(z.dtype)],
-    "tests": lambda T, z, x: [z == z.conj(), z != 0, z.isnan(), (z / 0).isinf(), z.isfinite(), z.isreal(), z.isclose(z), z.any()],
-}  # fmt: skip
+    "moves": lambda T, z, x: [
+        T.cat([z, x]),
+        T.stack([z, z]),
+        z[[2, 0, 2]],
+        T.where(x > 0, z, 1j),
+        z.cumsum(1),
+        z.t().clone(),
+    ],
+    "parts": lambda T, z, x: [
+        T.complex(x, z.imag),
+        T.polar(x.abs(), z.real),
+        T.view_as_complex(x[:, :2].clone()),
+        x.to(z.dtype),
+    ],
+    "tests": lambda T, z, x: [
+        z == z.conj(),
+        z != 0,
+        z.isnan(),
+        (z / 0).isinf(),
+        z.isfinite(),
+        z.isreal(),
+        z.isclose(z),
+        z.any(),
+    ],
+}
 
 
 def with_gradients(T, function, dtype):

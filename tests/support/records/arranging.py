@@ -158,6 +158,7 @@ composed(
     ],
     [[(3, 3), (3,)]],
     WIDE,
+    smooth=False,  # one input is detached
 )
 
 for equation, shapes in {
