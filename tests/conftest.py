@@ -10,9 +10,10 @@ import torch
 from support import canaries, targets
 
 import coldpress
-from coldpress._compiler import recorder
+from coldpress._compiler import history
 
 torch.set_num_threads(1)
+history.VERIFY_EACH_PASS, history.USES_DISK = True, False  # so that no test depends on an earlier run's plans
 
 
 @pytest.fixture(autouse=True)
@@ -37,9 +38,9 @@ def each_target(request):
 @pytest.fixture
 def planned(monkeypatch):
     """Plans are made at first sight. Returns the counts of flushes, plans, plan runs and replays."""
-    monkeypatch.setattr(recorder, "REPLAYS_BEFORE_PLANNING", 0)
-    recorder.counts.clear()
-    return recorder.counts
+    monkeypatch.setattr(history, "REPLAYS_BEFORE_PLANNING", 0)
+    history.counts.clear()
+    return history.counts
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ._compiler.compiled import compile
-from ._compiler.recorder import forget_everything as reset
+from ._compiler.history import forget_everything as reset
 
 __all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
 

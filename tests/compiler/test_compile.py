@@ -13,10 +13,10 @@ import pytest
 
 import coldpress as T
 from coldpress import nn
-from coldpress._compiler import recorder
+from coldpress._compiler import history, recorder
 from coldpress._core import engine
 from coldpress._core.state import thread
-from coldpress._runtime import loader, program
+from coldpress._runtime import linking, loader, program
 from coldpress.models import LeNet
 
 F = nn.functional
@@ -34,8 +34,7 @@ def training_step(model, optimizer):
 
 
 def latest_plan(compiled):
-    history = next(c.cell_contents for c in compiled.__closure__ if isinstance(c.cell_contents, recorder.History))
-    entry, live = history.planned[-1]
+    entry, live = compiled._history.planned[-1]
     return entry.plans[live]
 
 
@@ -53,19 +52,21 @@ def test_a_steady_lenet_step_is_one_flush_and_one_native_call(make, monkeypatch)
     losses = [step(*batch).item() for batch in batches[:3]]
 
     calls = []
-    for candidate in [item for item in gc.get_objects() if type(item) is program.Program]:
+    for candidate in [item for item in gc.get_objects() if type(item) in (program.Program, linking.Linked)]:
         counted = lambda *words, real=candidate.call: calls.append(1) or real(*words)  # noqa: E731
         monkeypatch.setattr(candidate, "call", counted)
     monkeypatch.setattr(program.Builder, "finish", None)  # no new program may be needed
-    recorder.counts.clear()
+    history.counts.clear()
     losses += [step(*batch).item() for batch in batches[3:]]
-    assert recorder.counts == {"flushes": 7, "plan runs": 7} and len(calls) == 7
+    assert history.counts == {"flushes": 7, "plan runs": 7} and len(calls) == 7
     assert losses == expected
     monkeypatch.undo()
     assert all(T.equal(a, b) for a, b in zip(model.parameters(), twin.parameters()))
 
 
-def test_the_plan_of_a_small_function(planned):
+def test_the_plan_of_a_small_function(planned, monkeypatch):
+    monkeypatch.setattr(history.Plan, "shed", lambda plan: None)
+
     @T.compile
     def function(x, weight, total):
         x.exp()
@@ -78,13 +79,13 @@ def test_the_plan_of_a_small_function(planned):
         "input %0: float32[3, 4]",
         "input %1: float32[4, 5]",
         "input %2: float32[]",
-        "%3: float32[3, 5] = matmul(%0, %1, None)",
-        "fused:",
+        "epilogue:",
+        "  %3: float32[3, 5] = matmul(%0, %1, None)",
         "  %4: float32[3, 5] = mul(%3, $4)",
         "  %5: float32[3, 5] = add(%4, $6)",
         "  %6: float32[3, 5] = relu(%5)",
         "%7: float32[] = sum(%6)",
-        "fused:",
+        "pointwise:",
         "  %8: float32[] = add(%2, %7)",
         "  %9: float32[] = convert(%8)",
         "output %9, %6",
@@ -98,7 +99,7 @@ def test_an_update_is_one_kernel_for_each_parameter_and_needs_no_arena(planned):
     step = T.compile(T.optim.Adam(parameters).step)
     step()
     step()
-    assert (len(latest_plan(step).program.steps), latest_plan(step).program.arena_bytes) == (3, 0)
+    assert (len(latest_plan(step).schedule.parts[0].kernels), latest_plan(step).schedule.arena_bytes) == (3, 0)
 
 
 def test_the_arena_is_reused_along_a_chain(planned):
@@ -109,24 +110,24 @@ def test_the_arena_is_reused_along_a_chain(planned):
         return x
 
     assert T.equal(chain(T.arange(1024.0)), T.arange(1024.0))
-    assert latest_plan(chain).program.arena_bytes == 2 * 4096
+    assert latest_plan(chain).schedule.arena_bytes == 2 * 4096
 
 
 def test_a_record_is_replayed_once_and_then_planned():
-    recorder.counts.clear()
+    history.counts.clear()
     function = T.compile(lambda x, scale: x * scale + 1)
     assert [function(T.ones(1), scale).item() for scale in (1.0, 2.0, 3.0, 4.0)] == [2, 3, 4, 5]
-    assert recorder.counts == {"flushes": 4, "replays": 1, "plans": 1, "plan runs": 3}
+    assert history.counts == {"flushes": 4, "replays": 1, "plans": 1, "plan runs": 3}
 
 
 def test_new_shapes_compile_no_new_kernels_and_plans_are_bounded(planned):
     function = T.compile(lambda x: (x * 2 + 1).sum())
     function(T.ones(100))
     before = loader.counts.total()
-    assert [function(T.ones(n)).item() for n in range(2, 200)] == [3 * n for n in range(2, 200)]
+    assert [function(T.ones(n)).item() for n in range(2, 300)] == [3 * n for n in range(2, 300)]
     assert loader.counts.total() == before
     gc.collect()
-    assert len(next(c.cell_contents for c in function.__closure__ if hasattr(c.cell_contents, "planned")).planned) == 64
+    assert len(function._history.planned) == 256
 
 
 def test_python_runs_at_every_call(planned, capsys):
@@ -206,7 +207,7 @@ def test_a_shape_error_is_raised_at_its_line_and_can_be_caught(planned):
 
 @pytest.mark.parametrize("replays", [0, 9])
 def test_a_bad_index_names_its_line_and_stops_later_writes(replays, monkeypatch):
-    monkeypatch.setattr(recorder, "REPLAYS_BEFORE_PLANNING", replays)
+    monkeypatch.setattr(history, "REPLAYS_BEFORE_PLANNING", replays)
     before, after, kept = T.zeros(1), T.zeros(1), []
 
     @T.compile
@@ -260,7 +261,7 @@ def test_a_compiled_module_is_the_same_module(planned):
     assert isinstance(compiled, nn.Sequential) and compiled[0] is model[0]
     assert list(compiled.state_dict()) == list(model.state_dict())
     compiled(x).sum().backward()
-    assert planned["plan runs"] == 1 and model[1].num_batches_tracked.item() == 1
+    assert planned["plan runs"] == 2 and model[1].num_batches_tracked.item() == 1
     grads = [parameter.grad for parameter in model.parameters()]
     model.zero_grad()
     model(x).sum().backward()

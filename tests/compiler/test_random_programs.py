@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import coldpress as T
-from coldpress._compiler import recorder
+from coldpress._compiler import history
 
 SHAPE = (2, 4, 4, 4)
 
@@ -85,7 +85,7 @@ def outcome(function, seed, call):
 @pytest.mark.parametrize("replays", [0, 1])
 @pytest.mark.parametrize("first", [0, 30, *(pytest.param(n, marks=pytest.mark.full) for n in range(60, 1500, 30))])
 def test_compiled_equals_eager(first, replays, planned, guarded, monkeypatch):
-    monkeypatch.setattr(recorder, "REPLAYS_BEFORE_PLANNING", replays)
+    monkeypatch.setattr(history, "REPLAYS_BEFORE_PLANNING", replays)
     for seed in range(first, first + 30):
         compiled = T.compile(program)
         for call in (0, 3, 1):

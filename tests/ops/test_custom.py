@@ -82,9 +82,8 @@ def test_a_pointwise_op_promotes_fuses_and_takes_out(planned):
     assert pickle.loads(pickle.dumps(snake)) is snake
     compiled = coldpress.compile(lambda x: snake(x * 2.0, 3).relu())
     compiled(x)
-    history = next(cell.cell_contents for cell in compiled.__closure__ if hasattr(cell.cell_contents, "planned"))
-    entry, live = history.planned[0]
-    assert len(entry.plans[live].program.steps) == 1
+    entry, live = compiled._history.planned[0]
+    assert len(entry.plans[live].schedule.parts[0].kernels) == 1
 
 
 def test_mistakes_are_named():

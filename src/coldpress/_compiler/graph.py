@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import collections
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -57,10 +57,16 @@ class Node:
     base: Value | None = None
     region: tuple[Layout, int] | None = None
 
-    def uses(self) -> Iterator[Use]:
-        yield from (item for item in self.inputs if type(item) is Use)
-        if self.base is not None:
-            yield whole(self.base)
+    def uses(self) -> list[Use]:
+        found = [item for item in self.inputs if type(item) is Use]
+        return found if self.base is None else [*found, whole(self.base)]
+
+    def replace_values(self, replacements: dict[Value, Value]) -> None:
+        self.inputs = [
+            Use(replacements[x.value], x.layout, x.offset) if type(x) is Use and x.value in replacements else x
+            for x in self.inputs
+        ]
+        self.base = self.base and replacements.get(self.base, self.base)
 
     @property
     def members(self) -> list[Node]:
@@ -73,14 +79,26 @@ class Node:
 
 @dataclass(eq=False, slots=True)
 class Group:
-    """Elementwise nodes of one shape that run as one loop. Only `outputs` reach memory."""
+    """Nodes that run as one kernel. Only `outputs` reach memory.
+
+    By `kind`, they are elementwise nodes of one shape ("pointwise"); those and then a "reduction"; a product or a
+    convolution and then those ("epilogue"); or a product, those, a softmax and a product ("attention").
+    """
 
     members: list[Node]
     outputs: list[Value] = field(default_factory=list)
+    kind: str = "pointwise"
+    _uses: list[Use] | None = None  # found once the members are settled
 
-    def uses(self) -> Iterator[Use]:
-        inside = {value for node in self.members for value in node.outputs}
-        return (use for node in self.members for use in node.uses() if use.value not in inside)
+    @property
+    def origin(self) -> str | None:
+        return self.members[0].origin
+
+    def uses(self) -> list[Use]:
+        if self._uses is None:
+            inside = {value for node in self.members for value in node.outputs}
+            self._uses = [use for node in self.members for use in node.uses() if use.value not in inside]
+        return self._uses
 
 
 @dataclass(eq=False)
@@ -88,11 +106,25 @@ class Graph:
     inputs: dict[int, tuple[Value, int]]  # by slot: the first state of an existing storage, and its offset in bytes
     steps: list[Any]  # nodes, and after fusion groups too
     outputs: dict[int, Value]  # by slot: the last state of each storage that was written, or is new and live
+    steady_slots: frozenset[int] = frozenset()  # storages and numbers that seldom change
+    numbers: dict[int, Any] = field(default_factory=dict)  # by slot, those that may be taken to stay equal
+    equal_slots: list[tuple[int, int]] = field(default_factory=list)  # the pairs that have been
+    hoisted: list[Node] = field(default_factory=list)  # they run before the steps, when a steady slot has changed
+
+    def steady_inputs(self) -> set[Value]:
+        return {value for slot, (value, _) in self.inputs.items() if slot in self.steady_slots}
+
+    def last_uses(self) -> dict[Value, int]:
+        return {use.value: number for number, step in enumerate(self.steps) for use in step.uses()}
+
+    def reader_counts(self) -> collections.Counter[Value]:
+        """The caller counts as one."""
+        return collections.Counter([*(use.value for step in self.steps for use in step.uses()), *self.outputs.values()])
 
     def verify(self) -> None:
         """Every value is defined once and before its uses, which lie within it."""
         defined = {value for value, _ in self.inputs.values()}
-        for step in self.steps:
+        for step in (*self.hoisted, *self.steps):
             for use in step.uses():
                 assert use.value in defined, f"a value is used before it is defined in\n{self}"
                 size = use.layout.span_bytes
@@ -120,9 +152,10 @@ class Graph:
             )
 
         lines = [f"input {declared(value)}" for value, _ in self.inputs.values()]
-        for step in self.steps:
-            fused = len(step.members) > 1
-            lines += ["fused:"] * fused
+        hoisted = [Group(self.hoisted, kind="steady")] if self.hoisted else []
+        for step in (*hoisted, *self.steps):
+            fused = step in hoisted or len(step.members) > 1
+            lines += [f"{step.kind}:"] if fused else []
             for node in step.members:
                 results, call = (
                     ", ".join(map(declared, node.outputs)),

@@ -12,9 +12,9 @@ from .graph import Graph, Node, Use, Value, whole
 from .trie import Access, Entry
 
 
-def copy_node(source: Use, out: Value, **placement: Any) -> Node:
+def copy_node(source: Use, out: Value, origin: str | None, **placement: Any) -> Node:
     like = source.layout.packed(dtype=out.layout.dtype) if placement else out.layout
-    return Node(convert, (("like", like),), [source], [out], **placement)
+    return Node(convert, (("like", like),), [source], [out], origin, **placement)
 
 
 def _existing_storages(entries: Sequence[Entry]) -> dict[int, tuple[Value, int]]:
@@ -65,7 +65,7 @@ def purify(last: Entry, live: bytes) -> Graph:
             node.base, node.region = goal.value, goal[1:]
             states[target.slot] = Value(goal.value.layout, target.slot)
             return states[target.slot]
-        later.append(copy_node(whole(Value(result)), state, **placement))
+        later.append(copy_node(whole(Value(result)), state, node.origin, **placement))
         return later[-1].inputs[0].value
 
     for entry in entries:

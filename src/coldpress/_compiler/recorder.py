@@ -6,68 +6,24 @@ been put off, and writes out only the storages that Python can still reach.
 
 from __future__ import annotations
 
-import collections
 import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from .._base import settings
 from .._base.frames import users_line
 from .._core import eager
 from .._core.primitive import Params, Primitive
+from .._core.state import thread
 from .._core.storage import Hidden, Storage, finish_all_records, open_records
 from .._core.tensor import Tensor, make_tensor
-from .plan import Plan
-from .replay import replay
-from .trie import Access, Entry, Shortcut
+from .checking import checked
+from .history import History, Pending
+from .trie import Access, Entry, Shortcut, call_of
 
-REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth compiling
 MAX_RECORD_LENGTH = 10_000
-_MAX_ENTRIES, _MAX_PLANS = 50_000, 64  # for each compiled function
 _MAX_SNAPSHOT_BYTES = 32 << 20
-counts: collections.Counter[str] = collections.Counter()
-
-
-class History:
-    """The records and plans of one compiled function, which all threads share."""
-
-    def __init__(self) -> None:
-        self.forget()
-        _histories.add(self)
-
-    def forget(self) -> None:
-        self.root, self.entries = Entry(), 0
-        self.planned: collections.deque[tuple[Entry, bytes]] = collections.deque()
-
-    def plan_for(self, entry: Entry, live: bytes) -> Plan | None:
-        found = entry.plans.get(live, 0)
-        if type(found) is Plan:
-            return found
-        self.entries += 1
-        if found < REPLAYS_BEFORE_PLANNING:
-            entry.plans[live] = found + 1
-            return None
-        plan = entry.plans[live] = Plan(entry, live)
-        counts["plans"] += 1
-        self.planned.append((entry, live))
-        if len(self.planned) > _MAX_PLANS:
-            oldest, key = self.planned.popleft()
-            oldest.plans.pop(key, None)
-        return plan
-
-
-_histories: weakref.WeakSet[History] = weakref.WeakSet()
-
-
-def forget_everything() -> None:
-    for history in list(_histories):
-        history.root.following.clear()  # a call that is running may still start from this root
-        history.forget()
-
-
-settings.on_change(forget_everything)
 
 
 class _Unfinished:
@@ -101,8 +57,7 @@ class Record:
         self._restart()
 
     def _restart(self) -> None:
-        if self.history.entries > _MAX_ENTRIES:
-            self.history.forget()
+        self.history.forget_if_full()
         self.entry = self.history.root
         self.slots: list[Any] = []  # a number, an existing storage's address, or 0 for a new storage
         self.existing: dict[Storage, tuple[int, int, Hidden | None]] = {}  # the slot, and the first access's offset
@@ -111,20 +66,18 @@ class Record:
     def execute(
         self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()
     ) -> Any:
-        if primitive.host is not None:  # a plan holds only native steps; reading the inputs flushes what they need
-            return eager.execute(primitive, inputs, params, targets)
         with self.lock:
             outputs = self._append(primitive, (*inputs, *targets), params, len(targets), False)
         if outputs is None:
             # Preparing may flush another thread's record, so it must not hold this one's lock.
             operands = self._prepare(inputs, targets)
             if operands is None:
-                self.flush()
+                self.flush("an op wrote, or read much of, memory that is shared with other code")
                 return eager.execute(primitive, inputs, params, targets)
             with self.lock:
                 outputs = self._append(primitive, operands, params, len(targets), True)
         if self.entry.length >= MAX_RECORD_LENGTH:
-            self.flush()
+            self.flush(f"the record reached {MAX_RECORD_LENGTH:,} ops")
         return outputs
 
     def adopt(self, storage: Storage) -> None:
@@ -173,7 +126,7 @@ class Record:
                 if storage.is_shared():
                     return None
                 if self.existing.get(storage, (0, 0, None))[2]:  # it has been read in a hidden order
-                    self.flush()
+                    self.flush("an op overwrote an earlier convolution's result")
                 storage.settle()
         operands = [*inputs, *targets]
         for index, item in enumerate(inputs):
@@ -265,21 +218,23 @@ class Record:
             next_slot += operands[-1] is not None and operands[-1][0] == next_slot
         described = [item.layout if type(item) is Access else item and item[1] for item in operands]
         count = len(operands) - target_count
-        results = primitive.infer(described[:count], params, described[count:])
+        call = call_of(primitive, params, count, *described)
+        results = call.results
         entry = Entry(self.entry, len(self.slots) + (0 if target_count else len(results)))
-        entry.primitive, entry.params, entry.results, entry.origin = primitive, params, results, origin
+        entry.primitive, entry.params, entry.results, entry.origin = primitive, params, results, origin or users_line()
+        entry.call, entry.created_bytes = call, self.entry.created_bytes + call.result_bytes
         entry.inputs, entry.targets = tuple(operands[:count]), tuple(operands[count:])
         self.history.entries += 1
         return self.entry.following.setdefault(signature, entry)
 
-    def flush(self) -> None:
+    def flush(self, reason: str = "the process forked, or a setting changed") -> None:
         with self.lock:
             entry, slots, existing = self.entry, self.slots, self.existing
             created = [reference() for reference in self.created]
             self._restart()
             try:
                 if entry.length:
-                    self._run(entry, slots, existing, created)
+                    self._run(Pending(entry, slots, existing, created), reason)
             except BaseException as error:
                 for storage in created:
                     if storage is not None and storage.unsettled is self:
@@ -291,19 +246,18 @@ class Record:
                         written.unsettled = None
                 open_records.discard(self)
 
-    def _run(self, entry: Entry, slots: list[Any], existing: dict[Storage, Any], created: list[Storage | None]) -> None:
-        del slots[entry.slot_count :]  # an interrupt may have cut an op short
-        counts["flushes"] += 1
-        plan = self.history.plan_for(entry, bytes([storage is not None for storage in created]))
-        counts["replays" if plan is None else "plan runs"] += 1
-        if plan is None:
-            replay(entry, slots, existing, created)
+    def _run(self, pending: Pending, reason: str) -> None:
+        del pending.slots[pending.last.slot_count :]  # an interrupt may have cut an op short
+        if thread.watcher is not None:
+            thread.watcher.run(self.history, pending, reason)
+        elif self.history.checks:
+            checked(pending, self.history.run)
         else:
-            plan.run(slots, created)
+            self.history.run(pending)
 
     def settle(self, storage: Storage) -> None:
         with self.lock:
-            self.flush()
+            self.flush("Python needed a value")
             if storage.unsettled is self:  # an interrupt cut an earlier flush short
                 storage.unsettled = None if storage.slot is None else _Unfinished(KeyboardInterrupt())
 
@@ -311,7 +265,7 @@ class Record:
         with self.lock:  # also waits for a flush that is under way
             # A record that is open but empty had a flush cut short by an interrupt.
             if storage in self.existing or storage.unsettled is self or not self.entry.length:
-                self.flush()
+                self.flush("a tensor was handed to NumPy, or written by another thread")
 
 
 # A child has none of the other threads, so it could never have their results.

@@ -8,6 +8,7 @@ from typing import Any
 from .._core import eager
 from .._core.storage import Hidden, Storage
 from .._core.tensor import make_tensor
+from .._runtime.linking import located
 from .trie import Access, Entry
 
 
@@ -32,9 +33,7 @@ def replay(last: Entry, slots: Sequence[Any], existing: dict[Storage, Any], crea
                 entry.primitive, [*map(operand, entry.inputs)], entry.params, [*map(operand, entry.targets)]
             )
         except Exception as error:
-            if entry.origin is None:
-                raise
-            raise type(error)(f"{error}\n  recorded at {entry.origin}") from None
+            raise located(error, entry.origin) from None
         stand_ins.update(zip(entry.output_slots, (output._storage for output in outputs)))
         for slot in _slots_of(entry):
             if last_use[slot] is entry and promised.get(slot) is None:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any, NamedTuple
 
+from .._base import settings
+from .._base.bounded import remember
 from .._base.layout import Layout
 from .._core.primitive import Params, Primitive
+from .._runtime.loader import Foreign, describe
 
 
 class Access(NamedTuple):
@@ -31,6 +35,38 @@ class Shortcut(NamedTuple):
     results: list[tuple[int, Layout, int] | None]  # the slot, layout and offset of each
 
 
+class Call:
+    """A primitive with its constants and its operands' types, wherever in whichever record it comes."""
+
+    __slots__ = ("_description", "key", "result_bytes", "results")
+
+    def __init__(self, primitive: Primitive, params: Params, count: int, *operands: Any) -> None:
+        self.key = (primitive, params, count, operands)
+        self.results = primitive.infer(operands[:count], params, operands[count:])
+        self.result_bytes = sum(layout.span_bytes for layout in self.results) if count == len(operands) else 0
+        self._description: bytes | None = None
+
+    def description(self) -> bytes | None:
+        """The same in every process; None for a user's op."""
+        primitive, params, *rest = self.key
+        if self._description is None and primitive.built_in:
+            try:
+                text = " ".join(describe((primitive.name, params if self.results else (), *rest)))
+            except Foreign:
+                return None
+            self._description = hashlib.blake2b(text.encode(), digest_size=20).digest()
+        return self._description
+
+
+_MAX_CALLS = 16384
+_calls: dict[tuple[Any, ...], Call] = {}
+settings.on_change(_calls.clear)
+
+
+def call_of(*key: Any) -> Call:
+    return _calls.get(key) or remember(_calls, key, Call(*key), _MAX_CALLS)
+
+
 class Entry:
     """One op of a record, and so the whole record up to it.
 
@@ -39,7 +75,7 @@ class Entry:
 
     __slots__ = (
         *("following", "inputs", "length", "origin", "params", "plans", "previous", "primitive", "results"),
-        *("shortcut", "slot_count", "targets"),
+        *("call", "created_bytes", "digest", "shortcut", "slot_count", "targets"),
     )
 
     primitive: Primitive
@@ -47,14 +83,17 @@ class Entry:
     inputs: tuple[Any, ...]
     targets: tuple[Access, ...]
     results: tuple[Layout, ...]  # of the new outputs, or of the values written into `targets`
-    origin: str | None  # the user's line, for an op that can fail
+    call: Call
+    origin: str | None  # the user's line that first made it; for an op that can fail, that is part of the match
 
     def __init__(self, previous: Entry | None = None, slot_count: int = 0) -> None:
         self.previous, self.slot_count = previous, slot_count
         self.length: int = previous.length + 1 if previous else 0
+        self.created_bytes = 0  # by the whole record
+        self.digest: bytes | None = None
         self.shortcut: Shortcut | None = None
         self.following: dict[tuple[Any, ...], Entry] = {}
-        self.plans: dict[bytes, Any] = {}  # by which new storages are live: a plan, or how often there was none
+        self.plans: dict[bytes, Any] = {}  # by which new storages are live: a plan, or its sightings so far
 
     @property
     def output_slots(self) -> range:

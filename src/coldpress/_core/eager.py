@@ -8,15 +8,14 @@ from typing import Any
 from .._base import settings
 from .._base.bounded import remember
 from .._base.layout import Layout
-from .._kernel.kernel import Scalar
 from .._runtime.memory import allocate
-from .._runtime.program import Builder, Program
-from .host import HostCall
+from .._runtime.program import Program
+from .lowering import program_of
 from .primitive import REGISTRY, Params, Primitive
-from .storage import Hidden, Storage, view_of
+from .storage import Hidden, Storage
 from .tensor import Tensor, make_tensor
 
-_MAX_PROGRAMS = 8192
+_MAX_PROGRAMS = 16384
 # The key: the primitive, its constants, the number of targets, and each input and target as `describe` gives it.
 # The value: the program, and for each new output its layout and, if its order is hidden, `Hidden.layouts`.
 _programs: dict[tuple[Any, ...], tuple[Program, tuple[tuple[Layout, Any], ...]]] = {}
@@ -121,15 +120,5 @@ def _build(signature: tuple[Any, ...]) -> tuple[Program, tuple[tuple[Layout, Any
         actual = primitive.physical(layouts, [item[1] for item in operands if type(item) is tuple])
         results = tuple((a, None if a is b else (a, b)) for a, b in zip(layouts, actual))
         physical += actual
-    if primitive.host is not None:
-        call: Any = HostCall(primitive, params, physical, count)
-        return remember(_programs, signature, (call, results), _MAX_PROGRAMS)
-    arguments = [
-        view_of(slot, item) if isinstance(item, Layout) else item and Scalar(slot, item)
-        for slot, item in enumerate(physical)
-    ]
-    if target_count and primitive.updates:  # one view for both tells the kernel that it is working in place
-        arguments[0] = arguments[count]
-    b = Builder()
-    primitive.lower(b, layouts[0].device.type, arguments[count:], arguments[:count], params)
-    return remember(_programs, signature, (b.finish(len(arguments)), results), _MAX_PROGRAMS)
+    program = program_of(primitive, params, tuple(physical), count, bool(target_count) and primitive.updates)
+    return remember(_programs, signature, (program, results), _MAX_PROGRAMS)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .state import thread
@@ -241,6 +242,17 @@ def _differentiate(
         thread.grad_enabled = before
 
 
+def _as_compiled_if_forward_was(tensors: Any) -> Callable[..., Any]:
+    """After a compiled forward pass, the backward pass gets a record and a plan of its own."""
+    first_node, reference = thread.compiled_tape or (0, None)
+    compiled = reference and reference()
+    edge = tensors._edge if isinstance(tensors, Tensor) else None
+    if compiled is None or edge is None or edge[0].sequence < first_node:
+        return _differentiate
+    thread.compiled_tape = None
+    return functools.partial(compiled, _differentiate)
+
+
 def backward(
     tensors: Any,
     grad_tensors: Any = None,
@@ -251,7 +263,7 @@ def backward(
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf that they depend on, or only of `inputs`."""
     grad_tensors = grad_variables if grad_tensors is None else grad_tensors
-    _differentiate(
+    _as_compiled_if_forward_was(tensors)(
         "backward", tensors, grad_tensors, None if inputs is None else _as_list(inputs), retain_graph, create_graph
     )
 

@@ -30,11 +30,15 @@ def _array_at(address: int, layout: Layout, writable: bool) -> np.ndarray[Any, A
 class HostCall:
     """Stands where a native `Program` would. `operands` describe the slots: the inputs, and then the outputs."""
 
-    arena_bytes = -1  # not zero, so that `run` is used
+    arena_bytes = scratch_bytes = -1  # not zero, so that `run` is used
+    is_native, preparation, work = False, None, 0
 
     def __init__(self, primitive: Primitive, params: Params, operands: Sequence[Any], input_count: int) -> None:
         self.function: Any = primitive.host
         self.params, self.operands, self.input_count = dict(params), operands, input_count
+
+    def reads(self, slot: int) -> bool:
+        return True
 
     def run(self, slots: Sequence[Any]) -> None:
         values = [

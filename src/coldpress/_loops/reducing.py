@@ -17,6 +17,7 @@ from .._base.sizes import ceil_div
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder
+from .epilogue import in_vectors
 from .formula import Formula, bind, identity, read, strides_over
 from .mapping import block
 
@@ -73,13 +74,6 @@ def reduce_kernel(
     def finish(out: kl.Buffer, index: Sequence[Any], total: kl.Value, count: Any = None) -> None:
         out.at(*index).store(total if divisor is None else total / divisor, count=count, stride=out.strides[-1])
 
-    def whole_and_partial(first: Any, stop: Any, run: Callable[[Any, Any], None]) -> None:
-        tail = first + ((stop - first) & -lanes)
-        for position in kl.range(first, tail, lanes):
-            run(position, None)
-        with kl.when(tail < stop):
-            run(tail, stop - tail)
-
     for chunk, *outer, result_block in kl.parallel():
         ranges = [block(chunk, chunk_size, reduced[0]), *((0, extent) for extent in reduced[1:])]
         results = block(result_block, block_size, kept[-1])
@@ -92,12 +86,12 @@ def reduce_kernel(
                 finish(out, (chunk, *outer, column), total.value, count)
 
         if across:
-            whole_and_partial(*results, reduce_across)
+            in_vectors(*results, lanes, reduce_across)
             continue
         for row in kl.range(*results):
             totals = start()
             for inner in kl.nest(*ranges[:-1]):
-                whole_and_partial(*ranges[-1], lambda at, count: accumulate(totals, (*outer, row, *inner, at), count))
+                in_vectors(*ranges[-1], lanes, lambda at, count: accumulate(totals, (*outer, row, *inner, at), count))
             for out, total in zip(outputs, totals):
                 finish(out, (chunk, *outer, row), kl.fold_lanes(total.value, combine))
 
@@ -117,7 +111,20 @@ def reduce_body(
 
     `shape` is the first input's unless given. `how` is sum, prod, max or min. A sum is divided by `divisor`.
     """
-    shape = inputs[0].shape if shape is None else shape
+    formula = Formula.call(body, len(inputs), cast, [accumulator_type(how, out.dtype) for out in outputs])
+    reduce_formula(b, how, formula, inputs, outputs, inputs[0].shape if shape is None else shape, divisor)
+
+
+def reduce_formula(
+    b: Builder,
+    how: str,
+    formula: Formula,
+    inputs: Sequence[Any],
+    outputs: Sequence[View],
+    shape: Sequence[int],
+    divisor: float | None,
+) -> None:
+    """The formula's last term gives the values to combine, in their accumulators' types."""
     if not outputs[0].numel:
         return
     operands = [*inputs, *outputs]
@@ -152,7 +159,7 @@ def reduce_body(
         divisor if chunks == 1 else None,
         grid=(chunks, *kept_shape[:-1], ceil_div(kept_shape[-1], block_size)),
         work=math.prod(shape) * len(operands) // 2,
-        formula=Formula.call(body, len(inputs), cast, [accumulator_type(how, out.dtype) for out in outputs]),
+        formula=formula,
         how=how,
         across=across,
     )

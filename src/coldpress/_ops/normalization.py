@@ -51,14 +51,25 @@ def _normalize(x: Layout, weight: Layout | None, bias: Layout | None, eps: type,
     return x.packed(order=x.order), statistic, statistic, statistic
 
 
-@_normalize.kernel
-def _(b: Builder, out: View, mean: View, variance: View, scale: View, x: View, *affine: Any, dims: Shape) -> None:
+@primitive(outputs=("mean", "variance", "scale"))
+def _statistics(x: Layout, eps: type, *, dims: Shape) -> tuple[Layout, ...]:
+    """The first half of `_normalize`. Only a plan has it as a node of its own."""
+    return _normalize.rule(x, None, None, eps, dims=dims)[1:]
+
+
+@_statistics.kernel
+def _measure(b: Builder, mean: View, variance: View, scale: View, x: View, eps: Any, *, dims: Shape) -> None:
     """Two passes, since subtracting the mean's square from the mean square loses a small spread."""
-    weight, bias, eps = affine
     count = float(math.prod(x.shape[dim] for dim in dims))
     reduce_body(b, "sum", identity, [x], [mean], divisor=count)
     reduce_body(b, "sum", lambda x, mean: (x - mean) * (x - mean), [x, mean], [variance], divisor=count)
     map_body(b, lambda variance, eps: 1 / kl.sqrt(variance + eps), [variance, eps], [scale], mean.dtype)
+
+
+@_normalize.kernel
+def _(b: Builder, out: View, mean: View, variance: View, scale: View, x: View, *affine: Any, dims: Shape) -> None:
+    weight, bias, eps = affine
+    _measure(b, mean, variance, scale, x, eps, dims=dims)
     map_body(b, _standardized, [x, mean, scale, weight, bias], [out], mean.dtype)
 
 

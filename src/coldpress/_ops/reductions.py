@@ -17,8 +17,8 @@ from .._core.primitive import Params, Primitive, primitive
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.kernel import View
-from .._loops.formula import Positions, identity
-from .._loops.reducing import reduce_body, scan
+from .._loops.formula import Formula, Positions, Term, identity
+from .._loops.reducing import accumulator_type, reduce_body, reduce_formula, scan
 from .._runtime.program import Builder
 from .comparison import maximum, minimum, where
 from .expose import method, method_only, named, require_float, with_in_place
@@ -62,13 +62,28 @@ def _reduction(name: str, how: str, gradient: Callable[..., Tensor]) -> Primitiv
             raise error(f"{name}: there is nothing to reduce along dimensions {dims} of shape {tuple(x.shape)}")
         return _reduced(x, dims, keepdim, dtype)
 
-    def lower(b: Builder, out: View, x: View, *, dims: Shape, keepdim: bool, dtype: DType) -> None:
+    def of_formula(
+        b: Builder,
+        out: View,
+        formula: Formula,
+        operands: Sequence[Any],
+        x: Any,
+        *,
+        dims: Shape,
+        keepdim: bool,
+        dtype: DType,
+    ) -> None:
+        """`x` gives the shape and the dtype of the formula's value."""
         divisor = float(_count(x.shape, dims)) if name == "mean" else None
-        cast = None if dtype is x.dtype else dtype
-        reduce_body(b, how, identity, [x], [_aligned(out, x, dims)], cast=cast, divisor=divisor)
+        last = Term(identity, formula.outputs, (None if dtype is x.dtype else dtype,), (accumulator_type(how, dtype),))
+        number = len(operands) + builtins.sum(len(term.results) for term in formula.terms)
+        reduce_formula(
+            b, how, Formula((*formula.terms, last), (number,)), operands, [_aligned(out, x, dims)], x.shape, divisor
+        )
 
     result = Primitive(rule, name=name)
-    result.kernel(lower)
+    result.kernel(lambda b, out, x, **params: of_formula(b, out, Formula((), (0,)), [x], x, **params))
+    result.reduce_formula = of_formula
     result.gradients(x=gradient)
     return result
 

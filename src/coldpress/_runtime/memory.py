@@ -85,17 +85,30 @@ def allocate(size: int) -> tuple[Any, int]:
     return _Block(size, buffer), buffer[1]
 
 
+def allocate_arena(size: int) -> tuple[Any, int]:
+    """Memory that its owner keeps from call to call, and that goes back to the system, not to the cache."""
+    if size < _HUGE_PAGE:
+        return allocate(size)
+    trim()  # what a replay of the same work left there
+    return _from_system(size)
+
+
 def _fresh(size: int) -> tuple[Any, int]:
     global _limit, _owned_bytes, _most_in_use
+    buffer = _from_system(size)
+    _owned_bytes += size
+    _most_in_use = max(_most_in_use, _owned_bytes - _cached_bytes)
+    _limit = cache_limit()
+    return buffer
+
+
+def _from_system(size: int) -> tuple[Any, int]:
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE else ALIGNMENT  # NumPy asks for huge pages, which must be aligned
     # The system would promise more than it has, and kill the process when the pages are touched.
     if size - size // 9 <= host.usable_memory():
         for _ in range(2):
             try:
                 array = np.empty(size + alignment, np.uint8)
-                _owned_bytes += size
-                _most_in_use = max(_most_in_use, _owned_bytes - _cached_bytes)
-                _limit = cache_limit()
                 return array, (array.ctypes.data + alignment - 1) & -alignment
             except MemoryError:
                 trim()

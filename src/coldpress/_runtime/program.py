@@ -1,6 +1,6 @@
 """A program: kernel launches over a table of slots, run by one native call.
 
-An eager op is a program of a step or a few, and a compiled plan is a long one. A slot holds a pointer or a number
+An op is a program of a step or a few, and a compiled plan links many. A slot holds a pointer or a number
 that the caller gives at each run. Temporary buffers share one arena, placed by their lifetimes.
 """
 
@@ -9,7 +9,6 @@ from __future__ import annotations
 import array
 import bisect
 import heapq
-import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
@@ -51,7 +50,11 @@ class Step:
     serial: bool
     in_bulk: bool
     complaint: Complaint | None
-    origin: Any
+
+    def error(self, culprit: int, limit: int) -> Exception:
+        if self.complaint is None:
+            return RuntimeError(f"{self.kernel.name}: a check failed, with values {culprit} and {limit}")
+        return self.complaint(culprit, limit)
 
     def trace(self, processor: target.Target) -> ir.Function:
         return self.kernel.trace(self.signature, dict(self.constants), processor)
@@ -60,15 +63,20 @@ class Step:
 class Builder:
     """Collects the steps of one program. Slots are numbered from 0, in the order of `Program.run`'s arguments."""
 
-    def __init__(self) -> None:
+    def __init__(self, steady: Sequence[int] = (), kept_slot: int = 0) -> None:
+        """What is derived from `steady` slots is made by a program of its own, in a region at `kept_slot`."""
         self.target = target.current()
         self.threads = native.get_num_threads()
-        self.origin: Any = None  # what the next steps are part of, for error messages
         self.steps: list[Step] = []
+        self._steady, self._preparation = steady, _Preparation(kept_slot) if steady else None
 
     def temporary(self, dtype: DType, shape: Sequence[int], order: Sequence[int] | None = None) -> View:
         region = Temporary(math.prod(shape) * dtype.itemsize)
         return View(region, 0, dtype, tuple(shape), packed_strides(shape, order))
+
+    def deriving(self, source: View) -> Builder:
+        """The builder for steps that read only `source`: this one, unless they need run only when that changes."""
+        return self._preparation if self._preparation is not None and source.slot in self._steady else self
 
     def launch(
         self,
@@ -86,16 +94,29 @@ class Builder:
             words: list[Word] = []
             signature = flatten((grid, *arguments), words)
             fixed = tuple(sorted(constants.items()))
-            self.steps.append(
-                Step(kernel, signature, fixed, words, tasks, work, serial, in_bulk, complaint, self.origin)
-            )
+            self.steps.append(Step(kernel, signature, fixed, words, tasks, work, serial, in_bulk, complaint))
 
     def finish(self, slot_count: int) -> Program:
-        return Program(self.steps, slot_count, self.target)
+        if self._preparation is None or not self._preparation.steps:
+            return Program(self.steps, slot_count, self.target)
+        program = Program(self.steps, slot_count + 1, self.target)
+        program.preparation, program.kept_bytes = self._preparation.finish(slot_count + 1), self._preparation.size
+        return program
+
+
+class _Preparation(Builder):
+    """Its temporaries are kept."""
+
+    def __init__(self, slot: int) -> None:
+        super().__init__()
+        self.slot, self.size = slot, 0
+
+    def temporary(self, dtype: DType, shape: Sequence[int], order: Sequence[int] | None = None) -> View:
+        start, self.size = self.size, round_up(self.size + math.prod(shape) * dtype.itemsize, memory.ALIGNMENT)
+        return View(self.slot, start, dtype, tuple(shape), packed_strides(shape, order))
 
 
 def place_temporaries(steps: Sequence[Step], start: int) -> int:
-    """Give each temporary the lowest offset that is free for its lifetime. Returns the arena's size."""
     temporaries: list[Temporary] = []
     for number, step in enumerate(steps):
         for region, _, _ in step.words:
@@ -104,6 +125,11 @@ def place_temporaries(steps: Sequence[Step], start: int) -> int:
                     region.first = number
                     temporaries.append(region)
                 region.last = number
+    return place(temporaries, start)
+
+
+def place(temporaries: Sequence[Temporary], start: int) -> int:
+    """Give each, in order of first use, the lowest offset that is free for its lifetime. Returns the arena's size."""
     gaps: list[tuple[int, int]] = [(start, 1 << 63)]  # the free stretches, in order
     expiries: list[tuple[int, int, int]] = []  # a heap of the used ones, by their last step
     total = start
@@ -141,27 +167,45 @@ def _encoded(word: Word) -> tuple[int, int]:
 class Program:
     """`call(address, arena, *slots)` runs it and returns a false value, or a fault for `error` to explain."""
 
-    __slots__ = ("_kernels", "_target", "_words", "address", "arena_bytes", "call", "steps")
+    __slots__ = (
+        *("_slots_read", "_target", "address", "arena_bytes", "call", "is_native", "kept_bytes", "kernels"),
+        *("preparation", "scratch_bytes", "slot_words", "step_starts", "steps", "words", "work"),
+    )
 
     def __init__(self, steps: list[Step], slot_count: int, processor: target.Target) -> None:
-        self.steps, self._target = steps, processor
+        self.steps, self._target, self.is_native = steps, processor, not settings.interpreting()
+        self.preparation: Program | None = None  # fills `kept_bytes` at the last slot
+        self.kept_bytes = self.scratch_bytes = 0
+        self.work = sum(step.work for step in steps)
+        self._slots_read = frozenset(word[0] for step in steps for word in step.words if type(word[0]) is int)
         self.call: Callable[..., Any]
-        if settings.interpreting():
+        if not self.is_native:
             self.address, self.arena_bytes, self.call = 0, place_temporaries(steps, 0), self._interpret
             return
         native.start()
-        self._kernels = [loader.load(step.kernel, step.signature, step.constants, processor) for step in steps]
-        self.arena_bytes = place_temporaries(steps, max((kernel.scratch_bytes for kernel in self._kernels), default=0))
+        self.kernels = [loader.load(step.kernel, step.signature, step.constants, processor) for step in steps]
+        self.scratch_bytes = max((kernel.scratch_bytes for kernel in self.kernels), default=0)
+        self.arena_bytes = place_temporaries(steps, self.scratch_bytes)
         most_arguments = max((len(step.words) for step in steps), default=0)
-        releases_gil = sum(step.work for step in steps) >= WORK_PER_THREAD
-        self._words = array.array("q", (len(steps), pool.FIRST_SLOT + slot_count, most_arguments, releases_gil))
-        for step, kernel in zip(steps, self._kernels):
+        words = [len(steps), pool.FIRST_SLOT + slot_count, most_arguments, self.work >= WORK_PER_THREAD]
+        # For linking, counted from the header's end: where each step starts, and each word that names a slot.
+        self.step_starts, self.slot_words = list[int](), array.array("q")
+        for step, kernel in zip(steps, self.kernels):
             threads = 1 if step.serial else min(step.tasks, step.work // WORK_PER_THREAD, pool.MAX_THREADS)
-            self._words.extend(
-                (kernel.address, step.tasks, threads, step.in_bulk, kernel.scratch_bytes, len(step.words))
-            )
-            self._words.extend(itertools.chain.from_iterable(map(_encoded, step.words)))
-        self.address, self.call = self._words.buffer_info()[0], native.run
+            self.step_starts.append(len(words) - pool.HEADER_WORDS)
+            words += (kernel.address, step.tasks, threads, step.in_bulk, kernel.scratch_bytes, len(step.words))
+            for word in step.words:
+                if word[0] is None:
+                    words += (pool.ZERO_SLOT, word[1])
+                else:
+                    self.slot_words.append(len(words) - pool.HEADER_WORDS)
+                    words += _encoded(word)
+            step.words, step.signature, step.constants = [], kernel.signature, kernel.constants  # to save memory
+        self.words = array.array("q", words)
+        self.address, self.call = self.words.buffer_info()[0], native.run
+
+    def reads(self, slot: int) -> bool:
+        return slot in self._slots_read
 
     def run(self, slots: Sequence[Any]) -> None:
         # Each run has its own arena, so threads can share a program.
@@ -171,11 +215,7 @@ class Program:
 
     def error(self, fault: bytes) -> Exception:
         number, culprit, limit = struct.unpack("3q", fault)
-        step = self.steps[number]
-        if step.complaint is None:
-            return RuntimeError(f"{step.kernel.name}: a check failed, with values {culprit} and {limit}")
-        error = step.complaint(culprit, limit)
-        return error if step.origin is None else type(error)(f"{error}\n  recorded at {step.origin}")
+        return self.steps[number].error(culprit, limit)
 
     def _interpret(self, _: int, *slots: Any) -> bytes | None:
         table = [0, *(double_bits(slot) if type(slot) is float else int(slot) for slot in slots)]

@@ -17,7 +17,8 @@ from ..._base.sizes import Shape, ceil_div, round_up
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._loops.copying import copy
-from ..._loops.formula import Positions, identity
+from ..._loops.epilogue import Epilogue, finish_block
+from ..._loops.formula import Formula, Positions, identity
 from ..._loops.mapping import block, map_body
 from ..._runtime.program import Builder
 from .tile import best_vectors, depth_block, multiply_tile, tile_rows
@@ -63,7 +64,7 @@ def panels_of(b: Builder, right: View, segment_rank: int = 0) -> list[Panels]:
 
     Panels are counted segment by segment. They are packed, unless there is only one and it is packed already.
     """
-    lanes, best = b.target.lanes(right.dtype), best_vectors(b.target)
+    b, lanes, best = b.deriving(right), b.target.lanes(right.dtype), best_vectors(b.target)
     groups, *middle, columns = right.shape
     segments, depth = middle[:segment_rank], math.prod(middle[segment_rank:])
     count = columns // (best * lanes)
@@ -96,9 +97,21 @@ def panels_of(b: Builder, right: View, segment_rank: int = 0) -> list[Panels]:
 
 @kl.kernel
 def contraction_kernel(
-    left: kl.Buffer, right: kl.Buffer, bias: Any, out: kl.Buffer, axes: Any, sizes: Any, *, adds: bool
+    left: kl.Buffer,
+    right: kl.Buffer,
+    bias: Any,
+    out: kl.Buffer,
+    axes: Any,
+    sizes: Any,
+    finishing: Any,
+    *,
+    adds: bool,
+    formula: Formula | None,
 ) -> None:
-    """`left` is (groups, anything) and `out` is (groups, splits, anything); `axes` give the offsets within them."""
+    """`left` is (groups, anything) and `out` is (groups, splits, anything); `axes` give the offsets within them.
+
+    `formula` is an epilogue over `finishing`, whose operands are (groups, rows, columns).
+    """
     left_rows, left_depth, out_rows, out_panels = axes
     rows, task_rows, task_panels, split_depth, block_depth = sizes
     lanes, (_, panels, depth, width) = kl.target().lanes(out.dtype), right.shape
@@ -143,6 +156,9 @@ def contraction_kernel(
                 )
             with kl.when(start != first):
                 write(None)
+        if formula is not None:
+            columns = [panel * width for panel in block(panel_block, task_panels, panels)]
+            finish_block(formula, finishing, (group,), (top, bottom), columns)
 
 
 def flat(view: View, *leading: tuple[int, int]) -> View:
@@ -170,6 +186,7 @@ def contract(
     bias: View | None = None,
     segments: Axis | None = None,
     rows_that_overlap: int | None = None,
+    epilogue: Epilogue | None = None,
 ) -> None:
     """`bias` is (groups, columns). `segments` says where in `out` each segment of the panels starts.
 
@@ -190,6 +207,7 @@ def contract(
             others = groups * splits * ceil_div(rows.extent, task_rows)
             task_panels = max(1, min(_TASK_COLUMNS // width, panels * others // (4 * b.threads)))
         places = Axis((*segments.shape, panels // segments.extent), (*segments.strides, width))
+        finishing = epilogue and epilogue.arranged(lambda x: x.narrowed(2, start, panels * width))
         b.launch(
             contraction_kernel,
             left,
@@ -198,7 +216,9 @@ def contract(
             out.narrowed(2, start, out.shape[2] - start),
             (*axes, places.offsets(b)),
             (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth, _DEPTH)),
+            finishing and finishing.operands(),
             grid=(groups, splits, ceil_div(rows.extent, task_rows), ceil_div(panels, task_panels)),
             work=groups * rows.extent * panels * max(width, 8) * depth.extent // 8,
             adds=bool(rows_that_overlap),
+            formula=epilogue and epilogue.formula,
         )

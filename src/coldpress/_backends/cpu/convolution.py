@@ -10,6 +10,7 @@ from ..._base.layout import Layout, channels_last_order
 from ..._base.sizes import Shape
 from ..._kernel.kernel import View
 from ..._loops.copying import copy, fill, in_order
+from ..._loops.epilogue import Epilogue
 from ..._loops.formula import identity
 from ..._loops.reducing import reduce_body
 from ..._ops.convolution import Geometry, convolution, convolution_input_gradient, convolution_weight_gradient
@@ -63,10 +64,29 @@ def _grouped(weight: View, groups: int) -> View:
     return weight.split(0, groups, weight.shape[0] // groups).permuted([0, *range(3, len(weight.shape) + 1), 2, 1])
 
 
+def _as_matrices(image: View, groups: int) -> View | None:
+    """As (groups, pixels, channels)."""
+    channels = image.shape[1] // groups
+    grouped = image.split(1, groups, channels).permuted([1, 0, *range(3, len(image.shape) + 1), 2])
+    return grouped.reshaped((groups, image.numel // image.shape[1], channels))
+
+
 @convolution.tuned("cpu")
-def _(b: Builder, result: View, x: View, weight: View, bias: View | None, *, geometry: Geometry) -> None:
+def _(
+    b: Builder,
+    result: View,
+    x: View,
+    weight: View,
+    bias: View | None,
+    *,
+    geometry: Geometry,
+    epilogue: Epilogue | None = None,
+) -> Any:
     if not result.numel:
-        return
+        return None
+    finishing = epilogue and epilogue.arranged(lambda view: _as_matrices(view, geometry.groups))
+    if epilogue is not None and (finishing is None or result.dtype is not arithmetic_type(result.dtype)):
+        return NotImplemented
     image, groups = _padded(b, x, geometry.padding), geometry.groups
     with accumulating_into(b, result, _order(result)) as out:
         contract(
@@ -78,7 +98,12 @@ def _(b: Builder, result: View, x: View, weight: View, bias: View | None, *, geo
             _by_group(out, groups, (1, 0)),
             _pixels(out),
             bias=bias and in_order(b, bias, (0,)).split(0, groups, bias.shape[0] // groups),
+            epilogue=finishing,
         )
+    return None
+
+
+convolution.takes_epilogue = True
 
 
 @convolution_input_gradient.tuned("cpu")

@@ -16,7 +16,10 @@ from ..._base.dtypes import DType, arithmetic_type
 from ..._base.sizes import ceil_div, round_up
 from ..._base.target import Target
 from ..._kernel import language as kl
-from ..._kernel.kernel import View
+from ..._kernel.kernel import Fixed, View
+from ..._loops.copying import copy, fill
+from ..._loops.epilogue import Epilogue, finish_block
+from ..._loops.formula import Formula
 from ..._loops.mapping import map_body
 from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
@@ -30,7 +33,7 @@ _LEFT_TILE = (_DEPTH + 2) * _LEFT_PITCH
 _ROWS_AHEAD = 16  # how far packing prefetches, since the processor does not across pages
 
 
-def _tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
+def tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
     return tile_rows(target, best_vectors(target)), best_vectors(target) * target.lanes(dtype)
 
 
@@ -129,7 +132,7 @@ def _regions(out: kl.Buffer, band_size: Any, by_rows: Any, most_columns: Any) ->
 
     A task is one tile's rows of a band of columns if `by_rows`, and otherwise one tile's columns of a band of rows.
     """
-    height, width = _tile_shape(kl.target(), out.dtype)
+    height, width = tile_shape(kl.target(), out.dtype)
     for *batch, band, first, stop in kl.parallel_runs():
         across = (band * band_size, (band + 1) * band_size)
         top, bottom = (kl.where(by_rows != 0, tile * height, edge) for tile, edge in zip((first, stop), across))
@@ -141,9 +144,21 @@ def _regions(out: kl.Buffer, band_size: Any, by_rows: Any, most_columns: Any) ->
 
 
 @kl.kernel
-def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, division: Any, block_depth: Any) -> None:
+def matmul_kernel(
+    x: kl.Buffer,
+    y: kl.Buffer,
+    bias: Any,
+    out: kl.Buffer,
+    division: Any,
+    block_depth: Any,
+    finishing: Any,
+    *,
+    prepacked: bool,
+    formula: Formula | None,
+) -> None:
+    """If `prepacked`, `y` is in panels already. `formula` is an epilogue over the operands `finishing`."""
     target, dtype = kl.target(), out.dtype
-    lanes, (height, width) = target.lanes(dtype), _tile_shape(target, dtype)
+    lanes, (height, width) = target.lanes(dtype), tile_shape(target, dtype)
     packed_right = kl.scratch(dtype, _packed_elements(target, dtype) + _MOST_COLUMNS)
     packed_left, packed_bias = kl.scratch(dtype, _STRIP_TILES * _LEFT_TILE), kl.scratch(dtype, _MOST_COLUMNS)
     reads_in_place = kl.is_constant(x.strides[-1], 1) and x.dtype is dtype
@@ -153,7 +168,8 @@ def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, divisio
             packed_bias[column] = 0 if bias is None else bias[left + column]
         for start in kl.range(0, x.shape[-1], block_depth):
             depth = kl.minimum(block_depth, x.shape[-1] - start)
-            _pack_right(y.at(*batch, start, left), y.strides[-2:], depth, columns, packed_right, width)
+            if not prepacked:
+                _pack_right(y.at(*batch, start, left), y.strides[-2:], depth, columns, packed_right, width)
 
             def sweep(row: Any, tall: int) -> None:
                 if reads_in_place:
@@ -164,7 +180,10 @@ def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, divisio
                         _pack_left(x.at(*batch, row, start), x.strides[-2:], depth, bottom - row, height, packed_left)
                     starts = [packed_left + place * _LEFT_TILE + below for below in range(tall)]
                 for column in kl.range(0, columns, width):
-                    panel = packed_right + column * _panel_depth(depth, lanes)
+                    if prepacked:
+                        panel = y.at(*batch, (left + column) // width, start)
+                    else:
+                        panel = packed_right + column * _panel_depth(depth, lanes)
                     corner = out.at(*batch, row, left + column)
                     for below in range(tall):
                         (corner + below * out.strides[-2]).prefetch()
@@ -180,17 +199,22 @@ def matmul_kernel(x: kl.Buffer, y: kl.Buffer, bias: Any, out: kl.Buffer, divisio
                     extent = (bottom - row, columns - column)
                     _write_tile(tile, corner, out.strides[-2], extent, packed_bias + column, start == 0)
 
-            if not reads_in_place:
-                for row in kl.range(top, bottom, height):
-                    sweep(row, height)
-                continue
             # Tiles of 4 rows still keep the FMA units busy, and one or two of them cover what tiles of 6 leave over.
-            spare = (bottom - top) % height
+            spare = (bottom - top) % height if reads_in_place else 0
             short = kl.where((spare == 0) | (spare > 4), 0, kl.where(spare > 2, spare, spare + height))
-            for row in kl.range(top, bottom - short, height):
-                sweep(row, height)
-            for row in kl.range(kl.maximum(top, bottom - short), bottom, 4):
-                sweep(row, 4)
+            reached = kl.Variable(top)
+            with kl.forever():
+                row = reached.value
+                kl.leave_if(row >= bottom)
+                with kl.when(row < bottom - short):
+                    sweep(row, height)
+                if reads_in_place:
+                    with kl.when(row >= bottom - short):
+                        sweep(row, 4)
+                reached.value = kl.minimum(row + kl.where(row < bottom - short, height, 4), bottom)
+                if formula is not None:
+                    with kl.when(start + depth == x.shape[-1]):
+                        finish_block(formula, finishing, batch, (row, reached.value), (left, right))
 
 
 def _bands(threads: int, batch: int, along: int, across: int, prefers_one: bool) -> int:
@@ -209,6 +233,21 @@ def _with_fixed_strides(matrix: View) -> View:
     return matrix if unit is None else matrix.with_fixed_stride(unit)
 
 
+def in_panels(b: Builder, y: View) -> View:
+    """(*batch, depth, columns) as (*batch, panels, depth, a tile's width), with zeros past the last column."""
+    *batch, depth, columns = y.shape
+    rank, width = len(y.shape), tile_shape(b.target, y.dtype)[1]
+    whole, rest = divmod(columns, width)
+    panels = b.temporary(arithmetic_type(y.dtype), (*batch, ceil_div(columns, width), depth, width))
+    for first, count, filled in ((0, whole, width), (whole, int(rest > 0), rest)):
+        goal = panels.narrowed(rank - 2, first, count)
+        if filled < width:
+            fill(b, goal)
+        source = y.narrowed(rank - 1, first * width, count * filled).split(rank - 1, count, filled)
+        copy(b, source.permuted([*range(rank - 2), rank - 1, rank - 2, rank]), goal.narrowed(rank, 0, filled))
+    return panels.restrided(panels.shape, (*panels.strides[:-2], Fixed(width), Fixed(1)))
+
+
 def _complex_sum(rr: kl.Value, ri: kl.Value, ir: kl.Value, ii: kl.Value, bias: kl.Value | None) -> kl.Value:
     total = kl.Complex(rr - ii, ri + ir)
     return total if bias is None else total + bias
@@ -223,31 +262,42 @@ def _by_four_real_products(b: Builder, result: View, x: View, y: View, bias: Vie
 
 
 @product.tuned("cpu")
-def _(b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: Flips) -> Any:
+def _(
+    b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: Flips, epilogue: Epilogue | None = None
+) -> Any:
     x, y = flipped(x, flips[0]), flipped(y, flips[1])
     *batch, rows, columns = result.shape
     depth = x.shape[-1]
     if min(rows, columns) <= 1 or not depth or not result.numel:  # nothing is used twice, so tiles gain nothing
         return NotImplemented
+    if epilogue is not None and (result.dtype.is_complex or result.dtype is not arithmetic_type(result.dtype)):
+        return NotImplemented
     if result.dtype.is_complex:
         return _by_four_real_products(b, result, x, y, bias)
     with accumulating_into(b, result) as out:
-        (height, width), deep = _tile_shape(b.target, out.dtype), depth_block(depth, _DEPTH)
+        (height, width), deep = tile_shape(b.target, out.dtype), depth_block(depth, _DEPTH)
         most_columns = min(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
         by_rows = rows > depth
         (along, unit), (across, other_unit) = [(rows, height), (columns, width)][:: 1 if by_rows else -1]
         band_size = round_up(ceil_div(across, _bands(b.threads, math.prod(batch), along, across, by_rows)), other_unit)
+        prepacked = b.deriving(y) is not b and not any(stride == 0 for stride in y.strides)
         b.launch(
             matmul_kernel,
             _with_fixed_strides(x),
-            _with_fixed_strides(y),
+            in_panels(b.deriving(y), y) if prepacked else _with_fixed_strides(y),
             bias,
             out.with_fixed_stride(),
             (band_size, int(by_rows), most_columns),
             deep,
+            epilogue and epilogue.operands(),
             grid=(*batch, ceil_div(across, band_size), ceil_div(along, unit)),
             in_bulk=True,
             work=out.numel * depth // 8,
+            prepacked=prepacked,
+            formula=epilogue and epilogue.formula,
         )
     return None
+
+
+product.takes_epilogue = True

@@ -342,11 +342,11 @@ class Module(HookedModule, StatefulModule):
             body = f"\n{textwrap.indent(body, '  ')}\n"
         return f"{self._get_name()}({body})"
 
-    def _compiled_twin(self) -> Module:
+    def _compiled_twin(self, history: Any = None) -> Module:
         """A module of a subclass that compiles its calls, and that shares this one's every attribute."""
         cls = type(self)
         calls = {
-            "__call__": compile_function(cls.__call__),
+            "__call__": compile_function(cls.__call__, history),
             "__reduce_ex__": _reduce_twin,
             "_orig_mod": property(_original),
         }

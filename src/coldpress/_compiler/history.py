@@ -1,0 +1,168 @@
+"""What one compiled function has seen and made, and the choice between replaying a record and planning it."""
+
+from __future__ import annotations
+
+import collections
+import weakref
+from typing import Any, NamedTuple
+
+from .._base import settings
+from .._core.storage import Storage
+from .._runtime import memory
+from .._runtime.linking import Schedule, StepFailed
+from . import stored
+from .plan import Derived, Plan, Runner
+from .planning import Guesses, make_plan
+from .replay import replay
+from .trie import Entry
+
+REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth compiling
+_PLAN_AT_ONCE_ABOVE = 1 << 30  # bytes of results. Planning then costs little beside running, and saves much memory.
+_MAX_ENTRIES, _MAX_PLANS = 200_000, 256  # for each compiled function
+VERIFY_EACH_PASS, USES_DISK = False, True  # the tests change these; the last graph is always verified
+counts: collections.Counter[str] = collections.Counter()
+
+
+class Pending(NamedTuple):
+    """A record that is being flushed."""
+
+    last: Entry
+    slots: list[Any]
+    existing: dict[Storage, Any]
+    created: list[Storage | None]
+
+    @property
+    def live(self) -> bytes:
+        return bytes([storage is not None for storage in self.created])
+
+    def written(self) -> list[Storage]:
+        """The existing storages that it changes."""
+        slots = {target.slot for entry in self.last.history() for target in entry.targets}
+        return [storage for storage, (slot, _, _) in self.existing.items() if slot in slots]
+
+    def contents(self) -> dict[int, Any]:
+        """By slot, what will be equal next time only if the slot holds the same."""
+        found = {
+            x[0]: repr(self.slots[x[0]]) for entry in self.last.history() for x in entry.inputs if type(x) is tuple
+        }
+        return found | {
+            slot: (weakref.ref(s), s.writes, self.slots[slot])
+            for s, (slot, _, _) in self.existing.items()
+            if slot < len(self.slots)
+        }
+
+
+class _Sighting(NamedTuple):
+    count: int
+    contents: dict[int, Any]
+
+
+class History:
+    """All threads share it. Each call that is running has an arena to itself."""
+
+    def __init__(self, budget: int | None = None, checks: bool = False) -> None:
+        self.budget, self.checks = budget, checks
+        self.forget()
+        _histories.add(self)
+
+    def forget(self) -> None:
+        self.root, self.entries = Entry(), 0
+        self.planned: collections.deque[tuple[Entry, bytes]] = collections.deque()
+        self.derived: weakref.WeakValueDictionary[bytes, Derived] = weakref.WeakValueDictionary()
+        self.spare_arenas: list[tuple[Any, int, int]] = []
+
+    def forget_if_full(self) -> None:
+        if self.entries > _MAX_ENTRIES:
+            self.forget()
+
+    def run(self, pending: Pending) -> None:
+        counts["flushes"] += 1
+        plan = self.plan_for(pending)
+        counts["replays" if plan is None else "plan runs"] += 1
+        if plan is None:
+            replay(*pending)
+        else:
+            self.run_plan(plan, pending)
+
+    def run_plan(self, plan: Plan, pending: Pending, run: Runner = Schedule.run) -> None:
+        try:
+            arena = self.spare_arenas.pop()
+        except IndexError:
+            arena = (None, 0, 0)
+        try:
+            if arena[2] < plan.schedule.arena_bytes:
+                arena = (None, 0, 0)  # frees the smaller one first
+                arena = (*memory.allocate_arena(plan.schedule.arena_bytes), plan.schedule.arena_bytes)
+            plan.run(pending.slots, pending.existing, pending.created, arena[1], run)
+        except StepFailed as failure:
+            raise self.with_graph(plan, pending).schedule.error(*failure.args) from None
+        finally:
+            self.spare_arenas.append(arena)
+
+    def with_graph(self, plan: Plan, pending: Pending) -> Plan:
+        """The same plan, with the graph and the launches that it was made from."""
+        return plan if plan.graph is not None else self._make(pending, Guesses(*plan.guesses))
+
+    def plan_for(self, pending: Pending, insist: bool = False) -> Plan | None:
+        last, live = pending.last, pending.live
+        found = last.plans.get(live)
+        if type(found) is Plan:
+            if found.suits(pending.slots):
+                return found
+            return self._keep(self._make(pending, Guesses(found.guesses[0], {})), pending, self._key(pending))
+        self.entries += 1
+        key, contents = self._key(pending), pending.contents()
+        if found is None and key is not None and (plan := stored.read(key)) is not None and plan.suits(pending.slots):
+            counts["plans read"] += 1
+            return self._keep(plan, pending, None)
+        count = 0 if found is None else found.count
+        insist = insist or self.checks or self.budget is not None or last.created_bytes > _PLAN_AT_ONCE_ABOVE
+        if count < REPLAYS_BEFORE_PLANNING and not insist:
+            last.plans[live] = _Sighting(count + 1, contents)
+            return None
+        # At first sight, a record that writes nothing is taken for inference, where most is steady.
+        first_guess = {} if pending.written() else contents
+        steady = [
+            slot
+            for slot, held in contents.items()
+            if (first_guess if found is None else found.contents).get(slot) == held
+        ]
+        numbers = {slot: pending.slots[slot] for slot, held in contents.items() if type(held) is str}
+        return self._keep(self._make(pending, Guesses(frozenset(steady), numbers)), pending, key)
+
+    def _key(self, pending: Pending) -> str | None:
+        return stored.key_of(pending.last, pending.live, self.budget) if USES_DISK else None
+
+    def _make(self, pending: Pending, guesses: Guesses) -> Plan:
+        counts["plans"] += 1
+        plan = make_plan(pending.last, pending.live, guesses, self.budget, VERIFY_EACH_PASS)
+        plan.guesses = guesses
+        return plan
+
+    def _keep(self, plan: Plan, pending: Pending, key: str | None) -> Plan:
+        if key is not None:
+            stored.write(key, plan)
+        if plan.schedule.is_native:
+            plan.shed()
+        weights = plan.derived[0]
+        if weights is not None and (identity := weights.identity()) is not None:
+            plan.derived[0] = self.derived.setdefault(identity, weights)
+        pending.last.plans[pending.live] = plan
+        self.planned.append((pending.last, pending.live))
+        if len(self.planned) > _MAX_PLANS:
+            oldest, live = self.planned.popleft()
+            oldest.plans.pop(live, None)
+        return plan
+
+
+_histories: weakref.WeakSet[History] = weakref.WeakSet()
+
+
+def forget_everything() -> None:
+    """Drop every compiled function's records and plans."""
+    for history in list(_histories):
+        history.root.following.clear()  # a call that is running may still start from this root
+        history.forget()
+
+
+settings.on_change(forget_everything)

@@ -1,0 +1,19 @@
+"""Passes over the graph, in order. Each says when it is valid; only two change a value, and those only by rounding."""
+
+from .folding import fold_batch_norms, hoist_steady_work
+from .fusion import fuse_attention, fuse_elementwise, fuse_epilogues, fuse_reductions, split_norms
+from .layouts import choose_layouts
+from .simplify import drop_dead_code, share_common_subexpressions
+
+PASSES = (
+    split_norms,
+    share_common_subexpressions,
+    fold_batch_norms,
+    drop_dead_code,
+    choose_layouts,
+    hoist_steady_work,
+    fuse_elementwise,
+    fuse_attention,
+    fuse_reductions,
+    fuse_epilogues,
+)
