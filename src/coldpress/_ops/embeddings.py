@@ -8,7 +8,7 @@ import warnings
 from .._base.dtypes import arithmetic_type, int32, int64
 from .._core.state import no_grad
 from .._core.tensor import Tensor
-from .assertions import ensure
+from .checks import ensure
 from .comparison import where
 from .creation import arange
 from .expose import on_tensor, require_same_dtype, require_tensor
@@ -60,7 +60,7 @@ def _bag_numbers(input: Tensor, offsets: Tensor | None, include_last_offset: boo
     if offsets.dtype not in (int32, int64) or len(offsets) < include_last_offset:
         raise RuntimeError(f"{op}: the offsets must be integers that include the last if asked, not {offsets._layout}")
     in_order = (offsets[:1] == 0).all() & (offsets[1:] >= offsets[:-1]).all() & (offsets <= count).all()
-    ensure(in_order, RuntimeError, f"{op}: the offsets must rise from 0 to at most {count}")
+    ensure(in_order, f"{op}: the offsets must rise from 0 to at most {count}")
     starts = offsets.new_zeros(count + 1).index_add_(0, offsets, offsets.new_ones(len(offsets)))
     return (starts[:count].cumsum(0) - 1).clamp(min=0), len(offsets) - bool(include_last_offset)
 

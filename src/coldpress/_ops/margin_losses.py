@@ -7,7 +7,7 @@ from collections.abc import Callable
 from .._base.dtypes import int64
 from .._core.tensor import Tensor
 from .activations import logsigmoid
-from .assertions import ensure
+from .checks import ensure
 from .comparison import where
 from .creation import arange
 from .expose import on_tensor, require_float, require_tensor
@@ -142,7 +142,7 @@ def multilabel_margin_loss(
     if target.numel() != x.numel() or (input.ndim == 2 and target.shape != input.shape):
         raise RuntimeError(f"{op}: target {tuple(target.shape)} must have the input's shape {tuple(input.shape)}")
     labels, classes = target.reshape(x.shape), x.shape[1]
-    ensure((labels >= -1) & (labels < classes), RuntimeError, f"{op}: a target is out of range for {classes} classes")
+    ensure((labels >= -1) & (labels < classes), f"{op}: a target is out of range for {classes} classes")
     listed = (labels < 0).cumsum(1) == 0
     longest = int(listed.any(0).sum())
     listed, labels = listed[:, :longest], labels[:, :longest].clamp(min=0)

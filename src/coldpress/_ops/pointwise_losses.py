@@ -10,7 +10,7 @@ from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.language import Value
 from .activations import logsigmoid
-from .assertions import ensure
+from .checks import ensure
 from .comparison import where
 from .elementwise import elementwise, only_float
 from .expose import on_tensor, require_same_dtype, require_tensor
@@ -212,7 +212,7 @@ def gaussian_nll_loss(
         variance = variance.unsqueeze(-1)
     if variance.ndim != input.ndim or any(a not in (1, b) for a, b in zip(variance.shape, input.shape)):
         raise ValueError(f"{op}: var {tuple(variance.shape)} does not go with input {tuple(input.shape)}")
-    ensure(~(variance < 0), ValueError, f"{op}: var has a negative entry")
+    ensure(~(variance < 0), f"{op}: var has a negative entry", ValueError)
     # The floor changes the value only: the gradient passes through it.
     variance = where(variance < eps, variance - variance.detach() + eps, variance)
     losses = 0.5 * (variance.log() + (input - target) ** 2 / variance)

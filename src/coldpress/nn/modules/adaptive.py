@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..._core.tensor import Tensor
-from ..._ops.assertions import ensure
+from ..._ops.checks import ensure
 from ..._ops.joining import cat
 from .. import functional as F
 from .container import ModuleList, Sequential
@@ -65,7 +65,7 @@ class AdaptiveLogSoftmaxWithLoss(Module):
             )
         x, target = input_.reshape(-1, input_.shape[-1]), target_.reshape(-1)
         entries, within = target, x.new_zeros(len(x))
-        ensure(target < self.n_classes, RuntimeError, f"{type(self).__name__}: a target is not below {self.n_classes}")
+        ensure(target < self.n_classes, f"{type(self).__name__}: a target is not below {self.n_classes}")
         for number, (cluster, (low, high)) in enumerate(zip(self.tail, itertools.pairwise(self.cutoffs))):
             members = (target >= low) & (target < high)
             entries, rows = entries.masked_fill(members, self.shortlist_size + number), members.nonzero().flatten()
