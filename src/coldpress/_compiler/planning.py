@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._runtime.linking import Schedule, lay_out
@@ -61,6 +63,13 @@ def _arena_bytes(graph: Graph, slot_count: int) -> int:
     return lay_out(Placement(graph, slot_count).launches)[1]
 
 
+def _by_segments(starts: list[Lifetimes], budget: int) -> Iterator[Graph]:
+    """Those that allow far more than the budget come last: they are tried only to find the least."""
+    choices = [(start, *choice) for start in starts for choice in start.by_segments()]
+    for start, _, dropped, kept in sorted(choices, key=lambda choice: choice[1] > 1.25 * budget):
+        yield recomputing(start.graph, start, dropped, kept)
+
+
 def _within_budget(graph: Graph, slot_count: int, budget: int | None) -> Graph:
     """With as little recomputed as will do."""
     if (
@@ -73,13 +82,7 @@ def _within_budget(graph: Graph, slot_count: int, budget: int | None) -> Graph:
     if budget is None:
         return cheap if lifetimes.most > _REDO_CHEAP_STEPS_ABOVE else graph
     sizes = []
-    for candidate in (graph, cheap):
-        sizes.append(_arena_bytes(candidate, slot_count))
-        if sizes[-1] <= budget:
-            return candidate
-    # Those that allow far more than the budget come last: they are tried only to find the least.
-    for _, dropped, kept in sorted(lifetimes.by_segments(), key=lambda choice: choice[0] > 1.25 * budget):
-        candidate = recomputing(graph, lifetimes, dropped, kept)
+    for candidate in itertools.chain((graph, cheap), _by_segments([lifetimes, Lifetimes(cheap)], budget)):
         sizes.append(_arena_bytes(candidate, slot_count))
         if sizes[-1] <= budget:
             return candidate

@@ -84,6 +84,9 @@ class Linked:
         words[places + 1] += np.array(offsets)[entries]
         return cls(words, kernels, starts)
 
+    def run(self, arena: int, slots: Sequence[Any]) -> bytes | None:
+        return self.call(self.address, arena, *slots)
+
     def stored(self) -> tuple[bytes, list[str], list[int]]:
         """Without the kernels' addresses, which differ in each process."""
         words = self.words.copy()
@@ -131,7 +134,7 @@ class Schedule:
         for part in self.parts:
             if not isinstance(part, Linked):
                 _run_alone(part, arena, slots)
-            elif fault := part.call(part.address, arena, *slots):
+            elif fault := part.run(arena, slots):
                 number, culprit, limit = struct.unpack("3q", fault)
                 raise StepFailed(done + number, culprit, limit)
             else:
