@@ -8,9 +8,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .._base import trees
 from .._core.state import thread
-from .._core.tape import is_tracked, next_sequence
+from .._core.tape import next_sequence
 from .history import History
 from .recorder import Record
 
@@ -70,8 +69,8 @@ def compile_function(function: Callable[..., Any], history: History | None = Non
     def compiled(*args: Any, **kwargs: Any) -> Any:
         first_node = next_sequence()
         result = recorded(function, *args, **kwargs)
-        if thread.mode is None and next_sequence() > first_node + 1 and any(map(is_tracked, trees.leaves(result))):
-            thread.compiled_tape = first_node, weakref.ref(recorded)
+        if thread.mode is None and (stop := next_sequence()) > first_node + 1:
+            thread.compiled_tape = range(first_node, stop), weakref.ref(recorded)
         return result
 
     compiled._history = history  # type: ignore[attr-defined]

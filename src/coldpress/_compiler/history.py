@@ -18,6 +18,7 @@ from .trie import Entry
 
 REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth compiling
 _PLAN_AT_ONCE_ABOVE = 1 << 30  # bytes of results. Planning then costs little beside running, and saves much memory.
+_PLAN_NEW_SHAPE_AT_ONCE_ABOVE = 16 << 20  # for a record that has been planned with other shapes
 _MAX_ENTRIES, _MAX_PLANS = 200_000, 256  # for each compiled function
 VERIFY_EACH_PASS, USES_DISK = False, True  # the tests change these; the last graph is always verified
 counts: collections.Counter[str] = collections.Counter()
@@ -40,11 +41,12 @@ class Pending(NamedTuple):
         slots = {target.slot for entry in self.last.history() for target in entry.targets}
         return [storage for storage, (slot, _, _) in self.existing.items() if slot in slots]
 
+    def number_slots(self) -> list[int]:
+        return [x[0] for entry in self.last.history() for x in entry.inputs if type(x) is tuple]
+
     def contents(self) -> dict[int, Any]:
         """By slot, what will be equal next time only if the slot holds the same."""
-        found = {
-            x[0]: repr(self.slots[x[0]]) for entry in self.last.history() for x in entry.inputs if type(x) is tuple
-        }
+        found = {slot: repr(self.slots[slot]) for slot in self.number_slots()}
         return found | {
             slot: (weakref.ref(s), s.writes, self.slots[slot])
             for s, (slot, _, _) in self.existing.items()
@@ -69,6 +71,7 @@ class History:
         self.root, self.entries = Entry(), 0
         self.planned: collections.deque[tuple[Entry, bytes]] = collections.deque()
         self.derived: weakref.WeakValueDictionary[bytes, Derived] = weakref.WeakValueDictionary()
+        self.steady_by_skeleton: dict[tuple[int, bytes], frozenset[int]] = {}
         self.spare_arenas: list[tuple[Any, int, int]] = []
 
     def forget_if_full(self) -> None:
@@ -111,24 +114,23 @@ class History:
                 return found
             return self._keep(self._make(pending, Guesses(found.guesses[0], {})), pending, self._key(pending))
         self.entries += 1
-        key, contents = self._key(pending), pending.contents()
+        key = self._key(pending)
         if found is None and key is not None and (plan := stored.read(key)) is not None and plan.suits(pending.slots):
             counts["plans read"] += 1
             return self._keep(plan, pending, None)
+        sibling = self.steady_by_skeleton.get((last.skeleton, live))
+        worth_it_above = _PLAN_AT_ONCE_ABOVE if sibling is None else _PLAN_NEW_SHAPE_AT_ONCE_ABOVE
+        insist = insist or self.checks or self.budget is not None or last.created_bytes > worth_it_above
         count = 0 if found is None else found.count
-        insist = insist or self.checks or self.budget is not None or last.created_bytes > _PLAN_AT_ONCE_ABOVE
         if count < REPLAYS_BEFORE_PLANNING and not insist:
-            last.plans[live] = _Sighting(count + 1, contents)
+            last.plans[live] = _Sighting(count + 1, pending.contents())
             return None
-        # At first sight, a record that writes nothing is taken for inference, where most is steady.
-        first_guess = {} if pending.written() else contents
-        steady = [
-            slot
-            for slot, held in contents.items()
-            if (first_guess if found is None else found.contents).get(slot) == held
-        ]
-        numbers = {slot: pending.slots[slot] for slot, held in contents.items() if type(held) is str}
-        return self._keep(self._make(pending, Guesses(frozenset(steady), numbers)), pending, key)
+        if found is not None:
+            steady = frozenset(slot for slot, held in pending.contents().items() if found.contents.get(slot) == held)
+        else:  # a record that writes nothing is taken for inference, where most is steady
+            steady = sibling if sibling is not None else frozenset(() if pending.written() else pending.contents())
+        numbers = {slot: pending.slots[slot] for slot in pending.number_slots()}
+        return self._keep(self._make(pending, Guesses(steady, numbers)), pending, key)
 
     def _key(self, pending: Pending) -> str | None:
         return stored.key_of(pending.last, pending.live, self.budget) if USES_DISK else None
@@ -148,6 +150,7 @@ class History:
         if weights is not None and (identity := weights.identity()) is not None:
             plan.derived[0] = self.derived.setdefault(identity, weights)
         pending.last.plans[pending.live] = plan
+        self.steady_by_skeleton[pending.last.skeleton, pending.live] = plan.guesses[0]
         self.planned.append((pending.last, pending.live))
         if len(self.planned) > _MAX_PLANS:
             oldest, live = self.planned.popleft()

@@ -224,6 +224,7 @@ class Record:
         entry.primitive, entry.params, entry.results, entry.origin = primitive, params, results, origin or users_line()
         entry.call, entry.created_bytes = call, self.entry.created_bytes + call.result_bytes
         entry.inputs, entry.targets = tuple(operands[:count]), tuple(operands[count:])
+        entry.skeleton = hash((self.entry.skeleton, primitive, entry.slot_count))
         self.history.entries += 1
         return self.entry.following.setdefault(signature, entry)
 

@@ -75,7 +75,7 @@ class Entry:
 
     __slots__ = (
         *("following", "inputs", "length", "origin", "params", "plans", "previous", "primitive", "results"),
-        *("call", "created_bytes", "digest", "shortcut", "slot_count", "targets"),
+        *("call", "created_bytes", "digest", "shortcut", "skeleton", "slot_count", "targets"),
     )
 
     primitive: Primitive
@@ -90,6 +90,7 @@ class Entry:
         self.previous, self.slot_count = previous, slot_count
         self.length: int = previous.length + 1 if previous else 0
         self.created_bytes = 0  # by the whole record
+        self.skeleton = 0  # a hash of the record's ops and slots, without their shapes
         self.digest: bytes | None = None
         self.shortcut: Shortcut | None = None
         self.following: dict[tuple[Any, ...], Entry] = {}

@@ -242,12 +242,23 @@ def _differentiate(
         thread.grad_enabled = before
 
 
+def _leads_into(root: Any, numbers: Any) -> bool:
+    """Whether the tape from `root` reaches a node whose number is in the range `numbers`."""
+    edges, seen = [root], set()
+    for edge in edges:
+        if type(edge) is tuple and (node := edge[0]) not in seen and node.sequence >= numbers.start:
+            if node.sequence in numbers:
+                return True
+            seen.add(node)
+            edges += node.edges
+    return False
+
+
 def _as_compiled_if_forward_was(tensors: Any) -> Callable[..., Any]:
     """After a compiled forward pass, the backward pass gets a record and a plan of its own."""
-    first_node, reference = thread.compiled_tape or (0, None)
+    nodes, reference = thread.compiled_tape or ((), None)
     compiled = reference and reference()
-    edge = tensors._edge if isinstance(tensors, Tensor) else None
-    if compiled is None or edge is None or edge[0].sequence < first_node:
+    if compiled is None or not isinstance(tensors, Tensor) or not _leads_into(tensors._edge, nodes):
         return _differentiate
     thread.compiled_tape = None
     return functools.partial(compiled, _differentiate)

@@ -16,8 +16,8 @@ class _ThreadState(threading.local):
     # Runs ops in place of the eager executor. A mode that is entered keeps the one before it, which makes a stack.
     mode: Any = None
     watcher: Any = None  # flushes records in their histories' place, to explain or to time them
-    # If a compiled function has just taped some ops: the number of the first node, and weakly its way of running.
-    compiled_tape: tuple[int, Any] | None = None
+    # If a compiled function has just taped some ops: the numbers of their nodes, and weakly its way of running.
+    compiled_tape: tuple[range, Any] | None = None
     saving: Any = None  # a pair of functions that pack what the tape saves, and unpack it
     transposing = False  # whether this backward pass is the first half of a forward-mode derivative
     anomaly_checks: tuple[bool] | None = None  # in anomaly mode, whether NaN is looked for; set on the class, for all
