@@ -85,7 +85,9 @@ def train_on_lengths(compiled: bool) -> None:
 
     T.set_flush_denormal(True)
     model = WORKLOADS["transformer"](T, 256, 256, 256, 4, 4, causal=True, outputs=256)
-    step = T.compile(WORKLOADS["training_step"](T, model, T.optim.AdamW(model.parameters(), 3e-4)), disable=not compiled)
+    step = T.compile(
+        WORKLOADS["training_step"](T, model, T.optim.AdamW(model.parameters(), 3e-4)), disable=not compiled
+    )
     for line in sys.stdin:
         batches = [T.randint(256, (2, 4, int(length))) for length in line.split()]
         print(sum(timed(lambda: step(*batch).item()) for batch in batches), flush=True)
@@ -136,7 +138,11 @@ def memory() -> None:
     runs = {"PyTorch": ("torch", False), "eager": ("coldpress", False), "compiled": ("coldpress", True)}
     with tempfile.TemporaryDirectory() as folder:
         found = {
-            label: float(subprocess.check_output(command_for(memory_of_steps, *run), env=os.environ | {"COLDPRESS_CACHE_DIR": f"{folder}/{label}"}))
+            label: float(
+                subprocess.check_output(
+                    command_for(memory_of_steps, *run), env=os.environ | {"COLDPRESS_CACHE_DIR": f"{folder}/{label}"}
+                )
+            )
             for label, run in runs.items()
         }
     for label, megabytes in found.items():

@@ -161,6 +161,6 @@ class Graph:
                     ", ".join(map(declared, node.outputs)),
                     f"{node.primitive}({', '.join(map(shown, node.inputs))})",
                 )
-                place = f" over {shown(Use(node.base, *node.region))}" if node.region else ""
+                place = f" over {shown(Use(node.base, *node.region))}" if node.base and node.region else ""
                 lines.append(f"{'  ' * fused}{results} = {call}{place}")
         return "\n".join([*lines, f"output {', '.join(map(name, self.outputs.values()))}"])

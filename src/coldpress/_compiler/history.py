@@ -55,7 +55,7 @@ class Pending(NamedTuple):
 
 
 class _Sighting(NamedTuple):
-    count: int
+    times: int
     contents: dict[int, Any]
 
 
@@ -121,7 +121,7 @@ class History:
         sibling = self.steady_by_skeleton.get((last.skeleton, live))
         worth_it_above = _PLAN_AT_ONCE_ABOVE if sibling is None else _PLAN_NEW_SHAPE_AT_ONCE_ABOVE
         insist = insist or self.checks or self.budget is not None or last.created_bytes > worth_it_above
-        count = 0 if found is None else found.count
+        count = 0 if found is None else found.times
         if count < REPLAYS_BEFORE_PLANNING and not insist:
             last.plans[live] = _Sighting(count + 1, pending.contents())
             return None

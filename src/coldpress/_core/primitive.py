@@ -37,6 +37,7 @@ def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
 
 class Primitive:
     elementwise = False
+    positions: Any = None
     takes_epilogue = False  # its back ends' kernels take the keyword `epilogue`, and may pack steady operands
     reduce_formula: Callable[..., None] | None = None  # a reduction's kernel, for an input that is a formula
     takes_complex = holomorphic = False

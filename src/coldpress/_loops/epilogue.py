@@ -20,7 +20,7 @@ class Epilogue(NamedTuple):
 
     def arranged(self, arrange: Callable[[View], View | None]) -> Epilogue | None:
         """With `arrange` applied to each view; or None if some view cannot be had that way."""
-        sides = [[arrange(x) if isinstance(x, View) else x for x in side] for side in (self.inputs, self.outputs)]
+        sides: Any = [[arrange(x) if isinstance(x, View) else x for x in side] for side in (self.inputs, self.outputs)]
         if any(
             new is None and old is not None for new, old in zip([*sides[0], *sides[1]], [*self.inputs, *self.outputs])
         ):
@@ -51,4 +51,4 @@ def finish_block(formula: Formula, operands: Any, batch: Sequence[Any], rows: An
             for out, result in zip(outputs, formula.evaluate([read(x, index, lanes, count) for x in inputs])):
                 out.at(*index).store(kl.splat(result, lanes), count=count, stride=out.strides[-1])
 
-        in_vectors(*columns, lanes, finish)
+        in_vectors(columns[0], columns[1], lanes, finish)

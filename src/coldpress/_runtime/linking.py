@@ -54,7 +54,8 @@ class Linked:
     @classmethod
     def of(cls, launches: Sequence[Launch], workspaces: Sequence[Temporary | None], slot_count: int) -> Linked:
         kernels: list[loader.LoadedKernel] = []
-        slots, offsets, starts, table_starts, word_starts, length = [], [], [], [], [], pool.HEADER_WORDS
+        slots, offsets, starts, table_starts, word_starts = (list[int]() for _ in range(5))
+        length = pool.HEADER_WORDS
         for (program, operands, _), workspace in zip(launches, workspaces):
             table_starts.append(len(slots))
             word_starts.append(length)

@@ -157,8 +157,8 @@ def contraction_kernel(
             with kl.when(start != first):
                 write(None)
         if formula is not None:
-            columns = [panel * width for panel in block(panel_block, task_panels, panels)]
-            finish_block(formula, finishing, (group,), (top, bottom), columns)
+            reached = [panel * width for panel in block(panel_block, task_panels, panels)]
+            finish_block(formula, finishing, (group,), (top, bottom), reached)
 
 
 def flat(view: View, *leading: tuple[int, int]) -> View:

@@ -20,7 +20,7 @@ _MOST_NEW_BYTES = 1 << 20  # that a hoisted node may keep, beyond the size of it
 
 def _steady_values(graph: Graph) -> tuple[set[Value], list[Node]]:
     """The steady inputs and what elementwise nodes make of them; and those nodes."""
-    steady, nodes = graph.steady_inputs(), []
+    steady, nodes = graph.steady_inputs(), list[Node]()
     if not graph.steady_slots:
         return steady, nodes
     pinned = {node.base for node in graph.steps}.union(graph.outputs.values())

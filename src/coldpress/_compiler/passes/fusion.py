@@ -150,7 +150,9 @@ def fuse_attention(graph: Graph) -> None:
             or scoring.outputs[0].layout.dtype is not mixing.outputs[0].layout.dtype
         ):
             continue
-        if all(len(part.outputs) == 1 and merger.feeds_only(part, after) for part, after in itertools.pairwise(parts[:-1])):
+        if all(
+            len(part.outputs) == 1 and merger.feeds_only(part, after) for part, after in itertools.pairwise(parts[:-1])
+        ):
             merger.merge("attention", parts)
     merger.finish()
 
