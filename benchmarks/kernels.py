@@ -18,33 +18,9 @@ import timeit
 from collections.abc import Callable
 
 import coldpress
-from coldpress._core.storage import view_of
-from coldpress._kernel import language as kl
-from coldpress._runtime.program import Builder
+from coldpress._tools.peak import fma_run
 
 ROUNDS = 75
-CHAINS = 12  # independent sums: enough to hide the latency of two FMA units
-
-
-@kl.kernel
-def fma_loop(out: kl.Buffer, repeats: kl.Value) -> None:
-    lanes = kl.target().lanes(out.dtype)
-    for (task,) in kl.parallel():
-        factor = out.at(task).load(lanes)
-        totals = [kl.Variable(factor + chain) for chain in range(CHAINS)]
-        for _ in kl.range(repeats):
-            for total in totals * 2:
-                total.value = kl.fma(factor, factor, total.value)
-        out.at(task).store(sum(total.value for total in totals) * 0)
-
-
-def fma_peak(flops: int) -> Callable[[], None]:
-    """A run of about `flops` operations that touches no memory."""
-    b, out = Builder(), coldpress.zeros(64 * coldpress.get_num_threads(), 32)
-    repeats = flops // (len(out) * 2 * CHAINS * 2 * b.target.lanes(out.dtype))
-    b.launch(fma_loop, view_of(0, out._layout).with_fixed_stride(), repeats, grid=(len(out),), work=flops)
-    program = b.finish(1)
-    return lambda: program.run([out.data_ptr()])
 
 
 def timings(*runs: Callable[[], object], calls: int) -> list[tuple[float, ...]]:
@@ -57,7 +33,7 @@ def timings(*runs: Callable[[], object], calls: int) -> list[tuple[float, ...]]:
 def compare_matmul(rows: int, depth: int, columns: int) -> None:
     x, y, flops = coldpress.randn(rows, depth), coldpress.randn(depth, columns), 2 * rows * depth * columns
     peak_flops = max(flops, 1 << 30)
-    peak_times, our_times = timings(fma_peak(peak_flops), lambda: x @ y, calls=1)
+    peak_times, our_times = timings(fma_run(peak_flops), lambda: x @ y, calls=1)
     for label, pick in (("median", statistics.median), ("best", min)):
         peak, ours = peak_flops / pick(peak_times) / 1e9, flops / pick(our_times) / 1e9
         print(

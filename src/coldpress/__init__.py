@@ -118,6 +118,7 @@ del importlib
 # What `import coldpress` leaves to be loaded on first use, besides the submodules.
 _ELSEWHERE = {
     "autocast": "amp",
+    "explain": "_tools.explaining",
     "GradScaler": "amp",
     "is_anomaly_check_nan_enabled": "autograd",
     "is_anomaly_enabled": "autograd",
@@ -154,6 +155,7 @@ if _typing.TYPE_CHECKING:
         nn,
         optim,
         overrides,
+        profiler,
         random,
         return_types,
         safetensors,
@@ -166,6 +168,7 @@ if _typing.TYPE_CHECKING:
         vision,
         xpu,
     )  # fmt: skip
+    from ._tools.explaining import explain
     from .amp import GradScaler, autocast
     from .autograd import is_anomaly_check_nan_enabled, is_anomaly_enabled
     from .func import vmap
@@ -174,7 +177,7 @@ else:
 
     def __getattr__(name):
         if name in _ELSEWHERE:
-            return getattr(__getattr__(_ELSEWHERE[name]), name)
+            return getattr(_importlib.import_module(f"{__name__}.{_ELSEWHERE[name]}"), name)
         if name.isidentifier() and not name.startswith("_") and _importlib.util.find_spec(f"{__name__}.{name}"):
             return _importlib.import_module(f"{__name__}.{name}")
         if name.startswith("_foreach_") and (

@@ -55,21 +55,21 @@ def compile_function(function: Callable[..., Any], history: History | None = Non
     history = history or History()
 
     def recorded(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if thread.mode is not None:  # it joins the caller's record, or runs under the caller's `vmap`
+        if (outer := thread.mode) not in (None, thread.watcher):  # it joins the caller's record, or their `vmap`
             return function(*args, **kwargs)
         record = Record(history)
         try:
             thread.mode = record
             return function(*args, **kwargs)
         finally:
-            thread.mode = None
+            thread.mode = outer
             record.flush(RETURNED)
 
     @functools.wraps(function)
     def compiled(*args: Any, **kwargs: Any) -> Any:
         first_node = next_sequence()
         result = recorded(function, *args, **kwargs)
-        if thread.mode is None and (stop := next_sequence()) > first_node + 1:
+        if thread.mode in (None, thread.watcher) and (stop := next_sequence()) > first_node + 1:
             thread.compiled_tape = range(first_node, stop), weakref.ref(recorded)
         return result
 

@@ -56,6 +56,7 @@ class Node:
     origin: str | None = None
     base: Value | None = None
     region: tuple[Layout, int] | None = None
+    repeats: bool = False  # an earlier node, to save memory
 
     def uses(self) -> list[Use]:
         found = [item for item in self.inputs if type(item) is Use]

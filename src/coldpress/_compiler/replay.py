@@ -12,7 +12,13 @@ from .._runtime.linking import located
 from .trie import Access, Entry
 
 
-def replay(last: Entry, slots: Sequence[Any], existing: dict[Storage, Any], created: Sequence[Storage | None]) -> None:
+def replay(
+    last: Entry,
+    slots: Sequence[Any],
+    existing: dict[Storage, Any],
+    created: Sequence[Storage | None],
+    execute: Any = eager.execute,
+) -> None:
     """It works on stand-ins for the storages, so that other threads see no result until all are complete."""
     entries = [entry for entry in last.history() if entry.results]
     stand_ins: dict[int, Storage] = {}
@@ -29,7 +35,7 @@ def replay(last: Entry, slots: Sequence[Any], existing: dict[Storage, Any], crea
 
     for entry in entries:
         try:
-            outputs = eager.execute(
+            outputs = execute(
                 entry.primitive, [*map(operand, entry.inputs)], entry.params, [*map(operand, entry.targets)]
             )
         except Exception as error:

@@ -124,6 +124,7 @@ def _copy_of(step: Any, copies: dict[Value, Value]) -> Any:
     ]
     for node in members:
         node.replace_values(copies)
+        node.repeats |= step.members[0].outputs[0] in copies
     return (
         Group(members, [copies.get(value, value) for value in step.outputs], step.kind)
         if type(step) is Group

@@ -1,0 +1,1 @@
+"""What `explain` and the profiler are made of. They watch flushes, and change no result."""
