@@ -74,8 +74,8 @@ def overhead() -> None:
         total, recording, python = map(statistics.median, zip(*samples))
         print(
             f"{name:16} step {total * 1e3:7.2f} ms, {history.counts['flushes'] / len(samples):.0f} flush, "
-            f"{spent['ops']:4} ops; recording {recording / total:5.1%} = {recording / spent['ops'] * 1e6:4.1f} us an op; "
-            f"all Python {python / total:5.1%}"
+            f"{spent['ops']:4} ops; recording {recording / total:5.1%} = "
+            f"{recording / spent['ops'] * 1e6:4.1f} us an op; all Python {python / total:5.1%}"
         )
 
 

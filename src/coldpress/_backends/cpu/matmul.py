@@ -156,7 +156,7 @@ def matmul_kernel(
     prepacked: bool,
     formula: Formula | None,
 ) -> None:
-    """If `prepacked`, `y` is in panels already. `formula` is an epilogue over the operands `finishing`."""
+    """`bias` is empty if there is none. If `prepacked`, `y` is in panels already. `formula` is an epilogue over the operands `finishing`."""
     target, dtype = kl.target(), out.dtype
     lanes, (height, width) = target.lanes(dtype), tile_shape(target, dtype)
     packed_right = kl.scratch(dtype, _packed_elements(target, dtype) + _MOST_COLUMNS)
@@ -165,7 +165,9 @@ def matmul_kernel(
     for batch, (top, bottom), (left, right) in _regions(out, *division):
         columns = right - left
         for column in kl.range(columns):
-            packed_bias[column] = 0 if bias is None else bias[left + column]
+            packed_bias[column] = 0
+        for column in kl.range(kl.minimum(columns, bias.shape[0])):
+            packed_bias[column] = bias[left + column]
         for start in kl.range(0, x.shape[-1], block_depth):
             depth = kl.minimum(block_depth, x.shape[-1] - start)
             if not prepacked:
@@ -227,6 +229,12 @@ def _bands(threads: int, batch: int, along: int, across: int, prefers_one: bool)
     return min((count for count in range(1, threads + 1) if threads % count == 0), key=packing)
 
 
+def _batched(matrix: View) -> View:
+    """With two batch dimensions at least, so that one kernel serves linear layers and attention."""
+    missing = max(0, 4 - len(matrix.shape))
+    return matrix.restrided((1,) * missing + matrix.shape, (0,) * missing + matrix.strides)
+
+
 def _with_fixed_strides(matrix: View) -> View:
     """Compiled for whichever of its last two dimensions is contiguous."""
     unit = next((dim for dim in (-1, -2) if matrix.strides[dim] == 1), None)
@@ -266,7 +274,7 @@ def _(
     b: Builder, result: View, x: View, y: View, bias: View | None, *, flips: Flips, epilogue: Epilogue | None = None
 ) -> Any:
     x, y = flipped(x, flips[0]), flipped(y, flips[1])
-    *batch, rows, columns = result.shape
+    *_, rows, columns = result.shape
     depth = x.shape[-1]
     if min(rows, columns) <= 1 or not depth or not result.numel:  # nothing is used twice, so tiles gain nothing
         return NotImplemented
@@ -280,14 +288,16 @@ def _(
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
         by_rows = rows > depth
         (along, unit), (across, other_unit) = [(rows, height), (columns, width)][:: 1 if by_rows else -1]
-        band_size = round_up(ceil_div(across, _bands(b.threads, math.prod(batch), along, across, by_rows)), other_unit)
+        band_size = round_up(ceil_div(across, _bands(b.threads, math.prod(out.shape[:-2]), along, across, by_rows)), other_unit)
+        batch = _batched(out).shape[:-2]
+        epilogue = epilogue and epilogue.arranged(_batched)
         prepacked = b.deriving(y) is not b and not any(stride == 0 for stride in y.strides)
         b.launch(
             matmul_kernel,
-            _with_fixed_strides(x),
-            in_panels(b.deriving(y), y) if prepacked else _with_fixed_strides(y),
-            bias,
-            out.with_fixed_stride(),
+            _with_fixed_strides(_batched(x)),
+            in_panels(b.deriving(y), _batched(y)) if prepacked else _with_fixed_strides(_batched(y)),
+            bias or x.restrided((0,), (0,)),
+            _batched(out).with_fixed_stride(),
             (band_size, int(by_rows), most_columns),
             deep,
             epilogue and epilogue.operands(),
