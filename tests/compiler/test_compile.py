@@ -130,6 +130,15 @@ def test_new_shapes_compile_no_new_kernels_and_plans_are_bounded(planned):
     assert len(function._history.planned) == 256
 
 
+def test_an_input_that_only_seemed_steady_stops_being_treated_so():
+    function, x = T.compile(lambda x: ((x + 1).exp() * x).sum()), T.ones(5)
+    function(x), function(x)
+    assert any(latest_plan(function).derived)
+    for value in range(6):
+        assert function(T.full((5,), float(value))).item() == pytest.approx(5 * value * np.exp(value + 1))
+    assert not any(latest_plan(function).derived) and len(function._history.planned) == 1
+
+
 def test_python_runs_at_every_call(planned, capsys):
     settings = {"scale": 1}
 

@@ -11,7 +11,7 @@ from .._core.storage import Storage
 from .._runtime import memory
 from .._runtime.linking import Schedule, StepFailed
 from . import stored
-from .plan import Derived, Plan, Runner
+from .plan import Derived, Plan, Runner, contents_of
 from .planning import Guesses, make_plan
 from .replay import replay
 from .trie import Entry
@@ -19,6 +19,7 @@ from .trie import Entry
 REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth compiling
 _PLAN_AT_ONCE_ABOVE = 1 << 30  # bytes of results. Planning then costs little beside running, and saves much memory.
 _PLAN_NEW_SHAPE_AT_ONCE_ABOVE = 16 << 20  # for a record that has been planned with other shapes
+_MOST_MISSES = 3  # runs in a row in which something that was taken to be steady has changed
 _MAX_ENTRIES, _MAX_PLANS = 200_000, 256  # for each compiled function
 VERIFY_EACH_PASS, USES_DISK = False, True  # the tests change these; the last graph is always verified
 counts: collections.Counter[str] = collections.Counter()
@@ -41,17 +42,13 @@ class Pending(NamedTuple):
         slots = {target.slot for entry in self.last.history() for target in entry.targets}
         return [storage for storage, (slot, _, _) in self.existing.items() if slot in slots]
 
-    def number_slots(self) -> list[int]:
-        return [x[0] for entry in self.last.history() for x in entry.inputs if type(x) is tuple]
+    def numbers(self) -> dict[int, Any]:
+        return {x[0]: self.slots[x[0]] for entry in self.last.history() for x in entry.inputs if type(x) is tuple}
 
     def contents(self) -> dict[int, Any]:
         """By slot, what will be equal next time only if the slot holds the same."""
-        found = {slot: repr(self.slots[slot]) for slot in self.number_slots()}
-        return found | {
-            slot: (weakref.ref(s), s.writes, self.slots[slot])
-            for s, (slot, _, _) in self.existing.items()
-            if slot < len(self.slots)
-        }
+        storages = {place[0]: storage for storage, place in self.existing.items() if place[0] < len(self.slots)}
+        return {slot: contents_of(self.slots[slot], storages.get(slot)) for slot in (*self.numbers(), *storages)}
 
 
 class _Sighting(NamedTuple):
@@ -110,6 +107,11 @@ class History:
         last, live = pending.last, pending.live
         found = last.plans.get(live)
         if type(found) is Plan:
+            if len(found.recent_changes) >= _MOST_MISSES:  # not stored, since another process may well be steadier
+                steady = found.guesses[0].difference(*found.recent_changes)
+                return self._keep(
+                    self._make(pending, Guesses(steady, pending.numbers() if found.guesses[1] else {})), pending, None
+                )
             if found.suits(pending.slots):
                 return found
             return self._keep(self._make(pending, Guesses(found.guesses[0], {})), pending, self._key(pending))
@@ -129,8 +131,9 @@ class History:
             steady = frozenset(slot for slot, held in pending.contents().items() if found.contents.get(slot) == held)
         else:  # a record that writes nothing is taken for inference, where most is steady
             steady = sibling if sibling is not None else frozenset(() if pending.written() else pending.contents())
-        numbers = {slot: pending.slots[slot] for slot in pending.number_slots()}
-        return self._keep(self._make(pending, Guesses(steady, numbers)), pending, key)
+        if self.budget is not None:  # what is kept between calls would escape it
+            steady = frozenset()
+        return self._keep(self._make(pending, Guesses(steady, pending.numbers())), pending, key)
 
     def _key(self, pending: Pending) -> str | None:
         return stored.key_of(pending.last, pending.live, self.budget) if USES_DISK else None
@@ -149,9 +152,10 @@ class History:
         weights = plan.derived[0]
         if weights is not None and (identity := weights.identity()) is not None:
             plan.derived[0] = self.derived.setdefault(identity, weights)
+        if type(pending.last.plans.get(pending.live)) is not Plan:
+            self.planned.append((pending.last, pending.live))
         pending.last.plans[pending.live] = plan
         self.steady_by_skeleton[pending.last.skeleton, pending.live] = plan.guesses[0]
-        self.planned.append((pending.last, pending.live))
         if len(self.planned) > _MAX_PLANS:
             oldest, live = self.planned.popleft()
             oldest.plans.pop(live, None)

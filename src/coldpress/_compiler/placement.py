@@ -86,7 +86,11 @@ class Placement:
                     read_later.update([x.value] if program.reads(slot) else ())
                     packed.update([x.value] if program.preparation and program.preparation.reads(slot) else ())
         for node in reversed(self.graph.hoisted):
-            (read_later if packed.isdisjoint(node.outputs) else packed).update(use.value for use in node.uses())
+            packed.update(() if packed.isdisjoint(node.outputs) else [use.value for use in node.uses()])
+        for node in self.graph.hoisted:
+            read_later.update(
+                packed.intersection(use.value for use in node.uses()) if packed.isdisjoint(node.outputs) else ()
+            )
         for node in self.graph.hoisted:
             derivation = self.derivations[packed.isdisjoint(node.outputs)]
             for value in node.outputs:

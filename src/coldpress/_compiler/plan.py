@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import marshal
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +12,11 @@ from .._runtime.memory import allocate
 from .graph import Graph
 
 Runner = Callable[[Schedule, int, Sequence[Any]], None]
+
+
+def contents_of(word: Any, storage: Storage | None) -> Any:
+    """Equal another time only if a slot holds the same: a number, or an address in `storage`."""
+    return repr(word) if storage is None else (weakref.ref(storage), storage.writes, word)
 
 
 class Derived:
@@ -28,16 +32,17 @@ class Derived:
             return None
         return b"".join(part.words.tobytes() for part in self.schedule.parts if isinstance(part, Linked))
 
-    def fresh(self, state: Any, slots: list[Any], own_slot: int, run: Runner) -> Any:
-        """Puts its address in `own_slot`, and returns its owner."""
+    def fresh(self, state: dict[int, Any], slots: list[Any], own_slot: int, run: Runner) -> tuple[Any, list[int]]:
+        """Puts its address in `own_slot`. Returns its owner, and the slots that have changed since it was filled."""
         seen, owner, slots[own_slot] = self.latest
-        if seen != state:
-            self.latest, owner = (None, None, 0), None
-            owner, slots[own_slot] = allocate(self.size)
-            _arena_owner, arena = allocate(self.schedule.arena_bytes)
-            run(self.schedule, arena, slots)
-            self.latest = state, owner, slots[own_slot]
-        return owner
+        if seen == state:
+            return owner, []
+        self.latest, owner = (None, None, 0), None
+        owner, slots[own_slot] = allocate(self.size)
+        _arena_owner, arena = allocate(self.schedule.arena_bytes)
+        run(self.schedule, arena, slots)
+        self.latest = state, owner, slots[own_slot]
+        return owner, [slot for slot, held in (seen or {}).items() if state.get(slot) != held]
 
 
 class Plan:
@@ -55,6 +60,7 @@ class Plan:
         self.results = results  # for each new storage that is live: which it is, its slot, size and hidden layouts
         self.equal_slots = equal_slots
         self.guesses: Any = None
+        self.recent_changes: list[list[int]] = []  # the steady slots that had changed, for each run since none had
 
     def suits(self, slots: Sequence[Any]) -> bool:
         """Whether the numbers that it takes to be equal are. Zeros must have one sign."""
@@ -69,18 +75,8 @@ class Plan:
         run: Runner = Schedule.run,
     ) -> None:
         """Results get memory of their own, never the arena's, since they belong to the caller."""
-        first_kept, owners, held = len(slots), [], []
-        slots = [*slots, *[0] * len(self.derived)]
-        if any(self.derived):
-            storages = {place[0]: storage for storage, place in existing.items()}
-            state: Any = None
-            for own_slot, (derived, sources) in enumerate(zip(self.derived, self.sources), first_kept):
-                if derived is not None:
-                    contents = [
-                        (weakref.ref(storages[slot]), storages[slot].writes) for slot in sources if slot in storages
-                    ]
-                    state = (state, contents, marshal.dumps([slots[slot] for slot in sources if slot < first_kept], 2))
-                    held.append(derived.fresh(state, slots, own_slot, run))
+        owners, slots = [], [*slots, *[0] * len(self.derived)]
+        _kept = self._derive(slots, existing, run) if any(self.derived) else None
         for _, slot, size, _ in self.results:
             owner, slots[slot] = allocate(size)
             owners.append(owner)
@@ -88,6 +84,25 @@ class Plan:
         for (index, slot, _, hidden), owner in zip(self.results, owners):
             storage: Storage = created[index]
             storage.take_memory(owner, slots[slot], hidden)
+
+    def _derive(self, slots: list[Any], existing: dict[Storage, Any], run: Runner) -> list[Any]:
+        """Bring the kept regions up to date. Returns their owners."""
+        storages, first_kept = (
+            {place[0]: storage for storage, place in existing.items()},
+            len(slots) - len(self.derived),
+        )
+        owners, changed, state = [], [], dict[int, Any]()
+        for own_slot, (derived, sources) in enumerate(zip(self.derived, self.sources), first_kept):
+            if derived is not None:
+                # The second region may be made from the first, so its state includes the first's.
+                state = state | {
+                    slot: contents_of(slots[slot], storages.get(slot)) for slot in sources if slot < first_kept
+                }
+                owner, differing = derived.fresh(state, slots, own_slot, run)
+                owners.append(owner)
+                changed += differing
+        self.recent_changes = [*self.recent_changes[-8:], changed] if changed else []
+        return owners
 
     def shed(self) -> None:
         """Forget how it was made, which takes far more memory than the plan does."""

@@ -143,6 +143,7 @@ class Schedule:
 
     def run_timed(self, arena: int, slots: Sequence[Any], report: Callable[[Launch, int, int], None]) -> None:
         """One launch at a time. `report` gets each with its start and end, in nanoseconds."""
+        assert self.launches or not self.parts, "the launches have been shed"
         for launch in self.launches:
             start = time.perf_counter_ns()
             _run_alone(launch, arena, slots)
