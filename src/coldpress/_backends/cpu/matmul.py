@@ -156,7 +156,7 @@ def matmul_kernel(
     prepacked: bool,
     formula: Formula | None,
 ) -> None:
-    """`bias` is empty if there is none. If `prepacked`, `y` is in panels already. `formula` is an epilogue over the operands `finishing`."""
+    """`bias` may be empty. If `prepacked`, `y` is in panels already. `formula` is an epilogue over `finishing`."""
     target, dtype = kl.target(), out.dtype
     lanes, (height, width) = target.lanes(dtype), tile_shape(target, dtype)
     packed_right = kl.scratch(dtype, _packed_elements(target, dtype) + _MOST_COLUMNS)
@@ -288,8 +288,8 @@ def _(
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
         by_rows = rows > depth
         (along, unit), (across, other_unit) = [(rows, height), (columns, width)][:: 1 if by_rows else -1]
-        band_size = round_up(ceil_div(across, _bands(b.threads, math.prod(out.shape[:-2]), along, across, by_rows)), other_unit)
         batch = _batched(out).shape[:-2]
+        band_size = round_up(ceil_div(across, _bands(b.threads, math.prod(batch), along, across, by_rows)), other_unit)
         epilogue = epilogue and epilogue.arranged(_batched)
         prepacked = b.deriving(y) is not b and not any(stride == 0 for stride in y.strides)
         b.launch(
