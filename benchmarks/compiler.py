@@ -79,21 +79,27 @@ def overhead() -> None:
         )
 
 
-def train_on_lengths(compiled: bool) -> None:
+def train_on_lengths(compiled: bool, width: int, depth: int) -> None:
     """Takes a step for each length that it reads, and prints its time."""
     import coldpress as T
 
     T.set_flush_denormal(True)
-    model = WORKLOADS["transformer"](T, 256, 256, 256, 4, 4, causal=True, outputs=256)
+    model = WORKLOADS["transformer"](T, 256, 256, width, 4, depth, causal=True, outputs=256)
     step = T.compile(
         WORKLOADS["training_step"](T, model, T.optim.AdamW(model.parameters(), 3e-4)), disable=not compiled
     )
     for line in sys.stdin:
-        batches = [T.randint(256, (2, 4, int(length))) for length in line.split()]
+        batches = [T.randint(256, (2, 8, int(length))) for length in line.split()]
         print(sum(timed(lambda: step(*batch).item()) for batch in batches), flush=True)
 
 
 def lengths() -> None:
+    for width, depth in ((128, 2), (256, 4)):
+        print(f"a transformer {width} wide, of {depth} layers:")
+        lengths_for(width, depth)
+
+
+def lengths_for(width: int, depth: int) -> None:
     """1,000 steps over 200 lengths, from empty caches. The two take turns, so that drift hits both alike."""
     rng = random.Random(0)
     order = [length for _ in range(5) for length in rng.sample(range(16, 216), 200)]
@@ -101,7 +107,7 @@ def lengths() -> None:
     with tempfile.TemporaryDirectory() as folder:
         workers = [
             subprocess.Popen(
-                command_for(train_on_lengths, compiled),
+                command_for(train_on_lengths, compiled, width, depth),
                 env=os.environ | {"COLDPRESS_CACHE_DIR": f"{folder}/{compiled}"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import gc
 import weakref
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._base import settings
@@ -54,6 +57,18 @@ class Pending(NamedTuple):
 class _Sighting(NamedTuple):
     times: int
     contents: dict[int, Any]
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A graph is thousands of objects with no cycles. Seeing them survive, Python would rescan its whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class History:
@@ -115,6 +130,11 @@ class History:
             if found.suits(pending.slots):
                 return found
             return self._keep(self._make(pending, Guesses(found.guesses[0], {})), pending, self._key(pending))
+        with _collector_paused():
+            return self._plan_for_new(pending, found, insist)
+
+    def _plan_for_new(self, pending: Pending, found: _Sighting | None, insist: bool) -> Plan | None:
+        last, live = pending.last, pending.live
         self.entries += 1
         key = self._key(pending)
         if found is None and key is not None and (plan := stored.read(key)) is not None and plan.suits(pending.slots):

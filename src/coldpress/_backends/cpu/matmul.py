@@ -202,7 +202,9 @@ def matmul_kernel(
                     _write_tile(tile, corner, out.strides[-2], extent, packed_bias + column, start == 0)
 
             # Tiles of 4 rows still keep the FMA units busy, and one or two of them cover what tiles of 6 leave over.
-            spare = (bottom - top) % height if reads_in_place else 0
+            # They are a third of the compile time, which a training step's many epilogues do not repay.
+            has_short_tiles = reads_in_place and (formula is None or prepacked)
+            spare = (bottom - top) % height if has_short_tiles else 0
             short = kl.where((spare == 0) | (spare > 4), 0, kl.where(spare > 2, spare, spare + height))
             reached = kl.Variable(top)
             with kl.forever():
@@ -210,7 +212,7 @@ def matmul_kernel(
                 kl.leave_if(row >= bottom)
                 with kl.when(row < bottom - short):
                     sweep(row, height)
-                if reads_in_place:
+                if has_short_tiles:
                     with kl.when(row >= bottom - short):
                         sweep(row, 4)
                 reached.value = kl.minimum(row + kl.where(row < bottom - short, height, 4), bottom)
