@@ -10,6 +10,7 @@ import threading
 
 import numpy as np
 import pytest
+from support.compiling import latest_plan, training_step
 
 import coldpress as T
 from coldpress import nn
@@ -20,22 +21,6 @@ from coldpress._runtime import linking, loader, program
 from coldpress.models import LeNet
 
 F = nn.functional
-
-
-def training_step(model, optimizer):
-    def step(x, y):
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    return step
-
-
-def latest_plan(compiled):
-    entry, live = compiled._history.planned[-1]
-    return entry.plans[live]
 
 
 @pytest.mark.parametrize("make", [lambda p: T.optim.SGD(p, 0.01, 0.9, weight_decay=1e-3), T.optim.AdamW])

@@ -4,10 +4,10 @@ That is bit for bit, except in the programs that may meet a pass that rounds. Th
 """
 
 import random
-import re
 
 import numpy as np
 import pytest
+from support.compiling import least_budget
 
 import coldpress as T
 from coldpress._compiler import history
@@ -163,7 +163,7 @@ def compiled_outcomes(seed, counts, monkeypatch):
         try:
             found = outcomes(T.compile(program, memory_budget=budget), seed, before_call)
         except OutOfMemoryError as error:
-            least = int(re.search(r"run in is ([\d,]+)", str(error))[1].replace(",", ""))
+            least = least_budget(error)
             assert least > budget
             budget = least
         else:

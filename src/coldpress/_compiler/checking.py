@@ -37,17 +37,20 @@ def checked(pending: Pending, run: Callable[[Pending], None]) -> None:
     run(pending)  # if it fails too, its error is the one that the user should see
     if failure is not None:
         raise RuntimeError(f"compile(check=True): the plan ran, but eager mode fails with: {failure}") from failure
-    results = iter(zip(created, expected))
-    written = {existing[storage][0]: (_settled(storage), twin, existing[storage][1]) for storage, twin in twins.items()}
-    for entry in last.history():
-        for layout in () if entry.targets else entry.results:
-            got, wanted = next(results)
-            if got is not None:
-                _compare(entry, layout, 0, _alias(got), wanted)
-        for target in entry.targets:
-            if target.slot in written:
-                got, wanted, start = written[target.slot]
-                _compare(entry, target.layout, start + target.offset, got, wanted)
+    entries = last.history()
+    pairs = {existing[storage][0]: (_settled(storage), twin, existing[storage][1]) for storage, twin in twins.items()}
+    for slot, got, wanted in zip((slot for entry in entries for slot in entry.output_slots), created, expected):
+        if got is not None:
+            pairs[slot] = _alias(got), wanted, 0
+    for entry in entries:
+        places = [x[:3] for x in entry.targets] or [(*x, 0) for x in zip(entry.output_slots, entry.results)]
+        # An optimizer may scale up a gradient that is only rounding error. Its state, which comes last, shows where.
+        noise: Any = False
+        for slot, layout, offset in reversed(places):
+            if slot in pairs:
+                *storages, start = pairs[slot]
+                found = _compare(entry, layout, start + offset, storages, noise)
+                noise = noise | found if entry.targets and entry.primitive.elementwise else False
 
 
 def _settled(storage: Storage) -> Storage:
@@ -60,19 +63,23 @@ def _alias(storage: Storage) -> Storage:
     return Storage(storage.size, storage, storage.address, storage.unsettled)
 
 
-def _compare(entry: Entry, layout: Layout, offset: int, *storages: Any) -> None:
+def _compare(entry: Entry, layout: Layout, offset: int, storages: list[Any], excused: Any) -> Any:
+    """Returns where the two are close only beside the largest element, and not for their own size."""
     got, expected = (np.array(peek(make_tensor(storage, layout, offset))) for storage in storages)
     if layout.dtype._inexact:
         got, expected = (
             x.astype(np.result_type(x.dtype if x.dtype.kind == "c" else "f4", "f8")) for x in (got, expected)
         )
-        slack = _TOLERANCE[layout.dtype.to_real().itemsize] * np.abs(expected[np.isfinite(expected)]).max(initial=1e-3)
-        wrong = ~np.isclose(got, expected, 0, slack, equal_nan=True)
+        tolerance = _TOLERANCE[layout.dtype.to_real().itemsize]
+        slack = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=1e-3)
+        wrong = ~np.isclose(got, expected, 0, slack, equal_nan=True) & np.logical_not(excused)
+        noise = ~np.isclose(got, expected, tolerance, 0, equal_nan=True)
     else:
-        wrong = got != expected
+        wrong = noise = got != expected
     if wrong.any():
         index = tuple(map(int, np.argwhere(wrong)[0])) if wrong.ndim else ()
         raise RuntimeError(
             f"compile(check=True): the result of {entry.primitive.name} at {entry.origin}, {layout}, differs from "
             f"eager mode's in {wrong.sum()} elements; at {index} it is {got[index]}, not {expected[index]}"
         )
+    return noise

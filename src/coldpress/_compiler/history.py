@@ -16,7 +16,7 @@ from .._runtime.linking import Schedule, StepFailed
 from . import stored
 from .plan import Derived, Plan, Runner, contents_of
 from .planning import Guesses, make_plan
-from .replay import replay
+from .replay import replay, salvage
 from .trie import Entry
 
 REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth compiling
@@ -92,12 +92,16 @@ class History:
 
     def run(self, pending: Pending) -> None:
         counts["flushes"] += 1
-        plan = self.plan_for(pending)
-        counts["replays" if plan is None else "plan runs"] += 1
-        if plan is None:
-            replay(*pending)
-        else:
-            self.run_plan(plan, pending)
+        try:
+            plan = self.plan_for(pending)
+            counts["replays" if plan is None else "plan runs"] += 1
+            if plan is None:
+                replay(*pending)
+            else:
+                self.run_plan(plan, pending)
+        except Exception:
+            salvage(pending.last, pending.slots, pending.created)
+            raise
 
     def run_plan(self, plan: Plan, pending: Pending, run: Runner = Schedule.run) -> None:
         try:

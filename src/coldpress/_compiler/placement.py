@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._base.layout import Layout
+from .._base import dtypes
+from .._base.layout import Layout, strided
 from .._base.sizes import round_up
 from .._core.lowering import program_of
 from .._kernel.kernel import Scalar
@@ -137,6 +138,8 @@ class Placement:
 
     def _copy(self, value: Value, goal: Place, source: Any) -> None:
         layout: Layout = value.physical
+        if layout.dtype is dtypes.bool_:  # it may view another type's bytes, which must not become 0 and 1
+            layout = strided(dtypes.uint8, layout.shape, layout.strides)
         program = program_of(convert, (("like", layout),), (layout, layout), 1, False)
         self.launches.append(
             Launch(program, [self.places[value], goal], copy_node(whole(value), value, origin=source.origin))

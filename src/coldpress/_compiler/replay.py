@@ -53,3 +53,28 @@ def replay(
 
 def _slots_of(entry: Entry) -> set[int]:
     return {item.slot for item in (*entry.inputs, *entry.targets) if type(item) is Access}.union(entry.output_slots)
+
+
+def salvage(last: Entry, slots: Sequence[Any], created: Sequence[Storage | None]) -> None:
+    """After a failure, make the new storages that were still only constants when it came.
+
+    An optimizer's first step makes its state this way, and could otherwise never step again.
+    """
+    entries = [entry for entry in last.history() if entry.results]
+    promised = dict(zip((slot for entry in entries for slot in entry.output_slots), created))
+    last_check = max((entry.length for entry in entries if entry.primitive.checked), default=0)
+    made: dict[int, Storage] = {}
+    overwritten = set()
+    for entry in entries:
+        places = [target.slot for target in entry.targets] or entry.output_slots
+        constant = not entry.primitive.checked and all(type(item) is not Access for item in entry.inputs)
+        if constant and all(promised.get(slot) is not None and slot not in overwritten for slot in places):
+            targets = [make_tensor(made[x.slot], x.layout, x.offset) for x in entry.targets]
+            outputs = eager.execute(entry.primitive, [x and slots[x[0]] for x in entry.inputs], entry.params, targets)
+            made.update(zip(entry.output_slots, (output._storage for output in outputs)))
+        else:
+            overwritten.update(places)
+            for slot in places if entry.length <= last_check else ():  # the write may have come before the failure
+                made.pop(slot, None)
+    for slot, result in made.items():
+        promised[slot].take_memory(result.owner, result.address, None)  # type: ignore[union-attr]

@@ -53,7 +53,12 @@ def apply_into(primitive: Primitive, inputs: Sequence[Any], params: Params, *tar
             raise RuntimeError(f"{primitive.name}: the tensor shares a read-only array's memory; clone() it first")
         if others_record:
             finish_pending_reads(target._storage, sparing=mode)
-    (execute if mode is None else mode.execute)(primitive, inputs, params, targets)
+    try:
+        (execute if mode is None else mode.execute)(primitive, inputs, params, targets)
+    except BaseException:
+        for target in targets:  # a kernel may have written some elements before it met a bad index
+            target._storage.writes += 1
+        raise
     for target in targets:
         storage = target._storage
         storage.writes += 1
