@@ -40,7 +40,7 @@ def checked(pending: Pending, run: Callable[[Pending], None]) -> None:
     entries = last.history()
     pairs = {existing[storage][0]: (_settled(storage), twin, existing[storage][1]) for storage, twin in twins.items()}
     for slot, got, wanted in zip((slot for entry in entries for slot in entry.output_slots), created, expected):
-        if got is not None:
+        if got is not None and wanted is not None:
             pairs[slot] = _alias(got), wanted, 0
     for entry in entries:
         places = [x[:3] for x in entry.targets] or [(*x, 0) for x in zip(entry.output_slots, entry.results)]

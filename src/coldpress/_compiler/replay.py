@@ -64,7 +64,7 @@ def salvage(last: Entry, slots: Sequence[Any], created: Sequence[Storage | None]
     promised = dict(zip((slot for entry in entries for slot in entry.output_slots), created))
     last_check = max((entry.length for entry in entries if entry.primitive.checked), default=0)
     made: dict[int, Storage] = {}
-    overwritten = set()
+    overwritten: set[int] = set()
     for entry in entries:
         places = [target.slot for target in entry.targets] or entry.output_slots
         constant = not entry.primitive.checked and all(type(item) is not Access for item in entry.inputs)
