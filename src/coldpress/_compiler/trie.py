@@ -10,6 +10,7 @@ from .._base.bounded import remember
 from .._base.layout import Layout
 from .._core.primitive import Params, Primitive
 from .._runtime.loader import Foreign, describe
+from .._runtime.memory import require_possible
 
 
 class Access(NamedTuple):
@@ -44,6 +45,7 @@ class Call:
         self.key = (primitive, params, count, operands)
         self.results = primitive.infer(operands[:count], params, operands[count:])
         self.result_bytes = sum(layout.span_bytes for layout in self.results) if count == len(operands) else 0
+        require_possible(self.result_bytes)  # as eagerly; fused away, such a result would make a loop with no end
         self._description: bytes | None = None
 
     def description(self) -> bytes | None:

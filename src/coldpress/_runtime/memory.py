@@ -104,15 +104,24 @@ def _fresh(size: int) -> tuple[Any, int]:
 
 def _from_system(size: int) -> tuple[Any, int]:
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE else ALIGNMENT  # NumPy asks for huge pages, which must be aligned
-    # The system would promise more than it has, and kill the process when the pages are touched.
-    if size - size // 9 <= host.usable_memory():
-        for _ in range(2):
-            try:
-                array = np.empty(size + alignment, np.uint8)
-                return array, (array.ctypes.data + alignment - 1) & -alignment
-            except MemoryError:
-                trim()
-    raise OutOfMemoryError(
+    require_possible(size)
+    for _ in range(2):
+        try:
+            array = np.empty(size + alignment, np.uint8)
+            return array, (array.ctypes.data + alignment - 1) & -alignment
+        except MemoryError:
+            trim()
+    raise _shortage(size)
+
+
+def require_possible(size: int) -> None:
+    """The system would promise more than it has, and kill the process when the pages are touched."""
+    if size > _HUGE_PAGE and size - size // 9 > host.usable_memory():
+        raise _shortage(size)
+
+
+def _shortage(size: int) -> OutOfMemoryError:
+    return OutOfMemoryError(
         f"can't allocate memory: about {size / 2**30:,.1f} GiB was asked for, "
         f"and this process may use {host.usable_memory() / 2**30:,.1f} GiB"
     )
