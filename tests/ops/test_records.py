@@ -75,7 +75,7 @@ def assert_agree(got, expected, tolerance, like=None):
     assert len(got) == len(expected)
     for number, (a, b, typed) in enumerate(zip(got, expected, like or expected)):
         assert (str(a.dtype).split(".")[1], tuple(a.shape)) == (str(typed.dtype).split(".")[1], tuple(b.shape)), number
-        a, b = (np.array(x.detach().double().numpy()) for x in (a, b))
+        a, b = (np.array(x.detach().resolve_neg().double().numpy()) for x in (a, b))
         slack = max(tolerance, TOLERANCE.get(str(typed.dtype).split(".")[1], 0))
         scale = np.abs(b[np.abs(b) < 1e30]).max(initial=1)
         np.testing.assert_allclose(a, b, rtol=slack, atol=slack * scale, err_msg=f"result {number}")

@@ -163,7 +163,15 @@ class IndependentTransform(ComposeTransform):
 identity_transform = ComposeTransform([])
 
 
-class _Rising(Transform):
+class _WithoutParameters(Transform):
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class _Rising(_WithoutParameters):
     """An increasing function of each element, given by `_forms`: itself, its inverse and the log of its slope."""
 
     bijective = True
@@ -178,12 +186,6 @@ class _Rising(Transform):
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return self._forms[2](x)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self)
-
-    def __hash__(self) -> int:
-        return hash(type(self))
 
 
 def _inside_unit_interval(y: Tensor) -> Tensor:
@@ -279,7 +281,7 @@ class PowerTransform(_WithParameters):
         return (self.exponent * y / x).abs().log()
 
 
-class AbsTransform(Transform):
+class AbsTransform(_WithoutParameters):
     codomain = constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
@@ -289,7 +291,7 @@ class AbsTransform(Transform):
         return y
 
 
-class SoftmaxTransform(Transform):
+class SoftmaxTransform(_WithoutParameters):
     domain, codomain = constraints.real_vector, constraints.simplex
 
     def _call(self, x: Tensor) -> Tensor:
@@ -299,7 +301,7 @@ class SoftmaxTransform(Transform):
         return y.log()
 
 
-class StickBreakingTransform(Transform):
+class StickBreakingTransform(_WithoutParameters):
     """From a vector to probabilities, one more in number: each takes a share of what those before it left."""
 
     domain, codomain, bijective = constraints.real_vector, constraints.simplex, True
@@ -328,7 +330,7 @@ class StickBreakingTransform(Transform):
         return (*shape[:-1], shape[-1] - 1)
 
 
-class LowerCholeskyTransform(Transform):
+class LowerCholeskyTransform(_WithoutParameters):
     """From any matrix to a lower triangle with a positive diagonal."""
 
     domain, codomain = constraints.independent(constraints.real, 2), constraints.lower_cholesky
