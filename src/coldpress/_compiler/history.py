@@ -23,7 +23,7 @@ REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth comp
 _PLAN_AT_ONCE_ABOVE = 1 << 30  # bytes of results. Planning then costs little beside running, and saves much memory.
 _PLAN_NEW_SHAPE_AT_ONCE_ABOVE = 16 << 20  # for a record that has been planned with other shapes
 _MOST_MISSES = 3  # runs in a row in which something that was taken to be steady has changed
-_MAX_ENTRIES, _MAX_PLANS = 200_000, 256  # for each compiled function
+_MAX_ENTRIES, _MAX_RECORDS, _MAX_PLANS = 200_000, 512, 256  # for each compiled function
 VERIFY_EACH_PASS, USES_DISK = False, True  # the tests change these; the last graph is always verified
 counts: collections.Counter[str] = collections.Counter()
 
@@ -80,14 +80,14 @@ class History:
         _histories.add(self)
 
     def forget(self) -> None:
-        self.root, self.entries = Entry(), 0
+        self.root, self.entries, self.records = Entry(), 0, 0
         self.planned: collections.deque[tuple[Entry, bytes]] = collections.deque()
         self.derived: weakref.WeakValueDictionary[bytes, Derived] = weakref.WeakValueDictionary()
         self.steady_by_skeleton: dict[tuple[int, bytes], frozenset[int]] = {}
         self.spare_arenas: list[tuple[Any, int, int]] = []
 
     def forget_if_full(self) -> None:
-        if self.entries > _MAX_ENTRIES:
+        if self.entries > _MAX_ENTRIES or self.records > _MAX_RECORDS:
             self.forget()
 
     def run(self, pending: Pending) -> None:
@@ -139,7 +139,7 @@ class History:
 
     def _plan_for_new(self, pending: Pending, found: _Sighting | None, insist: bool) -> Plan | None:
         last, live = pending.last, pending.live
-        self.entries += 1
+        self.records += found is None
         key = self._key(pending)
         if found is None and key is not None and (plan := stored.read(key)) is not None and plan.suits(pending.slots):
             counts["plans read"] += 1
