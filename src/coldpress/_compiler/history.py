@@ -21,7 +21,7 @@ from .trie import Entry
 
 REPLAYS_BEFORE_PLANNING = 1  # a record that is seen only once is not worth compiling
 _PLAN_AT_ONCE_ABOVE = 1 << 30  # bytes of results. Planning then costs little beside running, and saves much memory.
-_PLAN_NEW_SHAPE_AT_ONCE_ABOVE = 16 << 20  # for a record that has been planned with other shapes
+_PLAN_NEW_SHAPE_AT_ONCE_ABOVE = 16 << 20  # for a record that has been seen with other shapes
 _MOST_MISSES = 3  # runs in a row in which something that was taken to be steady has changed
 _MAX_ENTRIES, _MAX_RECORDS, _MAX_PLANS = 200_000, 512, 256  # for each compiled function
 VERIFY_EACH_PASS, USES_DISK = False, True  # the tests change these; the last graph is always verified
@@ -83,7 +83,8 @@ class History:
         self.root, self.entries, self.records = Entry(), 0, 0
         self.planned: collections.deque[tuple[Entry, bytes]] = collections.deque()
         self.derived: weakref.WeakValueDictionary[bytes, Derived] = weakref.WeakValueDictionary()
-        self.steady_by_skeleton: dict[tuple[int, bytes], frozenset[int]] = {}
+        # For records that differ only in shapes: the first one's sighting, or the steady slots of the latest plan.
+        self.by_skeleton: dict[tuple[int, bytes], _Sighting | frozenset[int]] = {}
         self.spare_arenas: list[tuple[Any, int, int]] = []
 
     def forget_if_full(self) -> None:
@@ -144,17 +145,19 @@ class History:
         if found is None and key is not None and (plan := stored.read(key)) is not None and plan.suits(pending.slots):
             counts["plans read"] += 1
             return self._keep(plan, pending, None)
-        sibling = self.steady_by_skeleton.get((last.skeleton, live))
+        sibling = self.by_skeleton.get((last.skeleton, live))
         worth_it_above = _PLAN_AT_ONCE_ABOVE if sibling is None else _PLAN_NEW_SHAPE_AT_ONCE_ABOVE
         insist = insist or self.checks or self.budget is not None or last.created_bytes > worth_it_above
         count = 0 if found is None else found.times
         if count < REPLAYS_BEFORE_PLANNING and not insist:
             last.plans[live] = _Sighting(count + 1, pending.contents())
+            self.by_skeleton.setdefault((last.skeleton, live), last.plans[live])
             return None
-        if found is not None:
-            steady = frozenset(slot for slot, held in pending.contents().items() if found.contents.get(slot) == held)
+        earlier = found or sibling
+        if isinstance(earlier, _Sighting):
+            steady = frozenset(slot for slot, held in pending.contents().items() if earlier.contents.get(slot) == held)
         else:  # a record that writes nothing is taken for inference, where most is steady
-            steady = sibling if sibling is not None else frozenset(() if pending.written() else pending.contents())
+            steady = earlier if earlier is not None else frozenset(() if pending.written() else pending.contents())
         if self.budget is not None:  # what is kept between calls would escape it
             steady = frozenset()
         return self._keep(self._make(pending, Guesses(steady, pending.numbers())), pending, key)
@@ -179,7 +182,7 @@ class History:
         if type(pending.last.plans.get(pending.live)) is not Plan:
             self.planned.append((pending.last, pending.live))
         pending.last.plans[pending.live] = plan
-        self.steady_by_skeleton[pending.last.skeleton, pending.live] = plan.guesses[0]
+        self.by_skeleton[pending.last.skeleton, pending.live] = plan.guesses[0]
         if len(self.planned) > _MAX_PLANS:
             oldest, live = self.planned.popleft()
             oldest.plans.pop(live, None)
