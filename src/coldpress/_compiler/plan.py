@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import marshal
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,7 +38,7 @@ class Derived:
     def fresh(self, state: dict[int, Any], slots: list[Any], own_slot: int, run: Runner) -> tuple[Any, list[int]]:
         """Puts its address in `own_slot`. Returns its owner, and the slots that have changed since it was filled."""
         seen, owner, slots[own_slot] = self.latest
-        if seen == state:
+        if seen is state or seen == state:
             return owner, []
         self.latest, owner = (None, None, 0), None
         owner, slots[own_slot] = allocate(self.size)
@@ -60,6 +63,8 @@ class Plan:
         self.results = results  # for each new storage that is live: which it is, its slot, size and hidden layouts
         self.equal_slots = equal_slots
         self.guesses: Any = None
+        self._source_slots = frozenset().union(*sources)
+        self._latest: tuple[Any, list[dict[int, Any]]] = (None, [])
         self.recent_changes: list[list[int]] = []  # the steady slots that had changed, for each run since none had
 
     def suits(self, slots: Sequence[Any]) -> bool:
@@ -87,22 +92,37 @@ class Plan:
 
     def _derive(self, slots: list[Any], existing: dict[Storage, Any], run: Runner) -> list[Any]:
         """Bring the kept regions up to date. Returns their owners."""
-        storages, first_kept = (
-            {place[0]: storage for storage, place in existing.items()},
-            len(slots) - len(self.derived),
+        first_kept = len(slots) - len(self.derived)
+        # The same facts as in `_states`, in a form that is several times quicker to gather.
+        summary = (
+            marshal.dumps([slots[slot] for slot in self._source_slots], 2),
+            [
+                (weakref.ref(storage), storage.writes)
+                for storage, place in existing.items()
+                if place[0] in self._source_slots
+            ],
         )
-        owners, changed, state = [], [], dict[int, Any]()
-        for own_slot, (derived, sources) in enumerate(zip(self.derived, self.sources), first_kept):
+        known, states = self._latest
+        if known != summary:
+            states = self._states(slots, existing, first_kept)
+            self._latest = summary, states
+        owners, changed = [], []
+        for own_slot, (derived, state) in enumerate(zip(self.derived, states), first_kept):
             if derived is not None:
-                # The second region may be made from the first, so its state includes the first's.
-                state = state | {
-                    slot: contents_of(slots[slot], storages.get(slot)) for slot in sources if slot < first_kept
-                }
                 owner, differing = derived.fresh(state, slots, own_slot, run)
                 owners.append(owner)
                 changed += differing
         self.recent_changes = [*self.recent_changes[-8:], changed] if changed else []
         return owners
+
+    def _states(self, slots: list[Any], existing: dict[Storage, Any], first_kept: int) -> list[dict[int, Any]]:
+        """What each kept region is made from. The second's state includes the first's, which it may read."""
+        storages = {place[0]: storage for storage, place in existing.items()}
+        own = [
+            {slot: contents_of(slots[slot], storages.get(slot)) for slot in sources if slot < first_kept}
+            for sources in self.sources
+        ]
+        return list(itertools.accumulate(own, operator.or_))
 
     def shed(self) -> None:
         """Forget how it was made, which takes far more memory than the plan does."""

@@ -67,7 +67,7 @@ class Record:
         self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()
     ) -> Any:
         with self.lock:
-            outputs = self._append(primitive, (*inputs, *targets), params, len(targets), False)
+            outputs = self._append(primitive, (*inputs, *targets) if targets else inputs, params, len(targets), False)
         if outputs is None:
             # Preparing may flush another thread's record, so it must not hold this one's lock.
             operands = self._prepare(inputs, targets)
@@ -87,12 +87,15 @@ class Record:
         self, key: Hashable, operands: Sequence[Any], compute: Callable[[Sequence[Any]], list[Tensor | None]]
     ) -> list[Tensor | None]:
         """`compute(operands)`, which is pure and depends on nothing else but `key`. If seen before, it is not run."""
-        prepared = self._prepare(operands, ())
-        if prepared is None:
-            return compute(operands)
         numbers = [repr(item) for item in operands if not isinstance(item, Tensor)]
+        prepared: Any = operands
         with self.lock:
-            self._append(_MARK, prepared, (("key", key),), 0, True)
+            marked = self._append(_MARK, operands, (("key", key),), 0, False) is not None
+        if not marked and (prepared := self._prepare(operands, ())) is None:
+            return compute(operands)
+        with self.lock:
+            if not marked or self.entry.length == 0:  # another thread may have flushed the mark
+                self._append(_MARK, prepared, (("key", key),), 0, True)
             start, slots, enlisted, first = self.entry, self.slots, len(self.existing), len(self.created)
             if start.shortcut is not None and start.shortcut.numbers == numbers:
                 return self._take(start.shortcut)

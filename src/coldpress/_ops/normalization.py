@@ -21,7 +21,7 @@ from .._loops.mapping import map_body
 from .._loops.reducing import reduce_body
 from .._runtime.program import Builder
 from .elementwise import elementwise, only_float
-from .expose import on_tensor, optional_tensor, require_float, require_tensor
+from .expose import on_tensor, operand, optional_tensor, require_float, require_tensor
 from .padding import pad
 from .pooling import avg_pool1d
 from .reductions import kept_shape
@@ -44,6 +44,12 @@ _standardize.gradients(
 )
 
 
+@elementwise(lambda op, inputs: (arithmetic_type(inputs[0].dtype),) * 2)
+def _inverse_deviation(variance: Value, eps: Value) -> Value:
+    """Of running statistics, so it has no gradient."""
+    return 1 / kl.sqrt(variance + eps)
+
+
 @primitive(outputs=("out", "mean", "variance", "scale"), keeps_order=True)
 def _normalize(x: Layout, weight: Layout | None, bias: Layout | None, eps: type, *, dims: Shape) -> tuple[Layout, ...]:
     """`weight` and `bias` broadcast. `scale` is one over the standard deviation."""
@@ -63,7 +69,7 @@ def _measure(b: Builder, mean: View, variance: View, scale: View, x: View, eps: 
     count = float(math.prod(x.shape[dim] for dim in dims))
     reduce_body(b, "sum", identity, [x], [mean], divisor=count)
     reduce_body(b, "sum", lambda x, mean: (x - mean) * (x - mean), [x, mean], [variance], divisor=count)
-    map_body(b, lambda variance, eps: 1 / kl.sqrt(variance + eps), [variance, eps], [scale], mean.dtype)
+    map_body(b, _inverse_deviation.body, [variance, eps], [scale], mean.dtype)
 
 
 @_normalize.kernel
@@ -158,7 +164,7 @@ def by_channel(
     if not measures:
         if mean is None or variance is None:
             raise RuntimeError(f"{op}: running_mean and running_var must be given in evaluation mode")
-        scale = (variance.detach().to(arithmetic_type(input.dtype)) + eps).rsqrt()
+        scale = apply(_inverse_deviation, (variance, operand(op, eps)))
         return apply(_standardize, (input, mean.detach(), scale, *affine)), mean, scale
     dims = dims[1:] if op == "instance_norm" else dims
     out, *measured, scale = call(_normalize, input, *affine, float(eps), dims=dims)
