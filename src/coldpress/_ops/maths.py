@@ -29,7 +29,7 @@ def function_of_one(
     return unary(primitive, doc)
 
 
-def _flat(grad: Tensor) -> Tensor:
+def no_gradient(grad: Tensor) -> Tensor:
     return grad.new_zeros(grad.shape)
 
 
@@ -39,10 +39,10 @@ def _sign(x: Value) -> Value:
 
 neg = negative = function_of_one("neg", lambda x: -x, lambda grad: -grad, "`-input`.", numeric)
 abs = function_of_one("abs", lambda x: x.__abs__(), lambda grad, x: grad * x.sgn(), "The magnitude.", numeric)
-sign = function_of_one("sign", _sign, _flat, "-1, 0 or 1; 0 for NaN.", promoted)
-floor = function_of_one("floor", kl.floor, _flat, "Rounded down.", numeric)
-ceil = function_of_one("ceil", kl.ceil, _flat, "Rounded up.", numeric)
-trunc = function_of_one("trunc", kl.trunc, _flat, "Rounded toward zero.", numeric)
+sign = function_of_one("sign", _sign, no_gradient, "-1, 0 or 1; 0 for NaN.", promoted)
+floor = function_of_one("floor", kl.floor, no_gradient, "Rounded down.", numeric)
+ceil = function_of_one("ceil", kl.ceil, no_gradient, "Rounded up.", numeric)
+trunc = function_of_one("trunc", kl.trunc, no_gradient, "Rounded toward zero.", numeric)
 reciprocal = function_of_one("reciprocal", lambda x: 1 / x, lambda grad, out: -grad * (out * out), "`1 / input`.")
 sqrt = function_of_one("sqrt", kl.sqrt, lambda grad, out: grad / (2 * out), "The square root.")
 rsqrt = function_of_one("rsqrt", lambda x: 1 / kl.sqrt(x), lambda grad, out: -0.5 * grad * out**3, "`1 / sqrt(input)`.")
@@ -75,7 +75,7 @@ def _round(x: Value, *, decimals: int) -> Value:
     return kl.rint(x * scale) / scale if decimals > 0 else kl.rint(x / scale) * scale
 
 
-_round.gradients(x=_flat)
+_round.gradients(x=no_gradient)
 
 
 @with_in_place

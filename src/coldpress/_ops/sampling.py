@@ -21,6 +21,7 @@ from .checks import ensure
 from .creation import as_leaf, layout_like, new_layout
 from .elementwise import as_like, elementwise
 from .expose import Operand, method, method_only, on_tensor, operand, require_float
+from .maths import no_gradient
 
 __all__ = ["bernoulli", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm"]
 _PRECISION = {dtypes.bfloat16: 8, dtypes.float16: 11, float32: 24, float64: 53}
@@ -61,10 +62,6 @@ def _randint(start: Value, low: Value, high: Value, position: Value, *, dtype: D
 @elementwise(as_like, positions=packed_strides)
 def _bernoulli(start: Value, chance: Value, position: Value, *, dtype: DType) -> Value:
     return unit_fraction(random_bits(start, position), float32) < chance.to(float32)
-
-
-def no_gradient(grad: Tensor) -> Tensor:
-    return grad.new_zeros(grad.shape)
 
 
 _bernoulli.gradients(chance=no_gradient)
