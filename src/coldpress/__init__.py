@@ -124,6 +124,7 @@ _ELSEWHERE = {
     "is_anomaly_enabled": "autograd",
     "vmap": "func",
     "load": "serialization",
+    "load_model": "_readers.loading",
     "save": "serialization",
 }
 
@@ -168,6 +169,7 @@ if _typing.TYPE_CHECKING:
         vision,
         xpu,
     )  # fmt: skip
+    from ._readers.loading import load_model
     from ._tools.explaining import explain
     from .amp import GradScaler, autocast
     from .autograd import is_anomaly_check_nan_enabled, is_anomaly_enabled

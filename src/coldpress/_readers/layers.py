@@ -1,0 +1,120 @@
+"""Layers that many formats have: batch norm, recurrence, suppression of boxes, and quantisation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._base import dtypes
+from .._core.interop import copy_of_array, peek
+from .._core.tensor import Tensor
+from .._ops.creation import arange
+from .._ops.joining import cat, stack
+from .._ops.recurrence import Weights, advance, recur
+from ..nn import functional as F
+from .graph import Array
+
+
+def batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    scale: Tensor | None,
+    shift: Tensor | None,
+    *,
+    training: bool,
+    decay: float,
+    eps: float,
+    axis: int = 1,
+) -> Tensor:
+    """In training, the running statistics keep the share `decay` of their old values."""
+    if axis % x.ndim == 1:
+        return F.batch_norm(x, mean, variance, scale, shift, training, 1 - decay, eps)
+    moved = x.movedim(axis, 1) if x.ndim > 1 else x[None]
+    result = F.batch_norm(moved, mean, variance, scale, shift, training, 1 - decay, eps)
+    return result.movedim(1, axis) if x.ndim > 1 else result[0]
+
+
+def recurrent(
+    mode: str,
+    x: Tensor,
+    weight_ih: Tensor,
+    weight_hh: Tensor,
+    bias_ih: Tensor | None = None,
+    bias_hh: Tensor | None = None,
+    hidden: Tensor | None = None,
+    cell: Tensor | None = None,
+    lengths: Tensor | None = None,
+    reverse: bool = False,
+) -> tuple[Tensor, ...]:
+    """One layer in one direction over `x` (time, batch, features): every step's output, the last, and an LSTM's cell.
+
+    `mode` is "LSTM", "GRU", "RNN_TANH" or "RNN_RELU". Weights are (gates * size, inputs) in PyTorch's order: input,
+    forget, candidate, output; or reset, update, candidate, with the reset applied after the product. States are
+    (batch, size), and zero if left out. Past its length, a sequence gives zeros and keeps its state.
+    """
+    steps, batch, size = x.shape[0], x.shape[1], weight_hh.shape[1]
+    given = (hidden, cell) if mode == "LSTM" else (hidden,)
+    state = tuple(x.new_zeros(batch, size) if part is None else part for part in given)
+    weights = Weights(weight_ih, weight_hh, bias_ih, bias_hh)
+    if lengths is None:
+        rows = (x.flip(0) if reverse else x).reshape(steps * batch, x.shape[2])
+        rows, last = recur(mode, rows, [batch] * steps, tuple(part[None] for part in state), [[weights]], 0.0)
+        outputs = rows.reshape(steps, batch, size)
+        return outputs.flip(0) if reverse else outputs, *(part[0] for part in last)
+    driven, active = F.linear(x, weight_ih, bias_ih), arange(steps)[:, None, None] < lengths[:, None]
+    found = {}
+    for step in reversed(range(steps)) if reverse else range(steps):
+        advanced = advance(mode, driven[step], state, weights)
+        state = tuple(new.where(active[step], old) for new, old in zip(advanced, state))
+        found[step] = advanced[0].where(active[step], 0.0)
+    return stack([found[step] for step in range(steps)]), *state
+
+
+def reorder_gates(weight: Tensor, order: tuple[int, ...], dim: int = 0) -> Tensor:
+    """`order` says, for each gate of the result, which gate of `weight` it is."""
+    gates = weight.chunk(len(order), dim)
+    return cat([gates[index] for index in order], dim)
+
+
+def _survivors(boxes: Array, order: Array, limit: int, threshold: float) -> list[int]:
+    low, high = np.minimum(boxes[order, :2], boxes[order, 2:]), np.maximum(boxes[order, :2], boxes[order, 2:])
+    areas, left = (high - low).prod(1), np.arange(len(order))
+    kept: list[int] = []
+    while len(left) and len(kept) < limit:
+        best, left = left[0], left[1:]
+        kept.append(order[best])
+        shared = (np.minimum(high[left], high[best]) - np.maximum(low[left], low[best])).clip(0).prod(1)
+        with np.errstate(all="ignore"):
+            left = left[~(shared / (areas[left] + areas[best] - shared) > threshold)]
+    return kept
+
+
+def non_max_suppression(
+    boxes: Tensor, scores: Tensor, limit: int, iou_threshold: float, score_threshold: float | None = None
+) -> Tensor:
+    """Rows of (image, class, box) for the boxes that overlap no better kept one by more than `iou_threshold`.
+
+    `boxes` is (images, boxes, 4), as two opposite corners, and `scores` is (images, classes, boxes). Rows come by image
+    and class, best first, at most `limit` for each, and with scores above `score_threshold`.
+    """
+    if scores.ndim != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
+        raise ValueError(f"boxes {tuple(boxes.shape)} do not go with scores {tuple(scores.shape)}")
+    corners, values = peek(boxes.float()), peek(scores.float())
+    rows = []
+    for image, category in np.ndindex(*values.shape[:2]):
+        row = values[image, category]
+        order = np.flatnonzero(row > (-np.inf if score_threshold is None else score_threshold))
+        order = order[np.argsort(-row[order], kind="stable")]
+        rows += [(image, category, box) for box in _survivors(corners[image], order, limit, iou_threshold)]
+    return copy_of_array(np.array(rows, np.int64).reshape(-1, 3))
+
+
+def quantize(x: Tensor, scale: Any, zero_point: Any, dtype: dtypes.DType) -> Tensor:
+    """`x / scale`, rounded half to even, plus `zero_point`, and saturated."""
+    return ((x / scale).round() + zero_point).clamp(*dtypes.value_range(dtype)).to(dtype)
+
+
+def dequantize(x: Tensor, scale: Any, zero_point: Any) -> Tensor:
+    return (x.float() - zero_point) * scale
