@@ -75,6 +75,16 @@ def _kind(parameter: inspect.Parameter) -> str:
     return name if name in CONVERSIONS else "Tensor"
 
 
+def only(**allowed: Iterable[Any]) -> Callable[[Node], str]:
+    """A check that each of these attributes, if it is given, has one of the values listed for it."""
+
+    def check(node: Node) -> str:
+        given = {name: node.attributes[name] for name in allowed if name in node.attributes}
+        return ", ".join(f"{name}={value}" for name, value in given.items() if value not in tuple(allowed[name]))
+
+    return check
+
+
 class Operator:
     """One entry of a table."""
 
