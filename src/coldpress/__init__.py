@@ -154,6 +154,7 @@ if _typing.TYPE_CHECKING:
         mps,
         multiprocessing,
         nn,
+        onnx,
         optim,
         overrides,
         profiler,

@@ -29,13 +29,14 @@ class Weight:
     array: Array
     stated_role: Role | None
     uses: set[str] = field(default_factory=set)  # the ways in which it is wanted
+    is_computed_with: bool = False
     index: int = -1  # among those that are used
 
     @property
     def role(self) -> Role:
         if self.stated_role:
             return self.stated_role
-        if self.array.dtype.kind in "OSU" or self.uses <= {"Array", "Ints"}:
+        if self.array.dtype.kind in "OSU" or not self.is_computed_with:
             return "constant"
         if self.array.dtype.kind in "biu":
             is_index = self.array.size <= MAX_HOST_ELEMENTS and self.array.itemsize >= 4
@@ -236,8 +237,10 @@ class Linker:
             self.weights.append(weight)
         for slot in weights.keys() & routine.outputs:
             weights[slot].uses.add("Value")
-        for step in routine.steps:
+        computed = set(routine.outputs)  # the values that are wanted for more than settling a size or a setting
+        for step in reversed(routine.steps):
             for inner, captured in _flat(step.bodies):
+                computed.update(captured)
                 pairs = zip(inner.captures.values(), captured)
                 self._finish(inner, {slot: weights[source] for slot, source in pairs if source in weights})
             lacking = self.operators.lacks(step.node)
@@ -247,10 +250,14 @@ class Linker:
             for slot, kind in zip(step.inputs, kinds):
                 if slot in weights:
                     weights[slot].uses.add(kind)
+                if kind not in ("Array", "Ints") and not computed.isdisjoint(step.outputs):
+                    computed.add(slot)
             if is_new and not lacking:
                 step.settings, step.wants_mode = step.operator.settings(step.node), "training" in step.operator.keywords
                 step.conversions = [(place, CONVERSIONS[kind]) for place, kind in enumerate(kinds) if CONVERSIONS[kind]]
                 step.bodies = {name: body for name, body in step.bodies.items() if name in step.settings}
+        for slot in weights.keys() & computed:
+            weights[slot].is_computed_with = True
 
 
 def _flat(bodies: dict[str, Any]) -> list[tuple[Routine, list[int]]]:

@@ -53,14 +53,16 @@ def as_tensor(value: Value) -> Tensor:
 
 
 def as_array(value: Value) -> Array:
+    if value is None:
+        return None  # type: ignore[return-value]
     if isinstance(value, Tensor):
         return peek(value).copy()
-    return value if value is None else np.asarray(value)
+    return np.asarray(value)
 
 
 def as_ints(value: Value) -> Ints:
     if value is None:
-        return value
+        return None  # type: ignore[return-value]
     array = as_array(value).reshape(-1)
     return (array if array.dtype.kind in "iu" else array.astype(np.int64)).tolist()
 

@@ -84,12 +84,13 @@ def convolve_transposed(
     return result if bias is None else result + bias.reshape(-1, *[1] * len(pairs))
 
 
-def _overhangs(space: Sizes, spans: Sizes, stride: Sizes, pairs: Sequence[Sequence[int]]) -> list[int]:
-    """How far the last window passes the padding when the count of windows rounds up. None starts past the input."""
+def rounded_up(pairs: Sequence[Sizes], space: Sizes, kernel: Sizes, stride: Sizes, dilation: Sizes) -> list[Any]:
+    """The padding that has the effect of rounding the count of windows up. No window starts past the input."""
     found = []
-    for size, span, step, (before, after) in zip(space, spans, stride, pairs):
+    for (before, after), size, taps, step, gap in zip(pairs, space, kernel, stride, dilation):
+        span = (taps - 1) * gap + 1
         last = ceil_div(size + before + after - span, step) * step
-        found.append(max(last + span - size - before - after, 0) if last < size + before else 0)
+        found.append((before, max(last + span - size - before, after) if last < size + before else after))
     return found
 
 
@@ -116,8 +117,7 @@ def max_pool(
     if _is_native(pairs, kernel):
         return function(x, list(kernel), stride, [before for before, _ in pairs], dilation, ceil_mode=ceil_mode)
     if ceil_mode:
-        spans = [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation)]
-        pairs = [(a, b + more) for (a, b), more in zip(pairs, _overhangs(x.shape[2:], spans, stride, pairs))]
+        pairs = rounded_up(pairs, x.shape[2:], kernel, stride, dilation)
     return function(pad(x, pairs, value=dtypes.value_range(x.dtype)[0]), list(kernel), stride, 0, dilation)
 
 
@@ -136,8 +136,8 @@ def average_pool(
     function = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)[len(pairs) - 1]
     if _is_native(pairs, kernel) and max(dilation) == 1:
         return function(x, list(kernel), stride, [before for before, _ in pairs], ceil_mode, count_padding)
-    spans = [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation)]
-    more = [(0, extra * ceil_mode) for extra in _overhangs(x.shape[2:], spans, stride, pairs)]
+    reach = rounded_up(pairs, x.shape[2:], kernel, stride, dilation) if ceil_mode else pairs
+    more = [(0, further - after) for (_, further), (_, after) in zip(reach, pairs)]
 
     def means(padded: Tensor) -> Tensor:
         if max(dilation) == 1:
