@@ -99,7 +99,7 @@ class Routine:
         for step in self.steps:
             arguments = [values[slot] for slot in step.inputs]
             try:
-                results = _call(step, arguments, values, run)
+                results = call_step(step, arguments, values, run)
                 if len(step.outputs) == 1 and not isinstance(results, tuple):
                     values[step.outputs[0]] = results
                 else:
@@ -119,7 +119,7 @@ class Routine:
         return [values[slot] for slot in self.outputs]
 
 
-def _call(step: Step, arguments: list[Any], values: list[Any], run: Run) -> Any:
+def call_step(step: Step, arguments: list[Any], values: list[Any], run: Run) -> Any:
     settings = step.settings
     if step.wants_mode:
         settings = {**settings, "training": run.training}

@@ -3,7 +3,15 @@
 import importlib as _importlib
 import typing as _typing
 
-__all__ = ["backend"]  # fmt: skip
+from ._export import TrainingMode, export
+
+__all__ = ["TrainingMode", "backend", "export", "is_in_onnx_export"]  # fmt: skip
+
+
+def is_in_onnx_export() -> bool:
+    """Always False: a model is exported by watching it run as it usually does."""
+    return False
+
 
 if _typing.TYPE_CHECKING:
     from . import backend

@@ -1,0 +1,68 @@
+"""The commands that open other frameworks' models."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .text import PATH, printable
+
+
+def _shapes(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[Any, tuple[int, ...]]:
+    shapes: dict[Any, tuple[int, ...]] = {}
+    for number, value in enumerate(values):
+        name, _, sizes = value.rpartition("=")
+        if not re.fullmatch(r"[\s(\[]*[1-9]\d{0,9}(\s*[,xX ]\s*[1-9]\d{0,9})*[\s,)\]]*", sizes, re.ASCII):
+            raise click.BadParameter(f"{value!r} is not like 1,3,224,224 or NAME=1,3,224,224")
+        shapes[name or number] = tuple(map(int, re.findall(r"\d+", sizes)))
+    return shapes
+
+
+def _opens_a_model(command: Callable[..., None]) -> Callable[..., None]:
+    for decorate in (
+        click.option(
+            "--shape", "shapes", multiple=True, callback=_shapes, metavar="[NAME=]1,3,224,224",
+            help="An input's shape, where the file does not tell it. Give one for each input.",
+        ),
+        click.option("--layer", "outputs", multiple=True, metavar="NAME", help="An inner layer to end at. Give any number."),
+        click.option("--weights", type=PATH, help="The file of weights, if it is not found beside MODEL."),
+        click.argument("model", type=PATH),
+    ):  # fmt: skip
+        command = decorate(command)
+    return command
+
+
+@click.command()
+@_opens_a_model
+@click.option("-o", "--out", type=PATH, required=True, help="A .onnx file, or a .py file to go with a .safetensors.")
+def convert(model: Path, weights: Path | None, outputs: tuple[str, ...], shapes: Any, out: Path) -> None:
+    """Write another framework's model as ONNX, or as Python that also runs under PyTorch."""
+    from .._conversion.converting import convert
+
+    conversion = convert(model, weights, out, outputs, shapes)
+    for note in conversion.notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+    inputs = "; ".join(f"{name} ({', '.join(map(str, shape))})" for name, shape in conversion.inputs.items())
+    click.echo(printable(f"Wrote {' and '.join(map(str, conversion.files))}. It takes {inputs or 'no inputs'}."))
+
+
+@click.command()
+@_opens_a_model
+@click.option("--draw", "picture", type=PATH, help="Also draw the graph, to a .svg or a .dot file.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def inspect(
+    model: Path, weights: Path | None, outputs: tuple[str, ...], shapes: Any, picture: Path | None, as_json: bool
+) -> None:
+    """List a model's layers, shapes, parameters, FLOPs and unsupported operators."""
+    from .._conversion.drawing import draw
+    from .._conversion.inspecting import inspect_model
+
+    report = inspect_model(model, weights, outputs, shapes)
+    if picture is not None:
+        draw(report, picture)
+    click.echo(json.dumps(report.as_json()) if as_json else "\n".join(map(printable, report.lines())))

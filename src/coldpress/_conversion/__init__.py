@@ -1,0 +1,1 @@
+"""What `coldpress convert` and `coldpress inspect` do with a model's file."""

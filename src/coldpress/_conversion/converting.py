@@ -1,0 +1,117 @@
+"""`coldpress convert`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from .._base.files import write_atomically
+from .._capture.probing import FreeSize
+from .._capture.program import CaptureError, Program, SizeError, Varying
+from .._formats.errors import InputError
+from .._readers import registry
+from .._readers.extras import required
+from .._readers.files import Source
+from .._readers.loading import blaming, load_model
+from .._readers.module import LoadedModel
+from .._readers.onnx.tensors import decode
+from .._readers.protobuf import parse_into
+from .._writers import python
+from .._writers.onnx import model as onnx_writer
+from .._writers.subjects import capture_module
+from ..safetensors import save_file
+from .examples import example_inputs, free_sizes, input_shapes
+
+Result = TypeVar("Result")
+
+
+class Conversion(NamedTuple):
+    files: list[Path]
+    inputs: dict[str, Sequence[Any]]  # their shapes, with a name for each free size
+    notes: list[str]
+
+
+def _with_most_freedom(
+    model: LoadedModel, shapes: Any, vocabulary: Any, write: Callable[[Program, dict[Any, str]], Result]
+) -> tuple[Result, Conversion]:
+    """Sizes are left free where that works: all that the model allows, or else the batch, or else none."""
+    inputs, notes = example_inputs(model, shapes), []
+    every = free_sizes(model, shapes)
+    attempts: list[Sequence[FreeSize]] = [every[:count] for count in dict.fromkeys((len(every), min(len(every), 1), 0))]
+    while True:
+        free = attempts.pop(0)
+        try:
+            program = capture_module(model, model, inputs, free, vocabulary)
+            names = {program.inputs[each.places[0][0]].shape[each.places[0][1]]: each.name for each in free}
+            result = write(program, dict(names))
+        except SizeError as error:
+            if not attempts:
+                raise
+            notes.append(f"{', '.join(each.name for each in free[len(attempts[0]) :])} had to be fixed: {error}")
+            continue
+        found = ([names[n] if isinstance(n, Varying) else n for n in value.shape] for value in program.inputs)
+        return result, Conversion([], dict(zip(model.input_names, found)), notes)
+
+
+def _to_onnx(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
+    def write(program: Program, names: dict[Any, str]) -> Any:
+        return onnx_writer.translate(program, onnx_writer.DEFAULT_OPSET, model.input_names, model.output_names, names)
+
+    (proto, arrays), conversion = _with_most_freedom(model, shapes, onnx_writer.vocabulary, write)
+    return conversion._replace(files=[out, *onnx_writer.save(proto, arrays, out)])
+
+
+def _to_python(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
+    in_training = None
+    with contextlib.suppress(InputError):
+        # Batch norm cannot train on one example.
+        batch = [each for each in free_sizes(model, shapes)[:1] for each in each.places]
+        doubled = [tuple(n * (1 + ((i, axis) in batch)) for axis, n in enumerate(shape)) for i, shape in enumerate(shapes)]
+        in_training = capture_module(model, model, example_inputs(model, doubled), (), python.vocabulary, training=True)
+
+    def write(program: Program, names: dict[Any, str]) -> Any:
+        followers = python.mode_followers(program, in_training or program)
+        is_alike = in_training and [call.name for call in program.calls] == [call.name for call in in_training.calls]
+        return *python.write_source(program, model.input_names, followers), is_alike
+
+    (source, state, is_alike), conversion = _with_most_freedom(model, shapes, python.vocabulary, write)
+    if not is_alike:
+        conversion.notes.append("some layers take other steps in training, and are written as they are in evaluation")
+    save_file(state, out.with_suffix(".safetensors"))
+    write_atomically(out, source.encode())
+    return conversion._replace(files=[out, out.with_suffix(".safetensors")])
+
+
+def _copy_onnx(model: LoadedModel, source: Source, out: Path) -> Conversion:
+    """The model as it is, branches and loops included, with its external data gathered."""
+    onnx = required("onnx")
+    proto = parse_into(onnx.ModelProto(), source.data)
+    stored = [each for each in proto.graph.initializer if each.data_location == each.EXTERNAL]
+    arrays = {each.name: decode(each, source) for each in stored}
+    for each in stored:
+        proto.graph.initializer.remove(each)
+    for each in onnx.external_data_helper._get_all_tensors(proto):
+        if each.data_location == each.EXTERNAL:
+            each.CopyFrom(onnx.numpy_helper.from_array(decode(each, source), each.name))
+    shapes = {slot.name: [size or "?" for size in slot.shape or ()] for slot in model._graph.inputs}
+    return Conversion([out, *onnx_writer.save(proto, arrays, out)], dict(shapes), [])
+
+
+def convert(
+    path: Path, weights: Path | None, out: Path, outputs: Sequence[str], shapes: Mapping[Any, Sequence[int]], **options: Any
+) -> Conversion:
+    if out.suffix.lower() not in (".onnx", ".py"):
+        raise InputError(f"{out} must end in .onnx or .py, which says what to write")
+    name, source, stored = registry.resolve(path, weights)
+    if any(each and out.exists() and out.samefile(each.path) for each in (source, stored)):
+        raise InputError(f"{out} is the file that is being converted; choose another name")
+    model = load_model(path, weights, outputs or None, **options)
+    if name == "onnx" and out.suffix.lower() == ".onnx" and not outputs and not shapes:
+        with blaming(source):
+            return _copy_onnx(model, source, out)
+    try:
+        return (_to_python if out.suffix.lower() == ".py" else _to_onnx)(model, input_shapes(model, shapes), out)
+    except CaptureError as error:
+        raise CaptureError(f"{path} cannot be converted: {error}") from None

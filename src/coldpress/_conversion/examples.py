@@ -1,0 +1,112 @@
+"""Example inputs for a model that comes without any, and which of their sizes it leaves free.
+
+A file often declares sizes that could be others, and may declare none. So shapes are tried, without computing.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._capture.probing import FreeSize
+from .._capture.sketching import sketching
+from .._core.interop import copy_of_array
+from .._core.tensor import Tensor
+from .._formats.errors import InputError
+from .._readers import arrays
+from .._readers.graph import Input
+from .._readers.module import LoadedModel
+
+Shapes = list[tuple[int, ...]]
+_USUAL_SIZES = (32, 224, 28, 24, 48, 64, 227, 299, 112, 96, 128, 256, 12, 16, 300, 416, 512, 1)
+_MAX_GUESSES = 400
+_MAX_GUESSED_BYTES = 1 << 26
+
+
+def _example(slot: Input, shape: Sequence[int], chance: Any = None) -> Tensor:
+    """Floats are from 0 to 1, and integers 1, which serves as an index, a mask or a length."""
+    kind = np.dtype(np.float32 if slot.dtype is None else slot.dtype)
+    ones = arrays.filled(slot.name, 1, kind, shape)
+    return copy_of_array(chance.random(shape, np.float32).astype(kind) if chance and kind.kind == "f" else ones)
+
+
+def example_inputs(model: LoadedModel, shapes: Shapes) -> list[Tensor]:
+    chance = np.random.default_rng(0)
+    return [_example(slot, shape, chance) for slot, shape in zip(model._graph.inputs, shapes)]
+
+
+def _failure(model: LoadedModel, shapes: Shapes) -> Exception | None:
+    try:
+        with sketching():
+            model(*(_example(slot, shape) for slot, shape in zip(model._graph.inputs, shapes)))
+    except (InputError, TypeError) as error:
+        return error
+    return None
+
+
+def _guesses(model: LoadedModel, declared: Sequence[Any]) -> Iterator[Shapes]:
+    """A size that is not declared is a batch of 1, a usual one, or that of an early weight."""
+    early = [size for weight in itertools.islice(model.parameters(), 6) for size in weight.shape]
+    sizes = list(dict.fromkeys((*_USUAL_SIZES, *early, *(size // gates for size in early for gates in (3, 4) if size > 4))))
+    channels = list(dict.fromkeys((3, 1, *early[:2])))
+
+    def filled(shape: Sequence[Any], size: int, batch: int = 1) -> tuple[int, ...]:
+        return tuple(each if isinstance(each, int) and each > 0 else size if axis else batch for axis, each in enumerate(shape))
+
+    def layouts(size: int) -> Iterator[list[Any]]:
+        yield from ([None, count, None, None] for count in channels)
+        yield from ([None, None], [None, 8, None], [None, None, None, 3], [None, channels[-1], None])
+
+    for size in sizes:
+        for unknown in layouts(size) if None in declared else [[]]:
+            yield [filled(unknown if shape is None else shape, size) for shape in declared]
+    known = [shape or () for shape in declared]
+    for size, other in itertools.product(sizes[:4], sizes) if None not in declared else ():
+        yield [filled(shape, size, size) for shape in known]
+        yield [(*filled(shape[:-1], size), *filled((1, *shape[-1:]), other)[1:]) for shape in known]
+        yield [(*filled(shape[:2], other), *filled((1, *shape[2:]), size)[1:]) for shape in known]
+
+
+def input_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> Shapes:
+    """Shapes that the model takes. `given` has some by their input's name or number."""
+    slots = model._graph.inputs
+    if unknown := [key for key in given if key not in (*model.input_names, *range(len(slots)))]:
+        raise InputError(f"a shape is given for {unknown[0]!r}, but the inputs are {', '.join(model.input_names)}")
+    declared = [given.get(slot.name, given.get(number, slot.shape)) for number, slot in enumerate(slots)]
+    first, tried = None, set()
+    for shapes in itertools.islice(_guesses(model, declared), _MAX_GUESSES):
+        if tuple(shapes) not in tried and (not tried or all(4 * np.prod(each, dtype=float) <= _MAX_GUESSED_BYTES for each in shapes)):
+            tried.add(tuple(shapes))
+            if (failure := _failure(model, shapes)) is None:
+                return shapes
+            first = first or f"with {' and '.join(map(str, shapes))}, {failure}"
+    raise InputError(f"no shapes were found that the model takes ({first}); give them with --shape")
+
+
+def free_sizes(model: LoadedModel, shapes: Shapes) -> list[FreeSize]:
+    """Those that can grow, alone or together with others that are equal. The likely batch comes first."""
+
+    def can_grow(places: Sequence[tuple[int, int]]) -> bool:
+        def grown(factor: int) -> Shapes:
+            return [tuple(size * factor if (number, axis) in places else size for axis, size in enumerate(shape)) for number, shape in enumerate(shapes)]
+
+        return all(_failure(model, grown(factor)) is None for factor in (2, 3))
+
+    declared = {(number, axis): each for number, slot in enumerate(model._graph.inputs) if len(slot.shape or ()) == len(shapes[number]) for axis, each in enumerate(slot.shape or ())}
+    left = sorted(((number, axis) for number, shape in enumerate(shapes) for axis in range(len(shape))), key=lambda place: place[::-1])
+    found: dict[str, FreeSize] = {}
+    while left:
+        number, axis = place = left[0]
+        equal = [each for each in left if shapes[each[0]][each[1]] == shapes[number][axis]]
+        named = [each for each in equal if isinstance(declared.get(place), str) and declared.get(each) == declared[place]]
+        groups = dict.fromkeys(map(tuple, (named, [each for each in equal if each[1] == axis], [place], equal)))
+        places = next((group for group in groups if group and can_grow(group)), ())
+        name = declared[place] if named else "batch" if place == (0, 0) else ""
+        name = name if name and name not in found else f"{model.input_names[number]}_{axis}"
+        if places:
+            found[name] = FreeSize(name, places)
+        left = [each for each in left[1:] if each not in places]
+    return list(found.values())

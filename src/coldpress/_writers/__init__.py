@@ -1,0 +1,1 @@
+"""Writing a captured model out: as ONNX, or as Python source."""

@@ -1,0 +1,47 @@
+"""Capturing a module: its weights' names, the names of its parts, and its mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._capture.probing import FreeSize, capture
+from .._capture.program import Program
+from .._capture.tracing import Vocabulary
+from .._core.random import get_rng_state, set_rng_state
+from .._core.state import no_grad
+from .._core.tensor import Tensor
+from .._readers import linking
+from ..nn.modules.module import Module
+
+
+def capture_module(
+    module: Any,
+    call: Callable[..., Any],
+    inputs: Sequence[Tensor],
+    free: Sequence[FreeSize],
+    vocabulary: Callable[[dict[Any, Any]], Vocabulary],
+    training: bool | None = False,
+) -> Program:
+    """`call(*inputs)` runs `module`, in the mode `training` unless that is None. The module is left as it was."""
+    module = module if isinstance(module, Module) else Module()
+    names = {id(part): name for name, part in module.named_modules()}
+    scopes = {
+        Module.__call__: lambda given: names.get(id(given["self"]), ""),
+        linking.call_step: lambda given: given["step"].node.name or given["step"].node.outputs[0],
+    }
+    weights = {id(tensor): name for name, tensor in (*module.named_parameters(), *module.named_buffers())}
+    modes, chance = [(part, part.training) for part in module.modules()], get_rng_state()
+    buffers = [(buffer, buffer._storage.writes, buffer.detach().clone()) for buffer in module.buffers()]
+    try:
+        if training is not None:
+            module.train(training)
+        return capture(call, inputs, free, vocabulary(scopes), weights)
+    finally:
+        with no_grad():
+            for buffer, writes, saved in buffers:
+                if buffer._storage.writes != writes:
+                    buffer.copy_(saved)
+        set_rng_state(chance)
+        for part, mode in modes:
+            part.training = mode
