@@ -12,16 +12,13 @@ import click
 
 from .._base.settings import SettingError
 from .._base.version import __version__
-from .._formats.errors import InputError
+from .._formats.errors import InputError, MissingExtra
 from .._runtime.memory import OutOfMemoryError
+from .model_files import convert, inspect
+from .text import PATH as _PATH
+from .text import printable as _printable
 
 _INTERRUPTED = 130
-_PATH = click.Path(path_type=Path, readable=False)
-
-
-def _printable(text: object) -> str:
-    """Names come from users' files, and must not steer the terminal or break a line in two."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 class _Commands(click.Group):
@@ -30,6 +27,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (InputError, SettingError, OutOfMemoryError) as error:
             raise click.ClickException(_printable(" ".join(str(error).split("\n\t")))) from None
+        except MissingExtra as error:
+            raise click.ClickException(str(error)) from None
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
@@ -45,6 +44,10 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="coldpress")
 def main() -> None:
     """Train neural networks, and use them."""
+
+
+main.add_command(convert)
+main.add_command(inspect)
 
 
 def _positive(context: click.Context, option: click.Parameter, value: float) -> float:

@@ -68,7 +68,9 @@ def _to_python(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
     with contextlib.suppress(InputError):
         # Batch norm cannot train on one example.
         batch = [each for each in free_sizes(model, shapes)[:1] for each in each.places]
-        doubled = [tuple(n * (1 + ((i, axis) in batch)) for axis, n in enumerate(shape)) for i, shape in enumerate(shapes)]
+        doubled = [
+            tuple(n * (1 + ((i, axis) in batch)) for axis, n in enumerate(shape)) for i, shape in enumerate(shapes)
+        ]
         in_training = capture_module(model, model, example_inputs(model, doubled), (), python.vocabulary, training=True)
 
     def write(program: Program, names: dict[Any, str]) -> Any:
@@ -100,7 +102,12 @@ def _copy_onnx(model: LoadedModel, source: Source, out: Path) -> Conversion:
 
 
 def convert(
-    path: Path, weights: Path | None, out: Path, outputs: Sequence[str], shapes: Mapping[Any, Sequence[int]], **options: Any
+    path: Path,
+    weights: Path | None,
+    out: Path,
+    outputs: Sequence[str],
+    shapes: Mapping[Any, Sequence[int]],
+    **options: Any,
 ) -> Conversion:
     if out.suffix.lower() not in (".onnx", ".py"):
         raise InputError(f"{out} must end in .onnx or .py, which says what to write")

@@ -16,7 +16,15 @@ _WIDTH, _HEIGHT, _GAP, _MARGIN, _LETTERS = 220, 40, 24, 16, 28
 
 
 def _fill(row: Row) -> str:
-    return "#ffc9c9" if not row.is_supported else "#d3f9d8" if row.operator == "input" else "#d0ebff" if row.parameters else "#f1f3f5"
+    return (
+        "#ffc9c9"
+        if not row.is_supported
+        else "#d3f9d8"
+        if row.operator == "input"
+        else "#d0ebff"
+        if row.parameters
+        else "#f1f3f5"
+    )
 
 
 def _labels(row: Row) -> tuple[str, str]:
@@ -48,12 +56,15 @@ def _svg(rows: list[Row]) -> str:
                 edges.append(f"M{start} {top + _HEIGHT}V{y - _GAP}C{start} {y - 8} {end} {y - 16} {end} {y}")
         name, detail = _labels(row)
         boxes.append(
-            f'<g><title>{html.escape(name)}\n{html.escape(detail)}</title>'
+            f"<g><title>{html.escape(name)}\n{html.escape(detail)}</title>"
             f'<rect x="{x}" y="{y}" width="{_WIDTH}" height="{_HEIGHT}" rx="4" fill="{_fill(row)}" stroke="#868e96"/>'
             f'<text x="{x + 8}" y="{y + 16}" font-weight="bold">{html.escape(shortened(name, _LETTERS))}</text>'
             f'<text x="{x + 8}" y="{y + 32}">{html.escape(shortened(detail, _LETTERS))}</text></g>'
         )
-    width, height = (max((place[axis] for place in places), default=0) + size + _MARGIN for axis, size in enumerate((_WIDTH, _HEIGHT)))
+    width, height = (
+        max((place[axis] for place in places), default=0) + size + _MARGIN
+        for axis, size in enumerate((_WIDTH, _HEIGHT))
+    )
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="monospace" font-size="12">',
         '<rect width="100%" height="100%" fill="#fff"/>',
@@ -68,7 +79,10 @@ def _dot(rows: list[Row]) -> str:
     lines = ["digraph model {", "  node [shape=box, style=filled];"]
     for number, row in enumerate(rows):
         label = json.dumps("\n".join(_labels(row)), ensure_ascii=False)
-        lines += [f'  {number} [label={label}, fillcolor="{_fill(row)}"];', *(f"  {n} -> {number};" for n in row.sources)]
+        lines += [
+            f'  {number} [label={label}, fillcolor="{_fill(row)}"];',
+            *(f"  {n} -> {number};" for n in row.sources),
+        ]
     return "\n".join([*lines, "}\n"])
 
 

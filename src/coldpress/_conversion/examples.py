@@ -50,11 +50,15 @@ def _failure(model: LoadedModel, shapes: Shapes) -> Exception | None:
 def _guesses(model: LoadedModel, declared: Sequence[Any]) -> Iterator[Shapes]:
     """A size that is not declared is a batch of 1, a usual one, or that of an early weight."""
     early = [size for weight in itertools.islice(model.parameters(), 6) for size in weight.shape]
-    sizes = list(dict.fromkeys((*_USUAL_SIZES, *early, *(size // gates for size in early for gates in (3, 4) if size > 4))))
+    sizes = list(
+        dict.fromkeys((*_USUAL_SIZES, *early, *(size // gates for size in early for gates in (3, 4) if size > 4)))
+    )
     channels = list(dict.fromkeys((3, 1, *early[:2])))
 
     def filled(shape: Sequence[Any], size: int, batch: int = 1) -> tuple[int, ...]:
-        return tuple(each if isinstance(each, int) and each > 0 else size if axis else batch for axis, each in enumerate(shape))
+        return tuple(
+            each if isinstance(each, int) and each > 0 else size if axis else batch for axis, each in enumerate(shape)
+        )
 
     def layouts(size: int) -> Iterator[list[Any]]:
         yield from ([None, count, None, None] for count in channels)
@@ -78,7 +82,9 @@ def input_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> Shap
     declared = [given.get(slot.name, given.get(number, slot.shape)) for number, slot in enumerate(slots)]
     first, tried = None, set()
     for shapes in itertools.islice(_guesses(model, declared), _MAX_GUESSES):
-        if tuple(shapes) not in tried and (not tried or all(4 * np.prod(each, dtype=float) <= _MAX_GUESSED_BYTES for each in shapes)):
+        if tuple(shapes) not in tried and (
+            not tried or all(4 * np.prod(each, dtype=float) <= _MAX_GUESSED_BYTES for each in shapes)
+        ):
             tried.add(tuple(shapes))
             if (failure := _failure(model, shapes)) is None:
                 return shapes
@@ -91,17 +97,30 @@ def free_sizes(model: LoadedModel, shapes: Shapes) -> list[FreeSize]:
 
     def can_grow(places: Sequence[tuple[int, int]]) -> bool:
         def grown(factor: int) -> Shapes:
-            return [tuple(size * factor if (number, axis) in places else size for axis, size in enumerate(shape)) for number, shape in enumerate(shapes)]
+            return [
+                tuple(size * factor if (number, axis) in places else size for axis, size in enumerate(shape))
+                for number, shape in enumerate(shapes)
+            ]
 
         return all(_failure(model, grown(factor)) is None for factor in (2, 3))
 
-    declared = {(number, axis): each for number, slot in enumerate(model._graph.inputs) if len(slot.shape or ()) == len(shapes[number]) for axis, each in enumerate(slot.shape or ())}
-    left = sorted(((number, axis) for number, shape in enumerate(shapes) for axis in range(len(shape))), key=lambda place: place[::-1])
+    declared = {
+        (number, axis): each
+        for number, slot in enumerate(model._graph.inputs)
+        if len(slot.shape or ()) == len(shapes[number])
+        for axis, each in enumerate(slot.shape or ())
+    }
+    left = sorted(
+        ((number, axis) for number, shape in enumerate(shapes) for axis in range(len(shape))),
+        key=lambda place: place[::-1],
+    )
     found: dict[str, FreeSize] = {}
     while left:
         number, axis = place = left[0]
         equal = [each for each in left if shapes[each[0]][each[1]] == shapes[number][axis]]
-        named = [each for each in equal if isinstance(declared.get(place), str) and declared.get(each) == declared[place]]
+        named = [
+            each for each in equal if isinstance(declared.get(place), str) and declared.get(each) == declared[place]
+        ]
         groups = dict.fromkeys(map(tuple, (named, [each for each in equal if each[1] == axis], [place], equal)))
         places = next((group for group in groups if group and can_grow(group)), ())
         name = declared[place] if named else "batch" if place == (0, 0) else ""

@@ -124,16 +124,31 @@ def inspect_model(
         if shapes:
             raise
         notes.append(f"Shapes are unknown: {str(error).partition('cannot be opened: ')[2] or error}")
-    rows = [Row(slot.name, "input", [], shape and [shape] if shape != () else [()], 0, None) for slot, shape in zip(graph.inputs, found)]
+    rows = [
+        Row(slot.name, "input", [], shape and [shape] if shape != () else [()], 0, None)
+        for slot, shape in zip(graph.inputs, found)
+    ]
     makers = {slot: number for number, slot in enumerate(routine.inputs)}
     stored, uses = dict(routine.weights), collections.Counter(node.name for node in graph.nodes)
     for step in routine.steps:
         node = step.node
-        held = [stored[slot] for slot in step.reads if slot in stored] + [w for r in _routines(step) for _, w in r.weights]
+        held = [stored[slot] for slot in step.reads if slot in stored] + [
+            w for r in _routines(step) for _, w in r.weights
+        ]
         sources = list(dict.fromkeys(makers[slot] for slot in step.reads if slot in makers))
         makers |= dict.fromkeys(step.outputs, len(rows))
         label = node.name if node.name and uses[node.name] == 1 else next(filter(None, node.outputs))
         sizes, flops = measured.get(id(node), (None, None))
         parameters = sum(counts.pop(weight, 0) for weight in held)
-        rows.append(Row(label, node.operator.removeprefix("coldpress."), sources, sizes, parameters, flops, id(step) not in lacking))
+        rows.append(
+            Row(
+                label,
+                node.operator.removeprefix("coldpress."),
+                sources,
+                sizes,
+                parameters,
+                flops,
+                id(step) not in lacking,
+            )
+        )
     return Report(registry.formats()[name].title, rows, list(graph.outputs), dict(linker.missing), notes)

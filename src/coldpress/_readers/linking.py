@@ -204,7 +204,7 @@ class Linker:
                 for name, value in node.attributes.items()
                 if subgraphs(value)
             }
-            reads = inputs + [slot for _, captured in _flat(bodies) for slot in captured]
+            reads = inputs + [slot for _, captured in bodies_of(bodies) for slot in captured]
             operator: Any = self.operators.entries.get(node.operator)
             steps.append(Step(node, operator, inputs, [write(name) for name in node.outputs], bodies, reads))
         routine.outputs = [read(name) for name in graph.outputs]
@@ -221,7 +221,7 @@ class Linker:
         routine.steps.reverse()
         routine.weights = [(slot, weight) for slot, weight in weights if slot in needed]
         routine.captures = {name: slot for name, slot in routine.captures.items() if slot in needed}
-        inner = [linked for step in routine.steps for linked, _ in _flat(step.bodies)]
+        inner = [linked for step in routine.steps for linked, _ in bodies_of(step.bodies)]
         routine.total = within(len(steps) + sum(each.total for each in inner), MAX_NODES, "the number of its nodes")
         routine.depth = max((each.depth + 1 for each in inner), default=0)
         within(routine.depth, MAX_NESTING, "the nesting of its sub-graphs")
@@ -239,7 +239,7 @@ class Linker:
             weights[slot].uses.add("Value")
         computed = set(routine.outputs)  # the values that are wanted for more than settling a size or a setting
         for step in reversed(routine.steps):
-            for inner, captured in _flat(step.bodies):
+            for inner, captured in bodies_of(step.bodies):
                 computed.update(captured)
                 pairs = zip(inner.captures.values(), captured)
                 self._finish(inner, {slot: weights[source] for slot, source in pairs if source in weights})
@@ -260,7 +260,7 @@ class Linker:
             weights[slot].is_computed_with = True
 
 
-def _flat(bodies: dict[str, Any]) -> list[tuple[Routine, list[int]]]:
+def bodies_of(bodies: dict[str, Any]) -> list[tuple[Routine, list[int]]]:
     return [each for body in bodies.values() for each in (body if isinstance(body, list) else [body])]
 
 

@@ -74,19 +74,34 @@ class Model(nn.Module):
 def _public() -> Iterator[tuple[str, Any]]:
     """Each function under its best name first."""
     members = [(f"Tensor.{name}", getattr(item, "fget", item)) for name, item in vars(Tensor).items()]
-    for prefix, module in (("F", functional), ("torch", coldpress), ("torch.linalg", coldpress.linalg), ("torch.fft", coldpress.fft), ("torch.special", coldpress.special)):
+    for prefix, module in (
+        ("F", functional),
+        ("torch", coldpress),
+        ("torch.linalg", coldpress.linalg),
+        ("torch.fft", coldpress.fft),
+        ("torch.special", coldpress.special),
+    ):
         members += [(f"{prefix}.{name}", item) for name, item in vars(module).items()]
 
     def rank(member: tuple[str, Any]) -> tuple[bool, ...]:
         prefix, _, name = member[0].rpartition(".")
         is_operator = name.startswith("__") and not name.startswith("__i")
         is_own_name = name == getattr(member[1], "__name__", "")
-        is_layer = prefix == "F" and name in ("batch_norm", "dropout", "prelu", "layer_norm", "group_norm", "pad", "linear") or name.startswith(("conv", "max_pool", "avg_pool"))
+        is_layer = (
+            (prefix == "F"
+            and name in ("batch_norm", "dropout", "prelu", "layer_norm", "group_norm", "pad", "linear"))
+            or name.startswith(("conv", "max_pool", "avg_pool"))
+        )
         return not is_operator, not is_own_name, not (is_layer and prefix == "F")
 
     for name, item in sorted(members, key=rank):
         last = name.rpartition(".")[2]
-        is_operator = last in _UNARY or last in ("__getitem__", "__setitem__") or last.strip("_").removeprefix("r") in _BINARY or last.strip("_") in _BINARY
+        is_operator = (
+            last in _UNARY
+            or last in ("__getitem__", "__setitem__")
+            or last.strip("_").removeprefix("r") in _BINARY
+            or last.strip("_") in _BINARY
+        )
         is_op = inspect.isfunction(item) and "_ops" in inspect.unwrap(item).__code__.co_filename
         if is_op and (not last.startswith("_") or (is_operator and last.startswith("__"))):
             yield name, item
@@ -154,7 +169,11 @@ class _Writer:
         if value.tensor is not None and (value.elements or (is_anonymous and 0 < value.layout.numel <= _MAX_LITERAL)):
             array = peek(value.tensor).reshape(-1)
             numbers = value.elements or [float(str(n)) if value.dtype is dtypes.float32 else n.item() for n in array]
-            kind = "" if value.dtype in (dtypes.float32, dtypes.int64, dtypes.bool_) and not value.elements else f", dtype={self.text(value.dtype)}"
+            kind = (
+                ""
+                if value.dtype in (dtypes.float32, dtypes.int64, dtypes.bool_) and not value.elements
+                else f", dtype={self.text(value.dtype)}"
+            )
             literal = f"torch.tensor({self.text(numbers if value.ndim else numbers[0])}{kind})"
             return literal if value.ndim < 2 else f"{literal}.reshape{tuple(value.shape)}"
         if value not in self.names:
@@ -167,7 +186,13 @@ class _Writer:
         if not isinstance(term, tuple):
             return self.text(term)
         left, right = (self._formula(each, term[0].isalpha() is False) for each in term[1:])
-        return f"{term[0]}({left}, {right})" if term[0].isalpha() else f"({left} {term[0]} {right})" if is_inner else f"{left} {term[0]} {right}"
+        return (
+            f"{term[0]}({left}, {right})"
+            if term[0].isalpha()
+            else f"({left} {term[0]} {right})"
+            if is_inner
+            else f"{left} {term[0]} {right}"
+        )
 
     def text(self, item: Any, is_operand: bool = False) -> str:
         if isinstance(item, Value):
@@ -190,13 +215,20 @@ class _Writer:
         if isinstance(key, slice):
             parts = ["" if part is None else self.text(part) for part in (key.start, key.stop, key.step)]
             return ":".join(parts if key.step not in (None, 1) else parts[:2])
-        return ", ".join(map(self._key, key)) + "," * (len(key) == 1 and isinstance(key[0], list)) if isinstance(key, tuple) and key else self.text(key)
+        return (
+            ", ".join(map(self._key, key)) + "," * (len(key) == 1 and isinstance(key[0], list))
+            if isinstance(key, tuple) and key
+            else self.text(key)
+        )
 
     def _arguments(self, call: Call) -> list[str]:
         """Tensors and what is required go by position, and settings by name unless they have their defaults."""
         parameters = [(each, call.arguments[each.name]) for each in _parameters(call.op)]
         has_rest = any(each.kind is each.VAR_POSITIONAL and item for each, item in parameters)
-        changed = [each.default is each.empty or type(item) is not type(each.default) or item != each.default for each, item in parameters]
+        changed = [
+            each.default is each.empty or type(item) is not type(each.default) or item != each.default
+            for each, item in parameters
+        ]
         texts, by_position = [], True
         for number, (each, item) in enumerate(parameters):
             if each.kind is each.VAR_POSITIONAL:
@@ -205,9 +237,21 @@ class _Writer:
                 texts += [f"{name}={self.text(value)}" for name, value in item.items()]
             elif each.name == "training" and call in self.follows_mode:
                 texts, by_position = [*texts, "training=self.training"], False
-            elif by_position and each.kind is not each.KEYWORD_ONLY and (
-                each.default is each.empty or has_rest or isinstance(item, Value)
-                or (call.name in _BY_POSITION and any(c and p.kind is not p.KEYWORD_ONLY for c, (p, _) in zip(changed[number:], parameters[number:])))
+            elif (
+                by_position
+                and each.kind is not each.KEYWORD_ONLY
+                and (
+                    each.default is each.empty
+                    or has_rest
+                    or isinstance(item, Value)
+                    or (
+                        call.name in _BY_POSITION
+                        and any(
+                            c and p.kind is not p.KEYWORD_ONLY
+                            for c, (p, _) in zip(changed[number:], parameters[number:])
+                        )
+                    )
+                )
             ):
                 texts.append(self.text(item))
             else:
@@ -241,7 +285,12 @@ class _Writer:
         self.call, self.used = call, []
         made = [value for value in leaves(call.results, Value) if value.call is call]
         first = next(iter(call.arguments.values()), None)
-        if call.name.removeprefix("Tensor.") in _CONVERSIONS and made and made[0].base is first and first.tensor is None:
+        if (
+            call.name.removeprefix("Tensor.") in _CONVERSIONS
+            and made
+            and made[0].base is first
+            and first.tensor is None
+        ):
             self.names[made[0]] = self.names[first]  # it changed nothing
             return _Statement("", made, [first], [])
         expression = self._expression(call)
@@ -252,7 +301,9 @@ class _Writer:
 
     def _target(self, results: Any) -> str:
         if isinstance(results, (tuple, list)):
-            parts = (f"({self._target(each)})" if isinstance(each, (tuple, list)) else self._target(each) for each in results)
+            parts = (
+                f"({self._target(each)})" if isinstance(each, (tuple, list)) else self._target(each) for each in results
+            )
             return ", ".join(parts) + "," * (len(results) == 1)
         return self.names[results] if isinstance(results, Value) else "_"
 
@@ -269,7 +320,9 @@ def _wrapped(line: str) -> str:
         return textwrap.indent(line, " " * 8)
     lines = textwrap.wrap(rest[:-1], _WIDTH - 12, break_long_words=False, break_on_hyphens=False)
     is_one_call = all(depth > 0 for depth in _depths(bracket + rest[:-1]))
-    return textwrap.indent(f"{head}(\n{textwrap.indent(chr(10).join(lines), '    ')}\n)" if is_one_call else line, " " * 8)
+    return textwrap.indent(
+        f"{head}(\n{textwrap.indent(chr(10).join(lines), '    ')}\n)" if is_one_call else line, " " * 8
+    )
 
 
 def _depths(text: str) -> Iterator[int]:
@@ -286,7 +339,9 @@ def mode_followers(program: Program, in_training: Program) -> list[Call]:
     return [call for call in first if not call.arguments["training"] and (call.scope, call.name) in flips]
 
 
-def write_source(program: Program, input_names: Sequence[str], follows_mode: Sequence[Call]) -> tuple[str, dict[str, Tensor]]:
+def write_source(
+    program: Program, input_names: Sequence[str], follows_mode: Sequence[Call]
+) -> tuple[str, dict[str, Tensor]]:
     """The source, and the state dict that it loads."""
     writer = _Writer(program, input_names, follows_mode)
     statements = [writer.statement(call) for call in program.calls]

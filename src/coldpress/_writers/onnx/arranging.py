@@ -99,7 +99,9 @@ def _subscript(g: Builder, out: Value, x: Value, picks: Sequence[Any]) -> str:
 def _diagonal(g: Builder, out: Value, x: Value, offset: int, dim1: int, dim2: int) -> str:
     rows, columns = dim1 % x.ndim, dim2 % x.ndim
     moved = g.transpose(x, [rows, columns, *(axis for axis in range(x.ndim) if axis not in (rows, columns))])
-    places = g.Add(g.Unsqueeze(g.Range(0, out.shape[-1], 1), [1]), [max(-offset, 0), max(offset, 0)])
+    top, left = max(-offset, 0), max(offset, 0)
+    length = g.Min(g.Sub(g.size(x, rows), top), g.Sub(g.size(x, columns), left))
+    places = g.Add(g.Unsqueeze(g.Range(0, length, 1), [1]), [top, left])
     return g.transpose(g.GatherND(moved, places), [*range(1, out.ndim), 0])
 
 
@@ -173,8 +175,7 @@ def _plain_key(given: Arguments) -> Arguments | None:
     listed = [item for item in key if isinstance(item, (list, tuple, range))]
     is_odd = any(
         isinstance(item, (bool, np.bool_))
-        or (getattr(item, "shape", None) == ()
-        and getattr(item, "dtype", None) is bool_)
+        or (getattr(item, "shape", None) == () and getattr(item, "dtype", None) is bool_)
         for item in key
     )
     if is_odd or not all(isinstance(leaf, (int, range)) for leaf in _flat(listed)) or not all(listed):

@@ -178,8 +178,8 @@ def translate(
     return model, {name: array for name, array in g.arrays.items() if name in names}
 
 
-def save(model: Any, arrays: dict[str, Any], path: Any, external: bool = False) -> None:
-    """Add the weights to `model` and write it, to a path or an open file. Large ones go to `path` + ".data"."""
+def save(model: Any, arrays: dict[str, Any], path: Any, external: bool = False) -> list[Path]:
+    """Add the weights to `model` and write it, to a path or an open file. Large ones go to a file beside it, returned."""
     onnx = required("onnx")
     external = external or sum(array.nbytes for array in arrays.values()) > _MAX_INLINE_BYTES
     apart = {name: array for name, array in arrays.items() if external and array.nbytes >= _MIN_EXTERNAL_BYTES}
@@ -205,3 +205,4 @@ def save(model: Any, arrays: dict[str, Any], path: Any, external: bool = False) 
         write_atomically(path, model.SerializeToString())
     elif path is not None:
         path.write(model.SerializeToString())
+    return [beside] if apart else []
