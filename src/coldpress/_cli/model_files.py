@@ -29,7 +29,7 @@ def _opens_a_model(command: Callable[..., None]) -> Callable[..., None]:
             "--shape", "shapes", multiple=True, callback=_shapes, metavar="[NAME=]1,3,224,224",
             help="An input's shape, where the file does not tell it. Give one for each input.",
         ),
-        click.option("--layer", "outputs", multiple=True, metavar="NAME", help="An inner layer to end at. Give any number."),
+        click.option("--layer", "outputs", multiple=True, metavar="NAME", help="A layer to end at; give any number."),
         click.option("--weights", type=PATH, help="The file of weights, if it is not found beside MODEL."),
         click.argument("model", type=PATH),
     ):  # fmt: skip

@@ -16,15 +16,9 @@ _WIDTH, _HEIGHT, _GAP, _MARGIN, _LETTERS = 220, 40, 24, 16, 28
 
 
 def _fill(row: Row) -> str:
-    return (
-        "#ffc9c9"
-        if not row.is_supported
-        else "#d3f9d8"
-        if row.operator == "input"
-        else "#d0ebff"
-        if row.parameters
-        else "#f1f3f5"
-    )
+    if not row.is_supported:
+        return "#ffc9c9"
+    return "#d3f9d8" if row.operator == "input" else "#d0ebff" if row.parameters else "#f1f3f5"
 
 
 def _labels(row: Row) -> tuple[str, str]:
@@ -32,7 +26,7 @@ def _labels(row: Row) -> tuple[str, str]:
 
 
 def _places(rows: list[Row]) -> list[tuple[int, int]]:
-    """A layer goes below all that it reads, and as nearly under the first as there is room. An edge keeps its column."""
+    """A layer goes below all that it reads, and as nearly under the last of them as there is room."""
     places: list[tuple[int, int]] = []
     taken: dict[int, set[int]] = collections.defaultdict(set)
     for row in rows:
@@ -66,7 +60,8 @@ def _svg(rows: list[Row]) -> str:
         for axis, size in enumerate((_WIDTH, _HEIGHT))
     )
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="monospace" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"',
+        '  font-family="monospace" font-size="12">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         *(f'<path d="{edge}" fill="none" stroke="#495057"/>' for edge in edges),
         *boxes,

@@ -47,31 +47,29 @@ def _failure(model: LoadedModel, shapes: Shapes) -> Exception | None:
     return None
 
 
+def _filled(shape: Sequence[Any], first: int, middle: int, last: int) -> tuple[int, ...]:
+    """With these sizes for the axes that are not declared."""
+    guesses = [first, *[middle] * (len(shape) - 2), last]
+    return tuple(size if isinstance(size, int) and size > 0 else guess for size, guess in zip(shape, guesses))
+
+
 def _guesses(model: LoadedModel, declared: Sequence[Any]) -> Iterator[Shapes]:
     """A size that is not declared is a batch of 1, a usual one, or that of an early weight."""
     early = [size for weight in itertools.islice(model.parameters(), 6) for size in weight.shape]
     sizes = list(
         dict.fromkeys((*_USUAL_SIZES, *early, *(size // gates for size in early for gates in (3, 4) if size > 4)))
     )
-    channels = list(dict.fromkeys((3, 1, *early[:2])))
-
-    def filled(shape: Sequence[Any], size: int, batch: int = 1) -> tuple[int, ...]:
-        return tuple(
-            each if isinstance(each, int) and each > 0 else size if axis else batch for axis, each in enumerate(shape)
-        )
-
-    def layouts(size: int) -> Iterator[list[Any]]:
-        yield from ([None, count, None, None] for count in channels)
-        yield from ([None, None], [None, 8, None], [None, None, None, 3], [None, channels[-1], None])
-
-    for size in sizes:
-        for unknown in layouts(size) if None in declared else [[]]:
-            yield [filled(unknown if shape is None else shape, size) for shape in declared]
-    known = [shape or () for shape in declared]
-    for size, other in itertools.product(sizes[:4], sizes) if None not in declared else ():
-        yield [filled(shape, size, size) for shape in known]
-        yield [(*filled(shape[:-1], size), *filled((1, *shape[-1:]), other)[1:]) for shape in known]
-        yield [(*filled(shape[:2], other), *filled((1, *shape[2:]), size)[1:]) for shape in known]
+    images = [[None, count, None, None] for count in dict.fromkeys((3, 1, *early[1:2]))]
+    others: list[Any] = [[None, None], [None, 8, None], [None, None, None, 3]]
+    for size, unknown in itertools.product(sizes, images + others if None in declared else [[]]):
+        for middle in dict.fromkeys((size, 1 if None not in declared else size)):
+            yield [_filled(unknown if shape is None else shape, 1, middle, size) for shape in declared]
+    for first, middle, last in itertools.product((1, 8), (8, 3, 1), sizes) if None not in declared else ():
+        yield [_filled(shape, first, middle, last) for shape in declared]
+        yield [
+            _filled([*shape[:1], middle, *shape[2:]] if shape[1:] and not shape[1] else shape, first, last, last)
+            for shape in declared
+        ]
 
 
 def input_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> Shapes:

@@ -57,11 +57,12 @@ class Report(NamedTuple):
             table.append((printable(row.name), printable(operator), shortened(shown_shapes(row), 48), *numbers))  # type: ignore[arg-type]
         missing = ", ".join(f"{name} x{count}" for name, count in sorted(self.missing.items()))
         is_whole = all(row.shapes is not None for row in self.rows)
+        flops = f"{'' if is_whole else 'at least '}{self.flops:,} FLOPs"
         layers = counted(sum(row.operator != "input" for row in self.rows), "layer")
         return [
             *columns(table, "<<<>>"),
             "",
-            f"{self.format}: {layers}, {counted(self.parameters, 'parameter')}, {'' if is_whole else 'at least '}{self.flops:,} FLOPs",
+            f"{self.format}: {layers}, {counted(self.parameters, 'parameter')}, {flops}",
             f"Outputs: {', '.join(self.outputs)}",
             f"Unsupported operators: {missing or 'none'}",
             *self.notes,
@@ -125,7 +126,7 @@ def inspect_model(
             raise
         notes.append(f"Shapes are unknown: {str(error).partition('cannot be opened: ')[2] or error}")
     rows = [
-        Row(slot.name, "input", [], shape and [shape] if shape != () else [()], 0, None)
+        Row(slot.name, "input", [], None if shape is None else [shape], 0, None)
         for slot, shape in zip(graph.inputs, found)
     ]
     makers = {slot: number for number, slot in enumerate(routine.inputs)}

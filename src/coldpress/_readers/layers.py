@@ -57,6 +57,8 @@ def recurrent(
     steps, batch, size = x.shape[0], x.shape[1], weight_hh.shape[1]
     given = (hidden, cell) if mode == "LSTM" else (hidden,)
     state = tuple(x.new_zeros(batch, size) if part is None else part for part in given)
+    if any(part.shape != (batch, size) for part in state):
+        raise ValueError(f"a state of {tuple(state[0].shape)} does not go with {batch} sequences and {size} units")
     weights = Weights(weight_ih, weight_hh, bias_ih, bias_hh)
     if lengths is None:
         rows = (x.flip(0) if reverse else x).reshape(steps * batch, x.shape[2])

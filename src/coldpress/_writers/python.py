@@ -5,16 +5,18 @@ Nothing from a model's file reaches the source but through `identifier`, or `rep
 
 from __future__ import annotations
 
-import builtins
 import collections
 import functools
 import inspect
+import itertools
 import keyword
 import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import coldpress
 
@@ -41,9 +43,25 @@ _BINARY = {
 _UNARY = {"__neg__": "-{}", "__invert__": "~{}", "__abs__": "abs({})", "__pos__": "+{}"}
 _BY_POSITION = ("torch.arange", "torch.randint", "Tensor.split", "Tensor.max", "Tensor.min")
 _CONVERSIONS = ("to", "float", "double", "long", "int", "bool")
-_GLOBALS = ("self", "torch", "nn", "F", "Path", "load_file", "WEIGHTS", "Model", *_HELPERS, *dir(builtins))
+_GLOBALS = (
+    "self",
+    "torch",
+    "nn",
+    "F",
+    "Path",
+    "load_file",
+    "WEIGHTS",
+    "Model",
+    "abs",
+    "float",
+    "len",
+    "max",
+    "min",
+    *_HELPERS,
+)
 _ATTRIBUTES = (*dir(Module()), "T_destination", "dump_patches", "ipu", "mtia", "xpu")  # of a module, here or in PyTorch
 _MAX_LITERAL = 8  # elements of a constant that is written in the source
+_ENDLESS = (1 << 31) - 1  # the end of a slice, where a file means none
 _WIDTH = 120
 
 _TEMPLATE = '''"""A model converted by Coldpress. With the other import below, it runs under PyTorch instead."""
@@ -71,45 +89,49 @@ class Model(nn.Module):
 '''
 
 
+def _is_operator(name: str) -> bool:
+    word = name.strip("_")
+    return name.startswith("__") and (
+        name in _UNARY or word in _BINARY or word.removeprefix("r") in _BINARY or word.endswith("etitem")
+    )
+
+
 def _public() -> Iterator[tuple[str, Any]]:
-    """Each function under its best name first."""
-    members = [(f"Tensor.{name}", getattr(item, "fget", item)) for name, item in vars(Tensor).items()]
-    for prefix, module in (
-        ("F", functional),
-        ("torch", coldpress),
-        ("torch.linalg", coldpress.linalg),
-        ("torch.fft", coldpress.fft),
-        ("torch.special", coldpress.special),
-    ):
-        members += [(f"{prefix}.{name}", item) for name, item in vars(module).items()]
-
-    def rank(member: tuple[str, Any]) -> tuple[bool, ...]:
-        prefix, _, name = member[0].rpartition(".")
-        is_operator = name.startswith("__") and not name.startswith("__i")
-        is_own_name = name == getattr(member[1], "__name__", "")
-        is_layer = (
-            (prefix == "F"
-            and name in ("batch_norm", "dropout", "prelu", "layer_norm", "group_norm", "pad", "linear"))
-            or name.startswith(("conv", "max_pool", "avg_pool"))
-        )
-        return not is_operator, not is_own_name, not (is_layer and prefix == "F")
-
-    for name, item in sorted(members, key=rank):
-        last = name.rpartition(".")[2]
-        is_operator = (
-            last in _UNARY
-            or last in ("__getitem__", "__setitem__")
-            or last.strip("_").removeprefix("r") in _BINARY
-            or last.strip("_") in _BINARY
-        )
-        is_op = inspect.isfunction(item) and "_ops" in inspect.unwrap(item).__code__.co_filename
-        if is_op and (not last.startswith("_") or (is_operator and last.startswith("__"))):
-            yield name, item
+    """Every op, and first under the name that people would write."""
+    modules = {
+        "F": functional, "torch": coldpress, "torch.linalg": coldpress.linalg, "torch.fft": coldpress.fft,
+        "torch.special": coldpress.special,
+    }  # fmt: skip
+    members = [("Tensor", name, getattr(item, "fget", item)) for name, item in vars(Tensor).items()]
+    members += [(prefix, name, item) for prefix, module in modules.items() for name, item in vars(module).items()]
+    ops = [
+        (prefix, name, item)
+        for prefix, name, item in members
+        if inspect.isfunction(item)
+        and inspect.unwrap(item).__globals__["__name__"].startswith("coldpress._ops")
+        and (_is_operator(name) or not name.startswith("_"))
+    ]
+    for prefix, name, item in sorted(ops, key=lambda op: (not _is_operator(op[1]), op[1] != op[2].__name__)):
+        yield f"{prefix}.{name}", item
 
 
 def vocabulary(scopes: dict[Any, Any]) -> Vocabulary:
     wholes = [Whole(name, getattr(layers, name)) for name in _HELPERS] + [Whole(*each) for each in _public()]
     return Vocabulary(wholes, scopes, [layers.non_max_suppression])
+
+
+def _number(number: float) -> str:
+    """Files keep settings in float32, which would print as 9.999999747378752e-06."""
+    if not math.isfinite(number):
+        return f'float("{number}")'
+    short = float(f"{number:.6g}")
+    return repr(short if abs(number) < 1e30 and float(np.float32(short)) == number else number)
+
+
+def _is_default(item: Any, default: Any) -> bool:
+    if isinstance(item, (list, tuple)) and item and type(default) is int:  # a window's setting, given for each axis
+        return all(_is_default(each, default) for each in item) and default in (0, 1)
+    return type(item) is type(default) and item == default
 
 
 class _Names:
@@ -118,7 +140,7 @@ class _Names:
 
     def identifier(self, text: str) -> str:
         """A new name like `text`."""
-        stem = re.sub(r"[\W_]+", "_", text, flags=re.ASCII).strip("_")[-48:].lstrip("_") or "x"
+        stem = re.sub(r"[\W_]+", "_", text, flags=re.ASCII)[-48:].strip("_") or "x"
         name = stem = f"x{stem}" if stem[0].isdigit() else stem
         while self.counts[name] or keyword.iskeyword(name):
             self.counts[stem] += 1
@@ -137,6 +159,7 @@ class _Statement(NamedTuple):
 class _Writer:
     def __init__(self, program: Program, input_names: Sequence[str], follows_mode: Sequence[Call]) -> None:
         self.formulas, self.follows_mode = Formulas(program), set(follows_mode)
+        self.written = {value.root for call in program.calls for value in call.written}
         self.locals = _Names(_GLOBALS)
         self.names = {value: self.locals.identifier(name) for value, name in zip(program.inputs, input_names)}
         self.holders: dict[tuple[str, ...], tuple[str, _Names]] = {(): ("self", _Names(_ATTRIBUTES))}
@@ -163,19 +186,18 @@ class _Writer:
         self.declarations[value] = lines
         return f"{holder}.{name}"
 
+    def _literal(self, value: Value, tensor: Tensor) -> str:
+        numbers = value.elements or peek(tensor).reshape(-1).tolist()
+        is_implied = value.dtype in (dtypes.float32, dtypes.int64, dtypes.bool_) and not value.elements
+        kind = "" if is_implied else f", dtype={self.text(value.dtype)}"
+        literal = f"torch.tensor({self.text(numbers if value.ndim else numbers[0])}{kind})"
+        return literal if value.ndim < 2 else f"{literal}.reshape{tuple(value.shape)}"
+
     def _value(self, value: Value) -> str:
         self.used.append(value)
-        is_anonymous = not value.name or value.name.startswith("_")
-        if value.tensor is not None and (value.elements or (is_anonymous and 0 < value.layout.numel <= _MAX_LITERAL)):
-            array = peek(value.tensor).reshape(-1)
-            numbers = value.elements or [float(str(n)) if value.dtype is dtypes.float32 else n.item() for n in array]
-            kind = (
-                ""
-                if value.dtype in (dtypes.float32, dtypes.int64, dtypes.bool_) and not value.elements
-                else f", dtype={self.text(value.dtype)}"
-            )
-            literal = f"torch.tensor({self.text(numbers if value.ndim else numbers[0])}{kind})"
-            return literal if value.ndim < 2 else f"{literal}.reshape{tuple(value.shape)}"
+        is_small = (not value.name or value.name.startswith("_")) and 0 < value.layout.numel <= _MAX_LITERAL
+        if value.tensor is not None and (value.elements or (is_small and value not in self.written)):
+            return self._literal(value, value.tensor)
         if value not in self.names:
             self.names[value] = self._stored(value)
         return self.names[value]
@@ -184,15 +206,11 @@ class _Writer:
         if isinstance(term, Size):
             return f"{self._value(term.value)}.shape[{term.axis}]"
         if not isinstance(term, tuple):
-            return self.text(term)
-        left, right = (self._formula(each, term[0].isalpha() is False) for each in term[1:])
-        return (
-            f"{term[0]}({left}, {right})"
-            if term[0].isalpha()
-            else f"({left} {term[0]} {right})"
-            if is_inner
-            else f"{left} {term[0]} {right}"
-        )
+            return self.text(term, is_inner)
+        if term[0] in ("min", "max"):
+            return f"{term[0]}({self._formula(term[1])}, {self._formula(term[2])})"
+        text = f"{self._formula(term[1], True)} {term[0]} {self._formula(term[2], True)}"
+        return f"({text})" if is_inner else text
 
     def text(self, item: Any, is_operand: bool = False) -> str:
         if isinstance(item, Value):
@@ -204,59 +222,45 @@ class _Writer:
             return f"[{inner}]" if isinstance(item, list) else f"({inner}{',' * (len(item) == 1)})"
         if isinstance(item, (dtypes.DType, MemoryFormat)):
             return f"torch.{str(item).rpartition('.')[2]}"
-        if type(item) is float and not math.isfinite(item):
-            return f'float("{item}")'
-        if item is None or item is ... or type(item) in (bool, int, float, complex, str) or isinstance(item, Device):
-            text = "..." if item is ... else repr(str(item) if isinstance(item, Device) else item)
+        if item is None or item is ... or type(item) in (bool, int, float, complex, str, Device):
+            plain = str(item) if type(item) is Device else item
+            text = "..." if item is ... else _number(item) if type(item) is float else repr(plain)
             return f"({text})" if is_operand and text.startswith("-") else text
         raise CaptureError(f"an argument of type {type(item).__name__} cannot be written as Python")
 
     def _key(self, key: Any) -> str:
-        if isinstance(key, slice):
-            parts = ["" if part is None else self.text(part) for part in (key.start, key.stop, key.step)]
-            return ":".join(parts if key.step not in (None, 1) else parts[:2])
-        return (
-            ", ".join(map(self._key, key)) + "," * (len(key) == 1 and isinstance(key[0], list))
-            if isinstance(key, tuple) and key
-            else self.text(key)
-        )
+        if isinstance(key, tuple) and key:
+            return ", ".join(map(self._key, key))
+        if not isinstance(key, slice):
+            return self.text(key)
+        is_open = type(key.stop) is int and key.stop >= _ENDLESS
+        parts = (key.start or None if type(key.start) is int else key.start), None if is_open else key.stop, key.step
+        return ":".join("" if part is None else self.text(part) for part in parts[: 2 + (key.step not in (None, 1))])
 
     def _arguments(self, call: Call) -> list[str]:
         """Tensors and what is required go by position, and settings by name unless they have their defaults."""
-        parameters = [(each, call.arguments[each.name]) for each in _parameters(call.op)]
-        has_rest = any(each.kind is each.VAR_POSITIONAL and item for each, item in parameters)
-        changed = [
-            each.default is each.empty or type(item) is not type(each.default) or item != each.default
-            for each, item in parameters
-        ]
-        texts, by_position = [], True
-        for number, (each, item) in enumerate(parameters):
+        given = [(each, call.arguments[each.name]) for each in _parameters(call.op)]
+        placed = 0
+        for count, (each, item) in enumerate(given, 1):
+            if each.kind is each.VAR_POSITIONAL:
+                placed = count if item else placed
+            elif each.kind is not each.KEYWORD_ONLY and each.kind is not each.VAR_KEYWORD:
+                is_next = placed == count - 1 and (each.default is each.empty or isinstance(item, Value))
+                placed = (
+                    count if is_next or (call.name in _BY_POSITION and not _is_default(item, each.default)) else placed
+                )
+        texts: list[str] = []
+        for number, (each, item) in enumerate(given):
             if each.kind is each.VAR_POSITIONAL:
                 texts += map(self.text, item)
             elif each.kind is each.VAR_KEYWORD:
                 texts += [f"{name}={self.text(value)}" for name, value in item.items()]
-            elif each.name == "training" and call in self.follows_mode:
-                texts, by_position = [*texts, "training=self.training"], False
-            elif (
-                by_position
-                and each.kind is not each.KEYWORD_ONLY
-                and (
-                    each.default is each.empty
-                    or has_rest
-                    or isinstance(item, Value)
-                    or (
-                        call.name in _BY_POSITION
-                        and any(
-                            c and p.kind is not p.KEYWORD_ONLY
-                            for c, (p, _) in zip(changed[number:], parameters[number:])
-                        )
-                    )
-                )
-            ):
+            elif number < placed:
                 texts.append(self.text(item))
-            else:
-                by_position = False
-                texts += [f"{each.name}={self.text(item)}"] if changed[number] else []
+            elif each.name == "training" and call in self.follows_mode:
+                texts.append("training=self.training")
+            elif not _is_default(item := round(item, 6) if each.name == "momentum" else item, each.default):
+                texts.append(f"{each.name}={self.text(item)}")
         return texts
 
     def _expression(self, call: Call) -> str:
@@ -271,8 +275,8 @@ class _Writer:
         if name in ("__getitem__", "__setitem__"):
             picked = f"{self.text(given[0])}[{self._key(given[1])}]"
             return picked if name == "__getitem__" else f"{picked} = {self.text(given[2])}"
-        if name.startswith("__"):
-            word, (left, right) = name.strip("_"), (self.text(item, True) for item in given)
+        if name.startswith("__") or (name in ("add", "sub", "mul") and given[2:] in ([], [1])):
+            word, (left, right) = name.strip("_"), (self.text(item, True) for item in given[:2])
             return f"{left} {_BINARY[word]} {right}" if word in _BINARY else f"{right} {_BINARY[word[1:]]} {left}"
         if isinstance(vars(Tensor)[name], property):
             return f"{self.text(given[0])}.{name}"
@@ -313,23 +317,14 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
     return list(inspect.signature(function).parameters.values())
 
 
-def _wrapped(line: str) -> str:
-    """A long call continues on further lines, which its parentheses allow."""
-    head, bracket, rest = line.partition("(")
-    if len(line) + 8 <= _WIDTH or not line.endswith(")") or "'" in line:
-        return textwrap.indent(line, " " * 8)
-    lines = textwrap.wrap(rest[:-1], _WIDTH - 12, break_long_words=False, break_on_hyphens=False)
-    is_one_call = all(depth > 0 for depth in _depths(bracket + rest[:-1]))
-    return textwrap.indent(
-        f"{head}(\n{textwrap.indent(chr(10).join(lines), '    ')}\n)" if is_one_call else line, " " * 8
-    )
-
-
-def _depths(text: str) -> Iterator[int]:
-    depth = 0
-    for character in text:
-        depth += (character == "(") - (character == ")")
-        yield depth
+def _indented(line: str) -> str:
+    """A long line that is one call continues within its parentheses."""
+    head, _, rest = line.partition("(")
+    depths = itertools.accumulate((character == "(") - (character == ")") for character in rest[:-1])
+    if len(line) + 8 > _WIDTH and rest.endswith(")") and "'" not in line and min(depths, default=0) >= 0:
+        lines = textwrap.wrap(rest[:-1], _WIDTH - 12, break_long_words=False, break_on_hyphens=False)
+        line = "\n".join([f"{head}(", *(f"    {each}" for each in lines), ")"])
+    return textwrap.indent(line, " " * 8)
 
 
 def mode_followers(program: Program, in_training: Program) -> list[Call]:
@@ -360,9 +355,9 @@ def write_source(
     used_helpers = {call.name for call in program.calls}
     source = _TEMPLATE.format(
         helpers="".join(f"\n{text}" for name, text in _HELPERS.items() if name in used_helpers),
-        state="\n".join(map(_wrapped, dict.fromkeys(line for value in stored for line in writer.declarations[value]))),
+        state="\n".join(map(_indented, dict.fromkeys(line for value in stored for line in writer.declarations[value]))),
         parameters=", ".join(["self", *(writer.names[value] for value in program.inputs)]),
-        body="\n".join(map(_wrapped, reversed(body))),
+        body="\n".join(map(_indented, reversed(body))),
     )
     # NumPy, through which both frameworks read the file, has no bfloat16.
     return source, {name: each.float() if each.dtype is dtypes.bfloat16 else each for name, each in state.items()}

@@ -179,7 +179,7 @@ def translate(
 
 
 def save(model: Any, arrays: dict[str, Any], path: Any, external: bool = False) -> list[Path]:
-    """Add the weights to `model` and write it, to a path or an open file. Large ones go to a file beside it, returned."""
+    """Add the weights to `model` and write it, to a path or an open file. Returns any further file of weights."""
     onnx = required("onnx")
     external = external or sum(array.nbytes for array in arrays.values()) > _MAX_INLINE_BYTES
     apart = {name: array for name, array in arrays.items() if external and array.nbytes >= _MIN_EXTERNAL_BYTES}
