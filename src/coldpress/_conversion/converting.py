@@ -67,7 +67,7 @@ def _to_python(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
     in_training = None
     with contextlib.suppress(InputError):
         # Batch norm cannot train on one example.
-        batch = [each for each in free_sizes(model, shapes)[:1] for each in each.places]
+        batch = [place for each in free_sizes(model, shapes)[:1] for place in each.places]
         doubled = [
             tuple(n * (1 + ((i, axis) in batch)) for axis, n in enumerate(shape)) for i, shape in enumerate(shapes)
         ]

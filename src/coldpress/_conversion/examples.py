@@ -78,7 +78,8 @@ def input_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> Shap
     if unknown := [key for key in given if key not in (*model.input_names, *range(len(slots)))]:
         raise InputError(f"a shape is given for {unknown[0]!r}, but the inputs are {', '.join(model.input_names)}")
     declared = [given.get(slot.name, given.get(number, slot.shape)) for number, slot in enumerate(slots)]
-    first, tried = None, set()
+    first = None
+    tried: set[Any] = set()
     for shapes in itertools.islice(_guesses(model, declared), _MAX_GUESSES):
         if tuple(shapes) not in tried and (
             not tried or all(4 * np.prod(each, dtype=float) <= _MAX_GUESSED_BYTES for each in shapes)
@@ -121,7 +122,7 @@ def free_sizes(model: LoadedModel, shapes: Shapes) -> list[FreeSize]:
         ]
         groups = dict.fromkeys(map(tuple, (named, [each for each in equal if each[1] == axis], [place], equal)))
         places = next((group for group in groups if group and can_grow(group)), ())
-        name = declared[place] if named else "batch" if place == (0, 0) else ""
+        name = str(declared[place]) if named else "batch" if place == (0, 0) else ""
         name = name if name and name not in found else f"{model.input_names[number]}_{axis}"
         if places:
             found[name] = FreeSize(name, places)

@@ -80,7 +80,8 @@ def _routines(step: Step) -> list[Routine]:
 
 def _measure(graph: Graph, name: str, shapes: Mapping[Any, Sequence[int]]) -> tuple[Any, dict[int, Any]]:
     """The inputs' shapes, and each node's shapes and FLOPs by its identity."""
-    model, measured = LoadedModel(graph, name), {}
+    model = LoadedModel(graph, name)
+    measured: dict[int, Any] = {}
     found = input_shapes(model, shapes)
     own, done = {id(node) for node in graph.nodes}, 0
 
@@ -117,7 +118,8 @@ def inspect_model(
     ends = Graph(nodes=runnable).unconsumed() if blocked else graph.outputs
     part = dataclasses.replace(graph, nodes=runnable, outputs=ends)
     counts = {weight: weight.array.size for weight in linker.weights if weight.role == "parameter"}
-    notes, found, measured = [], [None] * len(graph.inputs), {}
+    notes, found = [], [None] * len(graph.inputs)
+    measured: dict[int, Any] = {}
     try:
         with blaming(path, weights):
             found, measured = _measure(part, name, shapes)

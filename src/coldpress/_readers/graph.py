@@ -52,6 +52,7 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     weights: dict[str, Array] = field(default_factory=dict)
     roles: dict[str, Role] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)  # better names for weights, to be used in the module
     aliases: dict[str, str] = field(default_factory=dict)  # further names that `outputs=` may use for values
     name: str = ""
 

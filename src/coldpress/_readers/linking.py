@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from .._core.tensor import Tensor
 from .._formats.errors import InputError
 from .graph import Array, Graph, Node, Role, subgraphs
 from .limits import MAX_HOST_ELEMENTS, MAX_NESTING, MAX_NODES, within
-from .table import CONVERSIONS, HOST_TYPES, Operator, Operators
+from .table import CONVERSIONS, HOST_TYPES, Operator, Operators, as_tensor
 
 ABSENT, DISCARDED = 0, 1  # the slots that an input which is left out reads, and an unwanted output writes
 
@@ -119,6 +120,10 @@ class Routine:
         return [values[slot] for slot in self.outputs]
 
 
+def _is_on_host(value: Any) -> bool:
+    return value is None or isinstance(value, HOST_TYPES)
+
+
 def call_step(step: Step, arguments: list[Any], values: list[Any], run: Run) -> Any:
     settings = step.settings
     if step.wants_mode:
@@ -126,15 +131,15 @@ def call_step(step: Step, arguments: list[Any], values: list[Any], run: Run) -> 
     if step.bodies:
         settings = {**settings, **{name: _bound(body, values, run) for name, body in step.bodies.items()}}
     host = step.operator.host
-    if host is not None and all(value is None or isinstance(value, HOST_TYPES) for value in arguments):
+    if host is not None and Tensor not in map(type, arguments) and all(map(_is_on_host, arguments)):
         for position, convert in step.conversions:
-            if convert is not CONVERSIONS["Tensor"]:
+            if convert is not as_tensor:
                 arguments[position] = convert(arguments[position])
         with np.errstate(all="ignore"):
             return host(*arguments, **settings)
     for position, convert in step.conversions:
         value = arguments[position]
-        if convert is not CONVERSIONS["Tensor"]:
+        if convert is not as_tensor:
             arguments[position] = convert(value)
         elif isinstance(value, HOST_TYPES):
             ready = run.tensors.get(id(value))
@@ -194,7 +199,10 @@ class Linker:
             linked = self._routine(inner, depth + 1)
             return linked, [read(name) for name in linked.captures]
 
-        weights = [(write(name), Weight(name, array, graph.roles.get(name))) for name, array in graph.weights.items()]
+        weights = [
+            (write(name), Weight(graph.labels.get(name, name), array, graph.roles.get(name)))
+            for name, array in graph.weights.items()
+        ]
         routine.inputs = [write(each.name) for each in graph.inputs]
         steps = []
         for node in graph.nodes:

@@ -36,7 +36,7 @@ def _given(value: Any) -> Any:
     return as_array(value) if isinstance(value, (Tensor, np.generic)) else value
 
 
-class BackendRep(_base.BackendRep):  # type: ignore[misc, name-defined]
+class BackendRep(_base.BackendRep):  # type: ignore[name-defined]
     """A prepared model. `module` is what `coldpress.load_model` would give."""
 
     def __init__(self, module: LoadedModel) -> None:
@@ -53,7 +53,7 @@ class BackendRep(_base.BackendRep):  # type: ignore[misc, name-defined]
         return outputs(*map(_given, results if isinstance(results, tuple) else [results]))
 
 
-class Backend(_base.Backend):  # type: ignore[misc, name-defined]
+class Backend(_base.Backend):  # type: ignore[name-defined]
     """Runs ONNX models on Coldpress. An operator that it lacks raises an error that names it."""
 
     @classmethod

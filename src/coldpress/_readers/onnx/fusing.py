@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from ..graph import Graph, Node
 
 # A pattern is a variable's name, a number that a constant must equal, or an operator followed by its inputs' patterns.
@@ -32,6 +34,7 @@ _ATTENTION = ("MatMul", ("Softmax:softmax", [("Add", _SCORES, "mask"), *_SCORES]
 _SHIFTED = ("Sub", "x", ("ReduceMax:peak", "x"))
 _LOG_SOFTMAX = ("Sub", _SHIFTED, ("Log", ("ReduceSum:total", ("Exp", _SHIFTED))))
 _LINEAR = ("Add", ("MatMul", "x", "weight"), "bias")
+_SIZE = ("Unsqueeze:unsqueeze", ("Gather:gather", ("Shape:shape", "x"), "axis"))
 Fused = tuple[str, list[str], dict[str, Any]]
 
 
@@ -59,7 +62,7 @@ class _Matcher:
                 yield found
         elif node := self.writers.get(name):
             operator, _, label = pattern[0].partition(":")
-            inputs = node.inputs[:1] if operator.startswith("Reduce") else node.inputs
+            inputs = node.inputs[:1] if operator.startswith(("Reduce", "Unsqueeze")) else node.inputs
             if node.operator == operator and len(inputs) == len(pattern) - 1 and found.get(label, node) is node:
                 found = {**found, label: node} if label else found
                 for order in (inputs, inputs[::-1]) if operator in ("Add", "Mul") else (inputs,):
@@ -104,6 +107,29 @@ class _Matcher:
             return "coldpress.Linear", [found["x"], weight, bias], {}
         return None
 
+    def _size(self, name: str) -> tuple[str, int] | None:
+        """The tensor and the axis whose size is the one element of `name`."""
+        for found in self.matches(_SIZE, name, {}):
+            axis, gather, unsqueeze = self.number(found["axis"]), found["gather"], found["unsqueeze"]
+            axes = self.weights.get(unsqueeze.inputs[-1], unsqueeze.attributes.get("axes", ()))
+            is_whole = not found["shape"].attributes.keys() - {"opset"}
+            if axis is not None and is_whole and not gather.attributes.get("axis") and list(np.ravel(axes)) == [0]:
+                return found["x"], int(axis)
+        return None
+
+    def shape(self, node: Node) -> Fused | None:
+        """Exporters spell `(x.size(0), 12, -1)` as a dozen nodes, which would cost more than a small layer."""
+        sources: dict[str, int] = {}
+        parts: list[Any] = []
+        for name in node.inputs:
+            if size := self._size(name):
+                parts.append((sources.setdefault(size[0], len(sources)), size[1]))
+            elif (array := self.weights.get(name)) is not None and array.shape == (1,) and array.dtype == np.int64:
+                parts.append(int(array[0]))
+            else:
+                return None
+        return ("coldpress.Sizes", list(sources), {"parts": parts}) if sources else None
+
 
 def fuse(graph: Graph) -> None:
     matcher = _Matcher(graph)
@@ -112,9 +138,13 @@ def fuse(graph: Graph) -> None:
         (_LINEAR, matcher.linear), (_LOG_SOFTMAX, matcher.log_softmax),
     ]  # fmt: skip
     for index, node in enumerate(graph.nodes):
+        fused = None
         if node.operator in ("Add", "Sub", "Mul", "Div", "MatMul") and len(node.outputs) == 1:
-            candidates = (
-                rule(found) for pattern, rule in rules for found in matcher.matches(pattern, node.outputs[0], {})
+            matched = (
+                (rule, found) for pattern, rule in rules for found in matcher.matches(pattern, node.outputs[0], {})
             )
-            if fused := next(filter(None, candidates), None):
-                graph.nodes[index] = Node(fused[0], fused[1], node.outputs, fused[2], node.name)
+            fused = next(filter(None, (rule(found) for rule, found in matched)), None)
+        elif node.operator == "Concat" and node.attributes.get("axis") == 0:
+            fused = matcher.shape(node)
+        if fused:
+            graph.nodes[index] = Node(fused[0], fused[1], node.outputs, fused[2], node.name)

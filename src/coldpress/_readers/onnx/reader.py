@@ -26,6 +26,7 @@ _LAYERS = frozenset((
     "Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "InstanceNormalization", "LayerNormalization",
     "GroupNormalization", "RMSNormalization", "PRelu", "LSTM", "GRU", "RNN",
 ))  # fmt: skip
+_WEIGHT_WORDS = dict.fromkeys(("LSTM", "GRU", "RNN"), ("weight_ih", "weight_hh", "bias"))
 
 
 class _Scope(NamedTuple):
@@ -72,6 +73,7 @@ class _Reader:
         graph.nodes = _in_order(graph.nodes)
         _separate_statistics(graph)
         _settle_narrow_weights(graph)
+        _label_weights(graph)
         fuse(graph)
         return graph
 
@@ -210,6 +212,16 @@ def _separate_statistics(graph: Graph) -> None:
                 if name in graph.weights and uses[name] > 1:
                     inputs[place] = f"{node.outputs[0]}.{word}"
                     graph.weights[inputs[place]] = graph.weights[name]
+
+
+def _label_weights(graph: Graph) -> None:
+    """PyTorch numbers the weights that it has transposed or folded, but its nodes still tell their layers."""
+    for node in graph.nodes:
+        layer = node.name.strip("/").rpartition("/")[0]
+        words = _WEIGHT_WORDS.get(node.operator, ("weight", "bias")) if layer and node.operator in _LAYERS else ()
+        for name, word in zip(node.inputs[1:], words):
+            if name.startswith("onnx::") and name in graph.weights:
+                graph.labels.setdefault(name, f"{layer}.{word}")
 
 
 def _settle_narrow_weights(graph: Graph) -> None:

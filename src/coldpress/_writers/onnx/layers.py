@@ -60,7 +60,10 @@ def _pads(padding: Any, x: Value, kernel: Sequence[int], stride: Sequence[int], 
     if any(isinstance(size, Varying) and step > 1 and taps > 1 for size, taps, step, _ in each):
         return None
     upper = padding == "same_upper"
-    return [windows.same_padding(1 if isinstance(size, Varying) else size, *rest, upper) for size, *rest in each]
+    return [
+        windows.same_padding(1 if isinstance(size, Varying) else size, taps, step, gap, upper)
+        for size, taps, step, gap in each
+    ]
 
 
 def _window(padding: Any, pairs: Any, kernel: Any, stride: Any, dilation: Any) -> dict[str, Any]:
@@ -379,7 +382,7 @@ def _sweep(
         parts = (_or_filled(g, way[position], 0, [len(order)], like) for way in ways)
         return g.Gather(g.Concat(*(g.Unsqueeze(part, [0]) for part in parts), axis=0), order, axis=1)
 
-    extra = {"GRU": {"linear_before_reset": 1}, "RNN_RELU": {"activations": ["Relu"] * len(ways)}}.get(mode, {})
+    extra: Any = {"GRU": {"linear_before_reset": 1}, "RNN_RELU": {"activations": ["Relu"] * len(ways)}}.get(mode, {})
     operands = x, stacked(0), stacked(1), g.Concat(stacked(2), stacked(3), axis=1), g.cast(lengths, int32), *states
     return g.node(
         mode.partition("_")[0], *operands, outputs=2 + (mode == "LSTM"), hidden_size=size, direction=direction, **extra

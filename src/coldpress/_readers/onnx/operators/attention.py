@@ -7,6 +7,7 @@ from typing import Any
 
 import coldpress as cp
 
+from ...._base.sizes import broadcast
 from ...._core.tensor import Tensor
 from ....nn import functional as F
 from ... import windows
@@ -31,7 +32,7 @@ def _recognised(
     is_last = axis in (-1, query.ndim - 1) or (axis is None and opset >= 13)
     if is_last and query.ndim > 2 and query.shape[:-2] == keys.shape[:-2] == value.shape[:-2]:
         scores = (*query.shape[:-1], keys.shape[-1])
-        if mask is None or (mask.ndim > 1 and cp.broadcast_shapes(mask.shape, scores) == scores):
+        if mask is None or (mask.ndim > 1 and broadcast("attention", (mask.shape, scores)) == scores):
             return F.scaled_dot_product_attention(query, keys.transpose(-1, -2), value, mask, scale=scale)
     scaled = query @ keys * scale
     return softmax(scaled if mask is None else scaled + mask, opset=opset, axis=axis) @ value

@@ -120,7 +120,10 @@ def _recur(
             tensors: list[Any] = [weights_in[way], weights_back[way], *pair]
             ours: list[Any] = [None if each is None else reorder_gates(each, _ORDERS[kind]) for each in tensors]
             mode = f"RNN_{own[0].upper()}" if kind == "RNN" else kind
-            swept.append(recurrent(mode, x, *ours, *given, lengths=lengths, reverse=reverse))
+            weight_ih, weight_hh, bias_ih, bias_hh = ours
+            swept.append(
+                recurrent(mode, x, weight_ih, weight_hh, bias_ih, bias_hh, given[0], given[1], lengths, reverse)
+            )
             continue
         functions = [_activation(name, supplies) for name in own]
         step = _cell(kind, functions, weights_back[way], pair[1], None if peepholes is None else peepholes[way], node)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,11 +29,11 @@ _MAX_TAPS = MAX_FILLED_BYTES // 64  # of one axis, over all its results
 
 
 class _Axis(NamedTuple):
-    index: int
+    dim: int
     before: int
     after: int
     scale: float
-    region: tuple[float, float]
+    region: Sequence[float]
 
     def sources(self, coordinates: str) -> Array:
         """Where each result lies in the input."""
@@ -69,16 +70,16 @@ def _blend(x: Tensor, axis: _Axis, sources: Array, mode: str, a: float, antialia
     weights = _filter(np.abs(taps - sources[:, None]) * stretch, mode, a)
     weights *= (taps >= 0) & (taps < axis.before) if exclude else 1
     weights /= np.where(weights.any(1), weights.sum(1), 1)[:, None]
-    gathered = x[(slice(None),) * axis.index + (as_tensor(taps.clip(0, axis.before - 1).astype(np.int64)),)]
-    factors = as_tensor(weights.reshape(*weights.shape, *[1] * (x.ndim - 1 - axis.index)))
-    return (gathered * factors.to(x.dtype if x.is_floating_point() else cp.float32)).sum(axis.index + 1)
+    gathered = x[(slice(None),) * axis.dim + (as_tensor(taps.clip(0, axis.before - 1).astype(np.int64)),)]
+    factors = as_tensor(weights.reshape(*weights.shape, *[1] * (x.ndim - 1 - axis.dim)))
+    return (gathered * factors.to(x.dtype if x.is_floating_point() else cp.float32)).sum(axis.dim + 1)
 
 
 def _usual(x: Tensor, axes: list[_Axis], mode: str, coordinates: str, rounding: str) -> Tensor | None:
     """The result, where `interpolate` gives it."""
-    if not 3 <= x.ndim <= 5 or any(axis.index < 2 or axis.before * axis.scale != axis.after for axis in axes):
+    if not 3 <= x.ndim <= 5 or any(axis.dim < 2 or axis.before * axis.scale != axis.after for axis in axes):
         return None
-    sizes = [next((axis.after for axis in axes if axis.index == index), x.shape[index]) for index in range(2, x.ndim)]
+    sizes = [next((axis.after for axis in axes if axis.dim == index), x.shape[index]) for index in range(2, x.ndim)]
     is_centred = "half_pixel" in coordinates and coordinates[:2] != "tf" and min(sizes) > 1
     if mode == "nearest":
         is_floor = coordinates == "asymmetric" and rounding == "floor"
@@ -143,10 +144,10 @@ def _resize(
     for axis in changed:
         within(axis.after, _MAX_TAPS, "the new size")
         sources = axis.sources(coordinates)
-        outside.append(((sources < 0) | (sources > axis.before - 1)).reshape(-1, *[1] * (x.ndim - 1 - axis.index)))
+        outside.append(((sources < 0) | (sources > axis.before - 1)).reshape(-1, *[1] * (x.ndim - 1 - axis.dim)))
         if mode == "nearest":
             picks = _ROUNDINGS[nearest_mode](sources.round(5)).clip(0, axis.before - 1)
-            x = x.index_select(axis.index, as_tensor(picks.astype(np.int64)))
+            x = x.index_select(axis.dim, as_tensor(picks.astype(np.int64)))
         else:
             x = _blend(x, axis, sources, mode, cubic_coeff_a, antialias, exclude_outside)
     for mask in outside if crops else ():

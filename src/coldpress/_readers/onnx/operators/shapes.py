@@ -32,6 +32,11 @@ def _shape(x: Value, *, start: int = 0, end: int | None = None) -> Array:
     return np.array(x.shape[start:end], np.int64)
 
 
+@operator("coldpress.Sizes")
+def _sizes(*sources: Value, parts: list[Any]) -> Array:
+    return np.array([part if type(part) is int else sources[part[0]].shape[part[1]] for part in parts], np.int64)
+
+
 @operator("Size")
 def _size(x: Value) -> Array:
     return np.array(math.prod(x.shape), np.int64)
