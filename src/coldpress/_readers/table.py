@@ -77,6 +77,11 @@ def _kind(parameter: inspect.Parameter) -> str:
     return name if name in CONVERSIONS else "Tensor"
 
 
+def words(text: str) -> list[str]:
+    """A long list of names, written compactly."""
+    return text.split()
+
+
 def only(**allowed: Iterable[Any]) -> Callable[[Node], str]:
     """A check that each of these attributes, if it is given, has one of the values listed for it."""
 
