@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from .._base.dtypes import float32
+from .._base.dtypes import bool_, float32
 from .._core.tensor import Tensor
-from .._ops.creation import arange, full_like, tensor
+from .._ops.creation import arange, full_like, ones_like, tensor
 from .._ops.joining import cat, stack
 from .layers import non_max_suppression
 from .limits import within
@@ -86,8 +86,8 @@ def clip(boxes: Tensor, height: Tensor, width: Tensor, pixel: int = 0) -> Tensor
 
 def overlaps(first: Tensor, second: Tensor, pixel: int = 0) -> Tensor:
     """Intersection over union, of boxes that broadcast."""
-    sides = first[..., 2:].minimum(second[..., 2:]) - first[..., :2].maximum(second[..., :2]) + pixel
-    shared = sides.clamp(min=0).prod(-1)
+    sides = first[..., 2:].minimum(second[..., 2:]) - first[..., :2].maximum(second[..., :2])
+    shared = (sides + pixel).where(sides >= 0, 0.0).prod(-1)
     union = centre_and_size(first, pixel)[1].prod(-1) + centre_and_size(second, pixel)[1].prod(-1) - shared
     return (shared / union).where(shared > 0, 0.0)
 
@@ -138,6 +138,17 @@ def table(*columns: Tensor) -> Tensor:
 def numbered(number: int, rows: Tensor) -> Tensor:
     """`rows`, after a column that holds `number`."""
     return table(full_like(rows[:, 0], number), rows)
+
+
+def or_else(rows: Tensor, blanks: Tensor) -> Tensor:
+    """`rows`, or `blanks` if there are none."""
+    is_real = ones_like(rows[:, 0], dtype=bool_)
+    return cat([rows, blanks])[cat([is_real, (is_real.sum() == 0).expand(len(blanks))])]
+
+
+def pyramid_levels(boxes: Tensor, pixel: int, side: float, level: int) -> Tensor:
+    """The level of a feature pyramid for each box, given that of a square of one `side`."""
+    return (level + (centre_and_size(boxes, pixel)[1].clamp(min=0).prod(1).sqrt() / side + 1e-6).log2()).floor()
 
 
 def by_anchor(x: Tensor, width: int) -> Tensor:

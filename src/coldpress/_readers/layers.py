@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,34 @@ def recurrent(
         state = tuple(new.where(active[step], old) for new, old in zip(advanced, state))
         found[step] = advanced[0].where(active[step], 0.0)
     return stack([found[step] for step in range(steps)]), *state
+
+
+def recurrent_layers(
+    mode: str,
+    x: Tensor,
+    weights: Sequence[Tensor],
+    states: Sequence[Tensor],
+    lengths: Tensor | None,
+    ways: int,
+    p: float,
+) -> tuple[Tensor, ...]:
+    """Layers of `recurrent` in `ways` directions, with dropout between them. States are (layers * ways, batch, size).
+
+    `weights` are in cuDNN's order: both matrices of each layer and direction, and then likewise the biases.
+    """
+    count, ends = len(states[0]), []
+    if len(weights) != 4 * count:
+        raise ValueError(f"{len(weights)} weights do not go with a state of shape {tuple(states[0].shape)}")
+    for layer in range(0, count, ways):
+        x, swept = F.dropout(x, p, layer > 0), []
+        for at in range(layer, layer + ways):
+            own: Any = [*weights[2 * at :][:2], *weights[2 * (count + at) :][:2]]
+            first: Any = [*(state[at].expand(x.shape[1], -1) for state in states), None]
+            steps, *last = recurrent(mode, x, *own, *first[:2], lengths, at > layer)  # type: ignore[call-arg]
+            swept.append(steps)
+            ends.append(last)
+        x = cat(swept, 2) if ways > 1 else swept[0]
+    return x, *(stack(each) for each in zip(*ends))
 
 
 def reorder_gates(weight: Tensor, order: tuple[int, ...], dim: int = 0) -> Tensor:

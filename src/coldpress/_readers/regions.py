@@ -121,14 +121,22 @@ def deformable_convolution(
     stride: Sequence[int],
     padding: Sequence[int],
     dilation: Sequence[int],
+    fades: bool = True,
 ) -> Tensor:
-    """`offsets` holds, for each group of channels and each tap, a move down and then one across."""
+    """`offsets` holds, for each group of channels and each tap, a move down and then one across.
+
+    A tap `fades` to zero over the cell past the edge. In the first version it is whole inside, or else zero.
+    """
     (count, channels, height, width), (tall, wide), (rows, columns) = x.shape, weight.shape[2:], offsets.shape[2:]
     down, across = offsets.reshape(-1, tall, wide, 2, rows, columns).unbind(3)
     down = down + (arange(tall) * dilation[0]).reshape(-1, 1, 1, 1) + (arange(rows) * stride[0] - padding[0])[:, None]
     across = across + (arange(wide) * dilation[1]).reshape(-1, 1, 1) + arange(columns) * stride[1] - padding[1]
     grid = stack([(2 * across + 1) / width - 1, (2 * down + 1) / height - 1], -1).flatten(1, 2).flatten(2, 3)
-    taps = F.grid_sample(x.reshape(grid.shape[0], -1, height, width), grid, align_corners=False)
+    taps = F.grid_sample(
+        x.reshape(len(grid), -1, height, width), grid, "bilinear", "zeros" if fades else "border", False
+    )
+    if not fades:
+        taps = taps * ((down >= 0) & (down < height) & (across >= 0) & (across < width)).reshape(*taps[:, :1].shape)
     if mask is not None:
         taps = taps * mask.reshape(grid.shape[0], 1, tall * wide, -1)
     taps = taps.reshape(count, channels * tall * wide, rows, columns)

@@ -1,0 +1,4 @@
+"""Caffe2's operators."""
+
+from . import arrays, detection, layers
+from .arrays import OPERATORS

@@ -1,0 +1,4 @@
+"""MXNet's operators."""
+
+from . import arrays, detection, layers
+from .arrays import OPERATORS
