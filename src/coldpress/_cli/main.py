@@ -14,6 +14,7 @@ from .._base.settings import SettingError
 from .._base.version import __version__
 from .._formats.errors import InputError, MissingExtra
 from .._runtime.memory import OutOfMemoryError
+from . import solver as solving
 from .model_files import convert, inspect
 from .text import PATH as _PATH
 from .text import printable as _printable
@@ -57,8 +58,8 @@ def _positive(context: click.Context, option: click.Parameter, value: float) -> 
 
 
 @main.command()
-@click.option("--data", type=_PATH, required=True, help="A folder of IDX files, gzipped or not, named as MNIST's are.")
-@click.option("--out", type=_PATH, required=True, help="The folder to write the run to.")
+@click.option("--data", type=_PATH, help="A folder of IDX files, gzipped or not, named as MNIST's are.")
+@click.option("--out", type=_PATH, help="The folder to write the run to.")
 @click.option("--model", default="lenet", help="The network.")
 @click.option("--epochs", type=click.IntRange(1), default=5, help="Passes over the training data.")
 @click.option("--batch-size", type=click.IntRange(1, 1 << 30), default=64, help="Pictures in each step.")
@@ -71,10 +72,13 @@ def _positive(context: click.Context, option: click.Parameter, value: float) -> 
     help="Decides the first weights and the order.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace a run that is already in --out.")
+@solving.options
 def train(
-    data: Path, out: Path, model: str, epochs: int, batch_size: int, lr: float, seed: int, overwrite: bool
+    data: Path, out: Path, model: str, epochs: int, batch_size: int, lr: float, seed: int, overwrite: bool, **caffe: Any
 ) -> None:
-    """Train a picture classifier. Ctrl-C stops it and saves what it has learned."""
+    """Train a picture classifier, or a Caffe recipe. Ctrl-C stops it and saves what it has learned."""
+    if solving.is_chosen(click.get_current_context()):
+        raise SystemExit(0 if solving.run(click.get_current_context(), out, seed, **caffe) else _INTERRUPTED)
     from .._tasks import labelled_images, runs, training
     from .progress import TrainingDisplay
 

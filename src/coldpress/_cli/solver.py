@@ -1,0 +1,74 @@
+"""`train --solver`: its options, and its log."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .text import PATH, printable
+
+_OWN = ("solver", "weights", "snapshot")
+_SHARED = ("out", "seed", "overwrite")
+
+
+def options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--snapshot", type=PATH, help="With --solver: a .solverstate file to go on from."),
+        click.option("--weights", type=PATH, multiple=True, help="With --solver: a .caffemodel file to start from."),
+        click.option("--solver", type=PATH, help="A Caffe solver.prototxt to run, in place of --data."),
+    ):
+        command = option(command)
+    return command
+
+
+def _given(context: click.Context) -> set[str]:
+    typed = click.core.ParameterSource.COMMANDLINE
+    return {name for name in context.params if context.get_parameter_source(name) is typed}
+
+
+def is_chosen(context: click.Context) -> bool:
+    """Whether there is a solver to run. Options that do not go with the answer are refused."""
+    given = _given(context)
+    if "solver" in given:
+        if stray := given - {*_OWN, *_SHARED}:
+            raise click.UsageError(f"--{min(stray).replace('_', '-')} does not go with --solver, which decides that.")
+        if given >= {"weights", "snapshot"}:
+            raise click.UsageError("Give --weights to start anew, or --snapshot to go on, but not both.")
+        return True
+    if stray := given & set(_OWN):
+        raise click.UsageError(f"--{min(stray)} needs --solver.")
+    for option in context.command.params:
+        if option.name in ("data", "out") and context.params[option.name] is None:
+            raise click.MissingParameter(ctx=context, param=option)
+    return False
+
+
+def run(
+    context: click.Context, out: Path | None, seed: int, solver: Path, weights: Sequence[Path], snapshot: Path | None
+) -> bool:
+    """Whether training got to its end."""
+    from .._tasks.recipes.solving import Solver
+    from .progress import TrainingDisplay
+
+    def listed(tops: dict[str, float]) -> str:
+        return ", ".join(f"{printable(name)} = {value:.6g}" for name, value in tops.items())
+
+    class Log(TrainingDisplay):
+        def trained(self, step: int, loss: float, rate: float, tops: dict[str, float]) -> None:
+            click.echo(f"Iteration {step}: {listed({**tops, 'loss': loss, 'lr': rate})}")
+
+        def tested(self, step: int, number: int, tops: dict[str, float]) -> None:
+            click.echo(f"Iteration {step}, test{f' {number}' * (len(training.tests) > 1)}: {listed(tops)}")
+
+        def saved(self, weights: Path) -> None:
+            click.echo(f"Saved {printable(weights)} and its solver state")
+
+    training = Solver(solver, weights, snapshot, out, seed if "seed" in _given(context) else None)
+    if training.fresh and training.net.store.stored:
+        click.echo(f"These layers start from their fillers: {printable(', '.join(training.fresh))}")
+    log = Log(0, 0)
+    with log:
+        return training.solve(log)

@@ -1,0 +1,1 @@
+"""Training from a Caffe recipe: a solver, its networks and their data."""
