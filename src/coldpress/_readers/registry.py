@@ -49,7 +49,7 @@ def _kind(source: Source, name: str) -> Kind | None:
         return None
 
 
-def _identify(source: Source) -> tuple[str, Kind] | None:
+def identify(source: Source) -> tuple[str, Kind] | None:
     """A format that lists the file's suffix is asked first."""
     names = sorted(formats(), key=lambda name: not source.path.name.lower().endswith(tuple(formats()[name].suffixes)))
     return next(((name, kind) for name in names if (kind := _kind(source, name))), None)
@@ -84,18 +84,18 @@ def _companion(source: Source, name: str, kind: Kind, patterns: Iterable[str]) -
 
 def _model_in(folder: Source) -> Source:
     paths = sorted(path for path in folder.path.iterdir() if path.is_file())[:_MAX_FOLDER]
-    models = (path for path in paths if (found := _identify(Source(path))) and found[1] == "model")
+    models = (path for path in paths if (found := identify(Source(path))) and found[1] == "model")
     return _only(models, "the model") or folder
 
 
 def resolve(path: Any, weights_path: Any) -> tuple[str, Source, Source | None]:
     """The format's name, the model's file, and that of the weights if there is one."""
     model, weights = Source(path), None if weights_path is None else Source(weights_path)
-    found = _identify(model)
+    found = identify(model)
     if found is None and model.is_folder:
         model = _model_in(model)
-        found = _identify(model)
-    other = weights and _identify(weights)
+        found = identify(model)
+    other = weights and identify(weights)
     if other and other[1] == "model" and formats()[other[0]].weights_beside and (not found or found[1] == "weights"):
         raise InputError(f"the arguments seem to be swapped: {weights} is the model, and it should come first")
     if found is None:
