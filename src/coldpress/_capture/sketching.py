@@ -18,6 +18,7 @@ from .._core.storage import Storage
 from .._core.tensor import Tensor, make_tensor
 from .._tools.costs import cost_of_op
 
+_MOVES = ("cat", "convert", "flip", "pad", "put", "stack", "take")
 _MAX_COMPUTED = 16  # elements of a result; so few may be sizes or settings
 
 
@@ -41,7 +42,7 @@ class Sketch:
         kinds = [item._layout if isinstance(item, Tensor) else None if item is None else type(item) for item in inputs]
         layouts = primitive.infer(kinds, params, [target._layout for target in targets])
         read = [kind if isinstance(kind, Layout) else None for kind in kinds]
-        self.flops += cost_of_op(primitive, params, read, layouts).flops
+        self.flops += 0 if primitive.name in _MOVES else cost_of_op(primitive, params, read, layouts).flops
         touched = [layout for layout in (*read, *layouts) if layout is not None]
         if any(layout.numel > _MAX_COMPUTED and dtypes.category(layout.dtype) > 1 for layout in touched):
             return () if targets else [_zeros(layout) for layout in layouts]
