@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import coldpress as cp
+
 from ..._base import dtypes
 from ..._formats.errors import InputError
 from ..archives import Archive
@@ -11,7 +13,6 @@ from ..files import Source, parse_json
 from ..graph import Array, Graph, Input, Node
 from ..limits import MAX_NESTING, within
 from . import PROGRAM
-from .operators.same import public
 from .operators.table import RESHAPES, SIZED, VIEWS, Call, Slot
 from .tensors import dtype_of, read_tensors
 
@@ -57,7 +58,7 @@ def _argument(union: Any) -> Any:
         return (
             dtypes.from_numpy(dtype_of(value))
             if kind == "as_scalar_type"
-            else getattr(public(), _MEMORY_FORMATS[value])
+            else getattr(cp, _MEMORY_FORMATS[value])
         )
     if kind == "as_complex":
         return complex(value["real"], value["imag"])

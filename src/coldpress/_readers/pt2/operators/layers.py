@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import coldpress as cp
+
 from ...._core.tensor import Tensor
 from ...._ops.joining import cat, stack
 from ...._ops.recurrence import Weights, advance
 from ....nn import functional as F
 from ... import layers, regions
-from .same import public
 from .table import add
 
 _REDUCTIONS = ("none", "mean", "sum")
@@ -21,8 +22,8 @@ add("log_sigmoid", "log_sigmoid_forward")(lambda x: F.logsigmoid(x))
 add("_prelu_kernel")(lambda x, slopes: x.where(x > 0, x * slopes))
 add("im2col")(lambda x, kernel, dilation, padding, stride: F.unfold(x, kernel, dilation, padding, stride))
 add("col2im")(lambda x, size, kernel, dilation, padding, stride: F.fold(x, size, kernel, dilation, padding, stride))
-add("_convolution")(lambda *arguments: public().convolution(*arguments[:9]))
-add("_weight_norm")(lambda v, g, dim=0: v * (g / public().norm_except_dim(v, 2, dim)))
+add("_convolution")(lambda *arguments: cp.convolution(*arguments[:9]))
+add("_weight_norm")(lambda v, g, dim=0: v * (g / cp.norm_except_dim(v, 2, dim)))
 add("max_unpool2d")(
     lambda x, places, size: (
         x.new_zeros(*x.shape[:-2], size[0] * size[1]).scatter(-1, places.flatten(-2), x.flatten(-2)).unflatten(-1, size)
@@ -146,7 +147,7 @@ def _group_norm(
 
 
 def _dropout(name: str) -> None:
-    add(name, f"{name}_")(lambda x, p, train, *, in_training: getattr(public(), name)(x, p, True) if in_training else x)
+    add(name, f"{name}_")(lambda x, p, train, *, in_training: getattr(cp, name)(x, p, True) if in_training else x)
 
 
 for _name in ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"):

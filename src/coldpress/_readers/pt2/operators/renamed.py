@@ -7,13 +7,14 @@ import math
 import operator
 from typing import Any
 
+import coldpress as cp
+
 from ...._core.state import set_grad_enabled
 from ...._core.tensor import Tensor
 from ...._ops.joining import stack
 from ...graph import Node
 from ...limits import MAX_LOOP_TURNS
 from ...table import words
-from .same import public
 from .table import add
 
 _END = (1 << 63) - 1
@@ -63,12 +64,12 @@ add("to")(lambda x, *like, **settings: x.to(*like, **settings))
 add("_softmax")(lambda x, dim, widen: (x.float() if widen else x).softmax(dim))
 add("_log_softmax")(lambda x, dim, widen: (x.float() if widen else x).log_softmax(dim))
 add("_safe_softmax")(lambda x, dim: x.softmax(dim).where((x != -math.inf).any(dim, True), 0.0))
-add("einsum")(lambda equation, operands, path=None: public().einsum(equation, *operands))
-add("tensordot")(lambda x, y, left, right: public().tensordot(x, y, (left, right)))
-add("meshgrid")(lambda parts, indexing="ij": public().meshgrid(*parts, indexing=indexing))
-add("broadcast_tensors")(lambda parts: public().broadcast_tensors(*parts))
-add("cartesian_prod")(lambda parts: public().cartesian_prod(*parts))
-add("cdist", "_cdist_forward")(lambda x, y, p=2.0, compute_mode=None: public().cdist(x, y, p))
+add("einsum")(lambda equation, operands, path=None: cp.einsum(equation, *operands))
+add("tensordot")(lambda x, y, left, right: cp.tensordot(x, y, (left, right)))
+add("meshgrid")(lambda parts, indexing="ij": cp.meshgrid(*parts, indexing=indexing))
+add("broadcast_tensors")(lambda parts: cp.broadcast_tensors(*parts))
+add("cartesian_prod")(lambda parts: cp.cartesian_prod(*parts))
+add("cdist", "_cdist_forward")(lambda x, y, p=2.0, compute_mode=None: cp.cdist(x, y, p))
 add("nonzero_numpy")(lambda x: x.nonzero(as_tuple=True))
 add("_unique2")(lambda x, sorted=True, inverse=False, counts=False: x.unique(True, True, True))
 add("index", "_unsafe_index")(lambda x, indices: x[_subscript(indices)])
@@ -83,7 +84,7 @@ def _put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool = False
     if not accumulate:
         x[_subscript(indices)] = values
         return x
-    places = public().arange(x.numel()).reshape(x.shape)[_subscript(indices)]
+    places = cp.arange(x.numel()).reshape(x.shape)[_subscript(indices)]
     return x.copy_(x.flatten().index_put((places,), values, accumulate=True).reshape(x.shape))
 
 
@@ -102,19 +103,19 @@ _NORMS = ("backward", "ortho", "forward")  # by how far the forward transform di
 
 @add("_fft_r2c")
 def _real_fft(x: Tensor, dims: list[int], norm: int, onesided: bool) -> Tensor:
-    return (public("fft").rfftn if onesided else public("fft").fftn)(x, dim=dims, norm=_NORMS[norm])
+    return (cp.fft.rfftn if onesided else cp.fft.fftn)(x, dim=dims, norm=_NORMS[norm])
 
 
 @add("_fft_c2c")
 def _complex_fft(x: Tensor, dims: list[int], norm: int, forward: bool) -> Tensor:
-    return (public("fft").fftn if forward else public("fft").ifftn)(
+    return (cp.fft.fftn if forward else cp.fft.ifftn)(
         x, dim=dims, norm=_NORMS[norm if forward else 2 - norm]
     )
 
 
 @add("_fft_c2r")
 def _inverse_real_fft(x: Tensor, dims: list[int], norm: int, last: int) -> Tensor:
-    return public("fft").irfftn(x, [*(x.shape[dim] for dim in dims[:-1]), last], dims, _NORMS[2 - norm])
+    return cp.fft.irfftn(x, [*(x.shape[dim] for dim in dims[:-1]), last], dims, _NORMS[2 - norm])
 
 
 @add("stft")
@@ -123,7 +124,7 @@ def _stft(
 ) -> Tensor:
     """The operator that is exported does no centring, which has been done before it."""
     settings = dict(zip(("normalized", "onesided", "return_complex"), flags)) | named
-    return public().stft(x, n_fft, hop, length, window, **{"center": False, **settings})
+    return cp.stft(x, n_fft, hop, length, window, **{"center": False, **settings})
 
 
 @add("higher_order.cond")

@@ -6,7 +6,11 @@ import functools
 import importlib
 from typing import Any
 
+import coldpress as cp
+
+from .... import fft, linalg, special
 from ...._core.tensor import Tensor
+from ....nn import functional as F
 from .table import add
 
 _FUNCTIONS = """
@@ -47,25 +51,13 @@ _LAYERS = """
 adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d celu_ gelu glu hardsigmoid hardswish hardtanh hardtanh_
 leaky_relu leaky_relu_ linear mish one_hot pad relu6 selu_ silu softplus softshrink threshold_
 """
-_PREFIXED = {
-    "linalg": "cholesky cross det inv matrix_exp matrix_norm norm pinv solve solve_triangular vecdot vector_norm",
-    "fft": "fft fft2 fftfreq fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn",
-    "special": "entr erf erfc erfcx expit gammaln i0 i0e i1 i1e log1p log_ndtr log_softmax logit ndtr softmax xlog1py",
-}
+_PREFIXED = (
+    ("linalg_", linalg, "cholesky cross det inv matrix_exp matrix_norm norm pinv solve solve_triangular vecdot vector_norm"),
+    ("fft_", fft, "fft fft2 fftfreq fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn"),
+    ("special_", special, "entr erf erfc erfcx expit gammaln i0 i0e i1 i1e log1p log_ndtr log_softmax logit ndtr softmax xlog1py"),
+)
 
 
-@functools.cache
-def public(path: str = "") -> Any:
-    """One of our public modules. They lie above this one, so none is imported until a program needs it."""
-    return importlib.import_module(".".join(filter(None, (__name__.partition(".")[0], path))))
-
-
-def _calling(path: str | None, name: str) -> Any:
-    return lambda *arguments, **keywords: getattr(Tensor if path is None else public(path), name)(
-        *arguments, **keywords
-    )
-
-
-for _path, _names in (("", _FUNCTIONS), (None, _METHODS), ("nn.functional", _LAYERS), *_PREFIXED.items()):
+for _prefix, _home, _names in (("", cp, _FUNCTIONS), ("", Tensor, _METHODS), ("", F, _LAYERS), *_PREFIXED):
     for _name in _names.split():
-        add(f"{_path}_{_name}" if _path in _PREFIXED else _name)(_calling(_path, _name))
+        add(_prefix + _name)(getattr(_home, _name))

@@ -54,7 +54,7 @@ def add(*names: str, check: Callable[[Node], Any] | None = None) -> Callable[[An
     """A name without a dot is ATen's. A function that names `in_training` gets the mode of the module."""
 
     def register(function: Any) -> Any:
-        is_ours = getattr(function, "__module__", "").startswith(__package__)
+        is_ours = (getattr(function, "__module__", None) or "").startswith(__package__)
         wants_mode = is_ours and "in_training" in inspect.signature(function).parameters
 
         def run(*values: Value, call: Call, graphs: Any = None, keeps_batch: bool = False, training: bool) -> Any:
