@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable
 
@@ -20,8 +21,30 @@ def forced_target() -> str | None:
     return os.environ.get("COLDPRESS_TARGET", "").strip().lower() or None
 
 
+def _flag(name: str, default: bool) -> bool:
+    text = os.environ.get(name, "").strip().lower()
+    return text not in ("0", "false", "no", "off") if text else default
+
+
 def interpreting() -> bool:
-    return os.environ.get("COLDPRESS_INTERPRET", "0") not in ("", "0")
+    return _flag("COLDPRESS_INTERPRET", False)
+
+
+@dataclasses.dataclass(slots=True)
+class Algorithms:
+    """How tuned kernels are chosen. Changing one takes effect at the next op."""
+
+    winograd: bool = _flag("COLDPRESS_WINOGRAD", True)
+    tune: bool = _flag("COLDPRESS_TUNE", False)
+
+    def __setattr__(self, name: str, value: bool) -> None:
+        differs = getattr(self, name, value) != value
+        object.__setattr__(self, name, bool(value))
+        if differs:
+            changed()
+
+
+algorithms = Algorithms()
 
 
 def thread_count() -> int | None:
@@ -34,7 +57,7 @@ def thread_count() -> int | None:
 
 
 def on_change(reset: Callable[[], None]) -> None:
-    """Have `reset` called whenever the target or the default dtype changes."""
+    """Have `reset` called whenever the target, the default dtype or the choice of algorithms changes."""
     _resets.append(reset)
 
 

@@ -14,6 +14,7 @@ from .._kernel.kernel import Scalar, View
 from .._loops.epilogue import Epilogue
 from .._loops.formula import Formula
 from .._loops.mapping import map_formula
+from .._ops.moments import moments
 from .._ops.products import flipped
 from .._runtime.program import Builder, Program, Temporary
 from .graph import Group, Use, Value
@@ -124,7 +125,7 @@ class _Fused:
         return Epilogue(*self.formula(members, wanted), [self.view(number) for number in wanted])
 
     def pointwise(self) -> None:
-        map_formula(self.b, *self.work(self.members, self.outputs))
+        map_formula(self.b, *self.work(self.members, self.outputs)[:3])
 
     def reduction(self) -> None:
         *producers, last = self.members
@@ -135,22 +136,35 @@ class _Fused:
 
     def epilogue(self) -> None:
         head, *rest = self.members
-        ((product, layout),) = head.results
-        wanted = [number for number in self.outputs if number != product]
+        summing = rest.pop() if rest[-1].primitive is moments else None
+        (product, layout), *_ = head.results
+        made = {number for member in rest for number, _ in member.results}
+        wanted = [number for number in sorted(made) if number in self.outputs or (summing and number in summing.arguments)]
         for number in wanted:  # the product adds up where a result will replace it
             other = self.layouts[number]
-            if product not in self.views and (
+            if product not in self.views and not (summing and product in summing.arguments) and (
                 other is layout or (other.contiguous and layout.contiguous and other.dtype is layout.dtype)
             ):
                 self.views[product] = self.view(number).restrided(layout.shape, layout.strides)
-        work = self.work(rest, wanted)
-        shape = work.outputs[0].shape
-        aligned = work.arranged(
-            lambda x: x.expanded(shape) if shape == layout.shape else x.expanded(shape).reshaped(layout.shape)
-        )
-        if aligned is None or not layout.numel or self.alone(head, epilogue=aligned) is NotImplemented:
+        shape = self.layouts[wanted[0]].shape if wanted else layout.shape
+
+        def joins(work: Epilogue) -> bool:
+            aligned = work.arranged(
+                lambda x: x.expanded(shape) if shape == layout.shape else x.expanded(shape).reshaped(layout.shape)
+            )
+            return aligned is not None and layout.numel > 0 and self.alone(head, epilogue=aligned) is not NotImplemented
+
+        if summing is not None:
+            sums = [number for number, _ in summing.results]
+            formula, operands = self.formula([*rest, summing], [*wanted, *sums])
+            if joins(Epilogue(formula, operands, [*map(self.view, wanted)], [*map(self.view, sums)])):
+                return
+        if not (rest and joins(self.work(rest, wanted))):
             self.alone(head)
-            map_formula(self.b, *work)
+            if rest:
+                map_formula(self.b, *self.work(rest, wanted)[:3])
+        if summing is not None:
+            self.alone(summing)
 
     def attention(self) -> None:
         scoring, *adjusting, softmax, mixing = self.members
@@ -169,6 +183,6 @@ class _Fused:
         ):
             self.alone(scoring)
             if work is not None:
-                map_formula(self.b, *work)
+                map_formula(self.b, *work[:3])
             self.alone(softmax)
             self.alone(mixing)

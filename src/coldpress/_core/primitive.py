@@ -39,6 +39,7 @@ class Primitive:
     elementwise = False
     positions: Any = None
     takes_epilogue = False  # its back ends' kernels take the keyword `epilogue`, and may pack steady operands
+    takes_sums = False  # and the epilogue may have sums
     reduce_formula: Callable[..., None] | None = None  # a reduction's kernel, for an input that is a formula
     takes_complex = holomorphic = False
     host: Callable[..., Any] | None = None

@@ -68,6 +68,12 @@ class Pointer:
             with control.when(count is None or lane < count):
                 ir.emit("store", ((self + lane * stride).address, None, extract(value, lane)))
 
+    def if_else(self, condition: Any, other: Pointer) -> Pointer:
+        """This address if the scalar `condition` holds, and `other` if not."""
+        if not isinstance(condition, Value):
+            return self if condition else other
+        return Pointer(ir.emit("choose", (condition, self.address, other.address), ir.Operand(None)), self.dtype)
+
     def prefetch(self) -> None:
         """Start fetching this cache line. The address may be out of bounds."""
         ir.emit("prefetch", (self.address,))

@@ -157,6 +157,8 @@ class _Emitter:
     def _on_select(self, _: Instruction, *operands: Operand) -> str:
         return f"select {_typed(*operands)}"
 
+    _on_choose = _on_select
+
     def _on_bitcast(self, instruction: Instruction, a: Operand) -> str:
         return f"bitcast {_typed(a)} to {_type(instruction.result)}"
 

@@ -133,6 +133,9 @@ class _Machine:
     def _on_offset(self, instruction: Instruction, address: _Address, count: Any) -> _Address:
         return _Address(address.at + int(count[0]) * instruction.attribute, address.low, address.high)
 
+    def _on_choose(self, _: Instruction, condition: Any, address: _Address, other: _Address) -> _Address:
+        return address if condition[0] else other
+
     def _on_load(self, instruction: Instruction, address: _Address, count: Any) -> Any:
         found = self.memory(address, count, instruction.result)
         return np.concatenate([found, np.zeros(instruction.result.lanes - len(found), found.dtype)])

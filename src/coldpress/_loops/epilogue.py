@@ -12,18 +12,20 @@ from .formula import Formula, read
 
 
 class Epilogue(NamedTuple):
-    """`outputs = formula(*inputs)`. The views have the shape of the product's result, which is among the inputs."""
+    """`outputs = formula(*inputs)`. The views have the shape of the product's result, which is among the inputs.
+
+    The formula's further values are added up over the rows, into float64 `sums`, which are broadcast along the rows.
+    """
 
     formula: Formula
     inputs: Sequence[Any]
     outputs: Sequence[View]
+    sums: Sequence[View] = ()
 
     def arranged(self, arrange: Callable[[View], View | None]) -> Epilogue | None:
         """With `arrange` applied to each view; or None if some view cannot be had that way."""
-        sides: Any = [[arrange(x) if isinstance(x, View) else x for x in side] for side in (self.inputs, self.outputs)]
-        if any(
-            new is None and old is not None for new, old in zip([*sides[0], *sides[1]], [*self.inputs, *self.outputs])
-        ):
+        sides: Any = [[arrange(x) if isinstance(x, View) else x for x in side] for side in self[1:]]
+        if any(new is None and old is not None for pair in zip(sides, self[1:]) for new, old in zip(*pair)):
             return None
         return Epilogue(self.formula, *sides)
 
@@ -32,23 +34,40 @@ class Epilogue(NamedTuple):
         return tuple([x.with_fixed_stride() if isinstance(x, View) else x for x in side] for side in self[1:])
 
 
-def in_vectors(first: Any, stop: Any, lanes: int, run: Callable[[Any, Any], None]) -> None:
-    """Call `run(start, None)` for each whole vector of a range, and `run(start, count)` for what is left."""
-    tail = first + ((stop - first) & -lanes)
+def in_vectors(first: Any, stop: Any, lanes: int, run: Callable[[Any, Any], object], ragged: bool = True) -> None:
+    """Call `run(start, None)` for each whole vector of a range, and `run(start, count)` for what is left, if `ragged`."""
+    tail = first + ((stop - first) & -lanes) if ragged else stop
     for position in kl.range(first, tail, lanes):
         run(position, None)
-    with kl.when(tail < stop):
-        run(tail, stop - tail)
+    if ragged:
+        with kl.when(tail < stop):
+            run(tail, stop - tail)
 
 
-def finish_block(formula: Formula, operands: Any, batch: Sequence[Any], rows: Any, columns: Any) -> None:
-    """Within a kernel: the epilogue over a range of `rows` and of `columns`."""
-    (inputs, outputs), lanes = operands, kl.target().lanes(float32)
+def finish_block(
+    formula: Formula, operands: Any, batch: Sequence[Any], rows: Any, columns: Any, part: Any = None, ragged: bool = True
+) -> None:
+    """Within a kernel: the epilogue over a range of `rows` and of `columns`. Sums are added to their row `part`."""
+    (inputs, outputs, sums), lanes = operands, kl.target().lanes(float32)
+
+    def finish(row: Any, column: Any, count: Any) -> list[kl.Value]:
+        index = (*batch, row, column)
+        results = formula.evaluate([read(x, index, lanes, count) for x in inputs])
+        for out, result in zip(outputs, results):
+            out.at(*index).store(kl.splat(result, lanes), count=count, stride=out.strides[-1])
+        return results[len(outputs) :]
+
+    def add_up(column: Any, count: Any) -> None:
+        places = [partial.at(*batch, part, column) for partial in sums]
+        totals = [kl.Variable(place.load(lanes, count=count)) for place in places]
+        for row in kl.range(*rows):
+            for total, value in zip(totals, finish(row, column, count)):
+                total.value += value
+        for place, total in zip(places, totals):
+            place.store(total.value, count=count)
+
+    if sums:
+        in_vectors(columns[0], columns[1], lanes, add_up, ragged)
+        return
     for row in kl.range(*rows):
-
-        def finish(column: Any, count: Any) -> None:
-            index = (*batch, row, column)
-            for out, result in zip(outputs, formula.evaluate([read(x, index, lanes, count) for x in inputs])):
-                out.at(*index).store(kl.splat(result, lanes), count=count, stride=out.strides[-1])
-
-        in_vectors(columns[0], columns[1], lanes, finish)
+        in_vectors(columns[0], columns[1], lanes, lambda column, count: finish(row, column, count), ragged)

@@ -6,8 +6,9 @@ results are reduced in turn, so a sum neither drifts nor depends on the number o
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._base import dtypes
@@ -17,7 +18,8 @@ from .._base.sizes import ceil_div
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder
-from .epilogue import in_vectors
+from .copying import copy, fill
+from .epilogue import Epilogue, in_vectors
 from .formula import Formula, bind, identity, read, strides_over
 from .mapping import block
 
@@ -166,6 +168,35 @@ def reduce_formula(
     if chunks > 1:
         for partial, result in zip(partials, results):
             reduce_body(b, how, identity, [partial], [result], divisor=divisor)
+
+
+@contextlib.contextmanager
+def summing_in_parts(b: Builder, epilogue: Epilogue | None, parts: int) -> Iterator[Epilogue | None]:
+    """An epilogue over (groups, rows, columns) with `parts` rows of partial sums, which are added up afterwards."""
+    if epilogue is None or not epilogue.sums:
+        yield epilogue
+        return
+    groups, _, columns = epilogue.sums[0].shape
+    whole = b.temporary(float64, (len(epilogue.sums) * groups, parts, columns))
+    partials = [whole.narrowed(0, start, groups) for start in range(0, whole.shape[0], groups)]
+    fill(b, whole)
+    yield epilogue._replace(sums=partials)
+    reduce_body(b, "sum", lambda *values: values, partials, [total.narrowed(1, 0, 1) for total in epilogue.sums])
+
+
+@contextlib.contextmanager
+def summed_over_splits(b: Builder, out: View, splits: int, packed: bool = False) -> Iterator[View]:
+    """Room for (splits, *out.shape), which is afterwards added up into `out`. Unless `packed`, it may be `out`."""
+    dtype, single = dtypes.arithmetic_type(out.dtype), out.restrided((1, *out.shape), (0, *out.strides))
+    if splits == 1 and out.dtype is dtype and not packed:
+        yield single
+        return
+    partial = b.temporary(dtype, (splits, *out.shape))
+    yield partial
+    total = partial if splits == 1 else b.temporary(dtype, single.shape)
+    if splits > 1:
+        reduce_body(b, "sum", identity, [partial], [total])
+    copy(b, total, single)
 
 
 @kl.kernel

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._base.dtypes import arithmetic_type, float64
+from .._base.dtypes import arithmetic_type, float32, float64
 from .._base.layout import Layout
 from .._base.sizes import Shape, integers
 from .._core.dispatch import apply, call
@@ -22,6 +22,7 @@ from .._loops.reducing import reduce_body
 from .._runtime.program import Builder
 from .elementwise import elementwise, only_float
 from .expose import on_tensor, operand, optional_tensor, require_float, require_tensor
+from .moments import add_up
 from .padding import pad
 from .pooling import avg_pool1d
 from .reductions import kept_shape
@@ -57,18 +58,50 @@ def _normalize(x: Layout, weight: Layout | None, bias: Layout | None, eps: type,
     return x.packed(order=x.order), statistic, statistic, statistic
 
 
+def is_by_row(x: Any, statistic: Any) -> bool:
+    """Whether there is one statistic for each run of the last dimensions, as in a layer norm. For layouts or views."""
+    kept = max((dim + 1 for dim, size in enumerate(statistic.shape) if size != 1), default=0)
+    return x.shape[:kept] == statistic.shape[:kept] and kept < len(x.shape) and x.strides[-1] == 1
+
+
 @primitive(outputs=("mean", "variance", "scale"))
 def _statistics(x: Layout, eps: type, *, dims: Shape) -> tuple[Layout, ...]:
     """The first half of `_normalize`. Only a plan has it as a node of its own."""
     return _normalize.rule(x, None, None, eps, dims=dims)[1:]
 
 
+@primitive(outputs=("mean", "variance", "scale"))
+def _statistics_of_moments(first: Layout, second: Layout, eps: type, *, count: int) -> tuple[Layout, ...]:
+    """Only a plan has it as a node."""
+    return (first.packed(dtype=float32),) * 3
+
+
+def _from_moments(first: Value, second: Value, eps: Value, count: Value) -> tuple[Value, ...]:
+    mean = first / count
+    variance = kl.maximum(second / count - mean * mean, 0.0)
+    return mean, variance, 1 / kl.sqrt(variance + eps)
+
+
+@_statistics_of_moments.kernel
+def _finish(b: Builder, mean: View, variance: View, scale: View, *inputs: Any, count: int) -> None:
+    map_body(b, _from_moments, [*inputs, float(count)], [mean, variance, scale], float64)
+
+
+def _moments_of(b: Builder, like: View, *inputs: Any) -> list[View]:
+    sums = [b.temporary(float64, like.shape) for _ in range(2)]
+    add_up(b, *sums, *inputs)
+    return sums
+
+
 @_statistics.kernel
 def _measure(b: Builder, mean: View, variance: View, scale: View, x: View, eps: Any, *, dims: Shape) -> None:
-    """Two passes, since subtracting the mean's square from the mean square loses a small spread."""
-    count = float(math.prod(x.shape[dim] for dim in dims))
-    reduce_body(b, "sum", identity, [x], [mean], divisor=count)
-    reduce_body(b, "sum", lambda x, mean: (x - mean) * (x - mean), [x, mean], [variance], divisor=count)
+    count = math.prod(x.shape[dim] for dim in dims)
+    if x.dtype is not float64:
+        _finish(b, mean, variance, scale, *_moments_of(b, mean, x, None, None), eps, count=count)
+        return
+    # Two passes, since subtracting the mean's square from the mean square would lose a small spread.
+    reduce_body(b, "sum", identity, [x], [mean], divisor=float(count))
+    reduce_body(b, "sum", lambda x, mean: (x - mean) * (x - mean), [x, mean], [variance], divisor=float(count))
     map_body(b, _inverse_deviation.body, [variance, eps], [scale], mean.dtype)
 
 
@@ -96,17 +129,35 @@ def _to_input(grad: Any, x: Any, mean: Any, scale: Any, weight: Any, along: Any,
     return (_scaled(grad, weight) - level - (x - mean) * scale * along) * scale
 
 
+_norm_input_gradient = elementwise(lambda op, inputs: only_float(op, inputs[:1]), name="norm_input_gradient")(_to_input)
+
+
+@primitive(outputs=("to_weight", "to_bias", "along", "level"))
+def _gradients_of_moments(first: Layout, second: Layout, scale: Layout, weight: Any, *, count: int) -> tuple[Layout, ...]:
+    """For a norm with a weight for each statistic, where the same sums serve twice. Only a plan has it as a node."""
+    return (scale.packed(),) * 4
+
+
+def _shares(first: Value, second: Value, scale: Value, weight: Value | None, count: Value) -> tuple[Value, ...]:
+    return second * scale, first, _scaled(second * scale, weight) / count, _scaled(first, weight) / count
+
+
+@_gradients_of_moments.kernel
+def _share_out(b: Builder, *operands: Any, count: int) -> None:
+    map_body(b, _shares, [*operands[4:], float(count)], operands[:4], float64)
+
+
 @_normalize_gradient.kernel
 def _(b: Builder, to_input: View, to_weight: View, to_bias: View, *inputs: Any, affine_shape: Shape) -> None:
-    _, x, mean, _, weight = inputs
-    count = x.numel / max(mean.numel, 1)
+    incoming, x, mean, scale, weight = inputs
+    count = x.numel // max(mean.numel, 1)
     along, level = b.temporary(mean.dtype, mean.shape), b.temporary(mean.dtype, mean.shape)
-    reduce_body(b, "sum", _moments, [*inputs[:4], None], [to_weight, to_bias], cast=mean.dtype)
-    if affine_shape == mean.shape:  # batch norm: the same sums serve again
-        sums = [to_weight, to_bias, weight, count]
-        map_body(b, lambda u, v, w, n: (_scaled(u, w) / n, _scaled(v, w) / n), sums, [along, level], mean.dtype)
+    if affine_shape == mean.shape:
+        sums = _moments_of(b, mean, incoming, x, mean)
+        _share_out(b, to_weight, to_bias, along, level, *sums, scale, weight, count=count)
     else:
-        reduce_body(b, "sum", _moments, inputs, [along, level], cast=mean.dtype, divisor=count)
+        reduce_body(b, "sum", _moments, [*inputs[:4], None], [to_weight, to_bias], cast=mean.dtype)
+        reduce_body(b, "sum", _moments, inputs, [along, level], cast=mean.dtype, divisor=float(count))
     map_body(b, _to_input, [*inputs, along, level], [to_input], mean.dtype)
 
 

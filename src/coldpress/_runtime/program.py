@@ -78,6 +78,10 @@ class Builder:
         """The builder for steps that read only `source`: this one, unless they need run only when that changes."""
         return self._preparation if self._preparation is not None and source.slot in self._steady else self
 
+    def passing(self) -> Builder:
+        """For what only this builder's own steps will read."""
+        return self
+
     def launch(
         self,
         kernel: Kernel,
@@ -110,6 +114,11 @@ class _Preparation(Builder):
     def __init__(self, slot: int) -> None:
         super().__init__()
         self.slot, self.size = slot, 0
+
+    def passing(self) -> Builder:
+        builder = Builder()
+        builder.steps = self.steps
+        return builder
 
     def temporary(self, dtype: DType, shape: Sequence[int], order: Sequence[int] | None = None) -> View:
         start, self.size = self.size, round_up(self.size + math.prod(shape) * dtype.itemsize, memory.ALIGNMENT)

@@ -12,7 +12,8 @@ from ..._kernel.kernel import View
 from ..._loops.epilogue import Epilogue, in_vectors
 from ..._loops.formula import Formula, read
 from ..._runtime.program import Builder
-from .matmul import in_panels, tile_shape
+from .matmul import tile_shape
+from .packing import in_panels
 from .tile import multiply_tile
 
 _MOST_KEYS = 4096  # a tile's rows of scores must fit in the second-level cache
@@ -127,8 +128,8 @@ def attend(
     b.launch(
         attention_kernel,
         q.with_fixed_stride(),
-        in_panels(b, k),
-        in_panels(b, v),
+        in_panels(b, k, tile_shape(b.target, out.dtype)[1]),
+        in_panels(b, v, tile_shape(b.target, out.dtype)[1]),
         extras,
         out.with_fixed_stride(),
         weights and weights.with_fixed_stride(),

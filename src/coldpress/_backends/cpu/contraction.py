@@ -20,8 +20,9 @@ from ..._loops.copying import copy
 from ..._loops.epilogue import Epilogue, finish_block
 from ..._loops.formula import Formula, Positions, identity
 from ..._loops.mapping import block, map_body
+from ..._loops.reducing import summing_in_parts
 from ..._runtime.program import Builder
-from .tile import best_vectors, depth_block, multiply_tile, tile_rows
+from .tile import best_vectors, depth_block, lines_from, multiply_tile, tile_rows
 
 _TASK_ROWS = 120  # a multiple of every tile height; a depth block of them is a quarter of the second-level cache
 _TASK_COLUMNS = 128
@@ -33,6 +34,7 @@ class Axis(NamedTuple):
 
     shape: Shape
     strides: Shape
+    start: int = 0
 
     @property
     def extent(self) -> int:
@@ -41,10 +43,10 @@ class Axis(NamedTuple):
     def offsets(self, b: Builder) -> View | int:
         """One stride if that describes the axis, and otherwise a table, filled when the program runs."""
         loops = merge_dimensions(self.shape, [self.strides]) or [(1, (1,))]
-        if len(loops) == 1:
+        if len(loops) == 1 and not self.start:
             return Fixed(1) if loops[0][1] == (1,) else loops[0][1][0]
         table = b.temporary(int64, self.shape)
-        map_body(b, identity, [Positions(self.strides)], [table])
+        map_body(b, lambda step, start: step + start, [Positions(self.strides), self.start], [table])
         return table.restrided((self.extent,), (Fixed(1),))
 
 
@@ -120,12 +122,15 @@ def contraction_kernel(
     for group, split, row_block, panel_block in kl.parallel():
         top, bottom = block(row_block, task_rows, rows)
         first, last = block(split, split_depth, depth)
-        for start, panel, row in kl.nest(
-            (first, last, block_depth), block(panel_block, task_panels, panels), (top, bottom, height)
-        ):
+        first_panel, last_panel = block(panel_block, task_panels, panels)
+        for start, panel, row in kl.nest((first, last, block_depth), (first_panel, last_panel), (top, bottom, height)):
             numbers = [kl.minimum(row + below, bottom - 1) for below in range(height)]
             starts = [left.at(group) + _offset(left_rows, number) for number in numbers]
             columns, column = right.at(group, panel), _offset(out_panels, panel)
+            # Four tiles of rows between them prefetch the next panel, which may be far off in memory.
+            is_last = panel + 1 == last_panel
+            coming = right.at(group, first_panel, block_depth).if_else(is_last, right.at(group, panel + 1))
+            coming += (3 * start + kl.minimum((row - top) // height, 3) * block_depth) * right.strides[2] // 4
 
             def scalars(k: Any) -> Any:
                 offset = _offset(left_depth, k)
@@ -137,6 +142,7 @@ def contraction_kernel(
                 (start, kl.minimum(start + block_depth, last)),
                 scalars,
                 lambda k: [(columns + k * right.strides[2] + lane).load(lanes, count=count) for lane, count in parts],
+                lambda k: lines_from(coming + k * (right.strides[2] // 4), right.strides[2]),
             )
 
             def write(base: Any) -> None:
@@ -157,8 +163,8 @@ def contraction_kernel(
             with kl.when(start != first):
                 write(None)
         if formula is not None:
-            reached = [panel * width for panel in block(panel_block, task_panels, panels)]
-            finish_block(formula, finishing, (group,), (top, bottom), reached)
+            reached = (first_panel * width, last_panel * width)
+            finish_block(formula, finishing, (group,), (top, bottom), reached, row_block, width % lanes > 0)
 
 
 def flat(view: View, *leading: tuple[int, int]) -> View:
@@ -207,18 +213,20 @@ def contract(
             others = groups * splits * ceil_div(rows.extent, task_rows)
             task_panels = max(1, min(_TASK_COLUMNS // width, panels * others // (4 * b.threads)))
         places = Axis((*segments.shape, panels // segments.extent), (*segments.strides, width))
-        finishing = epilogue and epilogue.arranged(lambda x: x.narrowed(2, start, panels * width))
-        b.launch(
-            contraction_kernel,
-            left,
-            view,
-            bias and bias.narrowed(1, start, panels * width),
-            out.narrowed(2, start, out.shape[2] - start),
-            (*axes, places.offsets(b)),
-            (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth, _DEPTH)),
-            finishing and finishing.operands(),
-            grid=(groups, splits, ceil_div(rows.extent, task_rows), ceil_div(panels, task_panels)),
-            work=groups * rows.extent * panels * max(width, 8) * depth.extent // 8,
-            adds=bool(rows_that_overlap),
-            formula=epilogue and epilogue.formula,
-        )
+        row_blocks = ceil_div(rows.extent, task_rows)
+        narrowed = epilogue and epilogue.arranged(lambda x: x.narrowed(2, start, panels * width))
+        with summing_in_parts(b, narrowed, row_blocks) as finishing:
+            b.launch(
+                contraction_kernel,
+                left,
+                view,
+                bias and bias.narrowed(1, start, panels * width),
+                out.narrowed(2, start, out.shape[2] - start),
+                (*axes, places.offsets(b)),
+                (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth, _DEPTH)),
+                finishing and finishing.operands(),
+                grid=(groups, splits, row_blocks, ceil_div(panels, task_panels)),
+                work=groups * rows.extent * panels * max(width, 8) * depth.extent // 8,
+                adds=bool(rows_that_overlap),
+                formula=epilogue and epilogue.formula,
+            )

@@ -1,166 +1,115 @@
-"""Convolution and its gradients as contractions over channels-last images."""
+"""Which kernel runs a convolution or one of its gradients: depthwise, Winograd's or direct."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
 from typing import Any
 
-from ..._base.dtypes import arithmetic_type
+from ..._base import settings
+from ..._base.dtypes import arithmetic_type, float32, float64
 from ..._base.layout import Layout, channels_last_order
 from ..._base.sizes import Shape
-from ..._kernel.kernel import View
-from ..._loops.copying import copy, fill, in_order
+from ..._kernel.kernel import Fixed, View
+from ..._loops.copying import fill, in_order
 from ..._loops.epilogue import Epilogue
-from ..._loops.formula import identity
-from ..._loops.reducing import reduce_body
 from ..._ops.convolution import Geometry, convolution, convolution_input_gradient, convolution_weight_gradient
 from ..._runtime.program import Builder
-from .contraction import Axis, contract, fixed_splits, flat, panels_of
-from .tile import accumulating_into
+from . import depthwise, direct, winograd, winograd_gradient
+from .tuning import choose
+from .winograd_costs import Problem, forward_options, gradient_options
 
 
-def _order(image: View) -> Shape:
-    return channels_last_order(len(image.shape))
+def _pixels(b: Builder, image: View) -> View:
+    """(N, C, H, W) or (N, C, W) as a packed (N, H, W, C)."""
+    order = channels_last_order(len(image.shape))
+    image = in_order(b, image, order).permuted(order)
+    image = image if len(order) == 4 else image.split(1, 1, image.shape[1])
+    return image.restrided(image.shape, (*image.strides[:-1], Fixed(1)))
 
 
-def _with_margins(b: Builder, image: View, padding: Sequence[int]) -> tuple[View, View]:
-    """A new channels-last image larger than `image` by `padding`, and its interior."""
-    shape = (*image.shape[:2], *(size + 2 * margin for size, margin in zip(image.shape[2:], padding)))
-    whole = interior = b.temporary(arithmetic_type(image.dtype), shape, _order(image))
-    for dim, margin in enumerate(padding, 2):
-        interior = interior.narrowed(dim, margin, image.shape[dim])
-    return whole, interior
+def _stencil(weight: View, geometry: Geometry, transposed: bool = False) -> depthwise.Stencil | None:
+    """If the convolution is depthwise."""
+    taps = weight.shape[2:]
+    if weight.shape[:2] != (geometry.groups, 1) or geometry.groups == 1 or weight.dtype not in (float32, float64):
+        return None
+    if len(taps) > 2 or math.prod(taps) > depthwise.MOST_TAPS or max(geometry.stride) > 4:
+        return None
+    sizes = [(usual, *given)[-2:] for usual, given in zip((1, 1, 0, 1), (taps, *geometry[:3]))]
+    return depthwise.Stencil(sizes[0], sizes[1], sizes[2], sizes[3], transposed)
 
 
-def _padded(b: Builder, x: View, padding: Sequence[int]) -> View:
-    if not any(padding):
-        return in_order(b, x, _order(x))
-    whole, interior = _with_margins(b, x, padding)
-    for dim, margin in enumerate(padding, 2):
-        for start in (0, whole.shape[dim] - margin):
-            fill(b, whole.narrowed(dim, start, margin))
-    copy(b, x, interior)
-    return whole
+def _taps_first(weight: View) -> View:
+    """A depthwise weight as (taps, taps, C)."""
+    return weight.restrided((1, *weight.shape[2:], weight.shape[0])[-3:], (0, *weight.strides[2:], weight.strides[0])[-3:])
 
 
-def _pixels(image: View, sizes: Sequence[int] | None = None, stride: Sequence[int] | None = None) -> Axis:
-    """Every sample's pixels; or the corners of its `sizes` windows, `stride` apart."""
-    steps = (a * b for a, b in zip(image.strides[2:], stride or (1,) * len(image.shape)))
-    return Axis((image.shape[0], *(sizes or image.shape[2:])), (image.strides[0], *steps))
+def _problem(b: Builder, result: View, weight: View, geometry: Geometry, inputs: int) -> Problem | None:
+    """If Winograd's algorithm applies."""
+    plain = geometry._replace(padding=()) == Geometry((1, 1), (), (1, 1), 1)
+    if not (plain and settings.algorithms.winograd and weight.dtype is float32 and weight.shape[2] == weight.shape[3]):
+        return None
+    return Problem(b.target, (result.shape[0], *result.shape[2:]), weight.shape[2], inputs, result.shape[1])
 
 
-def _window(image: View, weight: View, geometry: Geometry) -> Axis:
-    """From a window's corner: its taps, and then one group's channels."""
-    steps = (a * b for a, b in zip(image.strides[2:], geometry.dilation))
-    return Axis((*weight.shape[2:], weight.shape[1]), (*steps, 1))
+def _convolve(
+    b: Builder, out: View, x: View, weight: View, bias: View | None, geometry: Geometry, back: bool, epilogue: Any
+) -> Any:
+    """The convolution; or if `back`, its transpose."""
+    finishing = epilogue and epilogue.arranged(lambda view: direct.as_matrices(view, 1))
+    if epilogue is not None and (finishing is None or out.dtype is not arithmetic_type(out.dtype)):
+        return NotImplemented
+    bias = bias and in_order(b, bias, (0,)).restrided(bias.shape, (Fixed(1),))
+    if stencil := _stencil(weight, geometry, back):
+        return depthwise.convolve(b, _pixels(b, out), _pixels(b, x), _taps_first(weight), bias, stencil, finishing)
 
+    def lower(b: Builder, plan: Any, out: View, x: View, weight: View, bias: Any = None, finishing: Any = None) -> Any:
+        if plan is None:
+            finishing = finishing and epilogue.arranged(lambda view: direct.as_matrices(view, geometry.groups))
+            if back:
+                return direct.convolve_back(b, out, x, weight, geometry, finishing)
+            return direct.convolve(b, out, x, weight, bias, geometry, finishing)
+        padding = [weight.shape[2] - 1 - margin if back else margin for margin in geometry.padding]
+        filters = weight.permuted((0, 2, 3, 1) if back else (1, 2, 3, 0))
+        return winograd.convolve(b, _pixels(b, out), _pixels(b, x), filters, bias, padding, back, finishing, plan)
 
-def _by_group(image: View, groups: int, *more: tuple[int, int]) -> View:
-    return flat(image, (groups, image.shape[1] // groups), *more)
-
-
-def _grouped(weight: View, groups: int) -> View:
-    """As (groups, *taps, in_channels, out_channels)."""
-    return weight.split(0, groups, weight.shape[0] // groups).permuted([0, *range(3, len(weight.shape) + 1), 2, 1])
-
-
-def _as_matrices(image: View, groups: int) -> View | None:
-    """As (groups, pixels, channels)."""
-    channels = image.shape[1] // groups
-    grouped = image.split(1, groups, channels).permuted([1, 0, *range(3, len(image.shape) + 1), 2])
-    return grouped.reshaped((groups, image.numel // image.shape[1], channels))
+    problem, steady = _problem(b, out, weight, geometry, x.shape[1]), b.deriving(weight) is not b
+    options = forward_options(problem, b.threads, steady, bool(epilogue and epilogue.sums)) if problem else [None]
+    return lower(b, choose(b, options, lower, out, x, weight), out, x, weight, bias, finishing)
 
 
 @convolution.tuned("cpu")
 def _(
-    b: Builder,
-    result: View,
-    x: View,
-    weight: View,
-    bias: View | None,
-    *,
-    geometry: Geometry,
-    epilogue: Epilogue | None = None,
+    b: Builder, out: View, x: View, weight: View, bias: Any, *, geometry: Geometry, epilogue: Epilogue | None = None
 ) -> Any:
-    if not result.numel:
-        return None
-    finishing = epilogue and epilogue.arranged(lambda view: _as_matrices(view, geometry.groups))
-    if epilogue is not None and (finishing is None or result.dtype is not arithmetic_type(result.dtype)):
-        return NotImplemented
-    image, groups = _padded(b, x, geometry.padding), geometry.groups
-    with accumulating_into(b, result, _order(result)) as out:
-        contract(
-            b,
-            _by_group(image, groups),
-            _pixels(image, out.shape[2:], geometry.stride),
-            _window(image, weight, geometry),
-            panels_of(b, _grouped(weight, groups)),
-            _by_group(out, groups, (1, 0)),
-            _pixels(out),
-            bias=bias and in_order(b, bias, (0,)).split(0, groups, bias.shape[0] // groups),
-            epilogue=finishing,
-        )
-    return None
-
-
-convolution.takes_epilogue = True
+    return _convolve(b, out, x, weight, bias, geometry, False, epilogue) if out.numel else None
 
 
 @convolution_input_gradient.tuned("cpu")
-def _(b: Builder, out: View, incoming: View, weight: View, *, geometry: Geometry, shape: Shape) -> None:
-    """Each incoming pixel adds a whole window to the result, so no stride or padding multiplies any zeros."""
-    groups, rank = geometry.groups, len(out.shape)
-    if not incoming.numel:
-        fill(b, out)
-        return
-    direct = not any(geometry.padding) and out.dtype is arithmetic_type(out.dtype)
-    whole, interior = (out, out) if direct else _with_margins(b, out, geometry.padding)
-    fill(b, whole)
-    incoming, window = in_order(b, incoming, _order(incoming)), _window(whole, weight, geometry)
-    right = _grouped(weight, groups).permuted([0, *range(1, rank - 1), rank, rank - 1])
-    segments = Axis(window.shape[:-1], window.strides[:-1])
-    if window.strides[-2] == window.shape[-1] and window.shape[-1] % (4 * b.target.lanes(out.dtype)):
-        # A row of taps is contiguous in the result, and fills vectors better than one tap's channels do.
-        rows = in_order(b, right.permuted([*range(rank - 2), rank - 1, rank - 2, rank]), tuple(range(rank + 1)))
-        right = rows.reshaped((*rows.shape[:-2], rows.shape[-2] * rows.shape[-1])) or rows
-        segments = Axis(window.shape[:-2], window.strides[:-2])
-    pixels = _pixels(incoming)
-    contract(
-        b,
-        _by_group(incoming, groups),
-        pixels,
-        Axis((incoming.shape[1] // groups,), (1,)),
-        panels_of(b, right, len(segments.shape)),
-        _by_group(whole, groups, (1, 0)),
-        _pixels(whole, incoming.shape[2:], geometry.stride),
-        segments=segments,
-        rows_that_overlap=pixels.extent // incoming.shape[0],
-    )
-    if not direct:
-        copy(b, interior, out)
+def _(
+    b: Builder, out: View, grad: View, weight: View, *, geometry: Geometry, shape: Shape, epilogue: Epilogue | None = None
+) -> Any:
+    if grad.numel and out.numel:
+        return _convolve(b, out, grad, weight, None, geometry, True, epilogue)
+    return NotImplemented if epilogue else fill(b, out)
 
 
 @convolution_weight_gradient.tuned("cpu")
 def _(b: Builder, out: View, x: View, incoming: View, *, geometry: Geometry, like: Layout) -> None:
     if not incoming.numel:
-        fill(b, out)
-        return
-    image, groups, rank = _padded(b, x, geometry.padding), geometry.groups, len(out.shape)
-    window, corners = _window(image, out, geometry), _pixels(image, incoming.shape[2:], geometry.stride)
-    goal = _grouped(out, groups)
-    columns = goal.shape[-1]
-    splits = fixed_splits(groups * window.extent, columns, corners.extent)
-    partial: Any = b.temporary(arithmetic_type(out.dtype), (splits, *goal.shape))
-    contract(
-        b,
-        _by_group(image, groups),
-        window,
-        corners,
-        panels_of(b, incoming.split(1, groups, columns).permuted([1, 0, *range(3, rank + 1), 2])),
-        flat(partial, (groups, partial.strides[1]), (splits, partial.strides[0])),
-        Axis((window.extent,), (columns,)),
-    )
-    total = partial if splits == 1 else b.temporary(partial.dtype, (1, *goal.shape))
-    if splits > 1:
-        reduce_body(b, "sum", identity, [partial], [total])
-    copy(b, total.restrided(goal.shape, total.strides[1:]), goal)
+        return fill(b, out)
+    if stencil := _stencil(out, geometry):
+        return depthwise.correlate(b, _taps_first(out), _pixels(b, x), _pixels(b, incoming), stencil)
+
+    def lower(b: Builder, plan: Any, out: View, x: View, incoming: View) -> None:
+        if plan is None:
+            return direct.correlate(b, out, x, incoming, geometry)
+        filters = out.permuted((0, 2, 3, 1))
+        return winograd_gradient.correlate(b, filters, _pixels(b, x), _pixels(b, incoming), geometry.padding, plan)
+
+    problem = _problem(b, incoming, out, geometry, x.shape[1])
+    options = gradient_options(problem) if problem else [None]
+    return lower(b, choose(b, options, lower, out, x, incoming), out, x, incoming)
+
+
+for _op in (convolution, convolution_input_gradient):
+    _op.takes_epilogue = _op.takes_sums = True

@@ -23,6 +23,7 @@ from ..._loops.formula import Formula
 from ..._loops.mapping import map_body
 from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
+from .packing import in_panels
 from .tile import accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
 
 _DEPTH = 512  # on two Zen 3 cores, a few percent faster than 256, since the result is revisited half as often
@@ -243,21 +244,6 @@ def _with_fixed_strides(matrix: View) -> View:
     return matrix if unit is None else matrix.with_fixed_stride(unit)
 
 
-def in_panels(b: Builder, y: View) -> View:
-    """(*batch, depth, columns) as (*batch, panels, depth, a tile's width), with zeros past the last column."""
-    *batch, depth, columns = y.shape
-    rank, width = len(y.shape), tile_shape(b.target, y.dtype)[1]
-    whole, rest = divmod(columns, width)
-    panels = b.temporary(arithmetic_type(y.dtype), (*batch, ceil_div(columns, width), depth, width))
-    for first, count, filled in ((0, whole, width), (whole, int(rest > 0), rest)):
-        goal = panels.narrowed(rank - 2, first, count)
-        if filled < width:
-            fill(b, goal)
-        source = y.narrowed(rank - 1, first * width, count * filled).split(rank - 1, count, filled)
-        copy(b, source.permuted([*range(rank - 2), rank - 1, rank - 2, rank]), goal.narrowed(rank, 0, filled))
-    return panels.restrided(panels.shape, (*panels.strides[:-2], Fixed(width), Fixed(1)))
-
-
 def _complex_sum(rr: kl.Value, ri: kl.Value, ir: kl.Value, ii: kl.Value, bias: kl.Value | None) -> kl.Value:
     total = kl.Complex(rr - ii, ri + ir)
     return total if bias is None else total + bias
@@ -297,7 +283,7 @@ def _(
         b.launch(
             matmul_kernel,
             _with_fixed_strides(_batched(x)),
-            in_panels(b.deriving(y), _batched(y)) if prepacked else _with_fixed_strides(_batched(y)),
+            in_panels(b.deriving(y), _batched(y), width) if prepacked else _with_fixed_strides(_batched(y)),
             bias or x.restrided((0,), (0,)),
             _batched(out).with_fixed_stride(),
             (band_size, int(by_rows), most_columns),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._base import dtypes
 from ..._base.dtypes import DType
@@ -15,6 +16,8 @@ from ..._kernel.kernel import View
 from ..._loops.copying import copy
 from ..._runtime.program import Builder
 
+Tile = tuple[int, int]
+LINE_BYTES = 64
 _UNROLL = 4
 
 
@@ -36,32 +39,137 @@ def depth_block(depth: int, most: int) -> int:
     return min(most, round_up(ceil_div(depth, ceil_div(depth, most)), 16))
 
 
-def multiply_tile(
-    dtype: DType,
-    shape: tuple[int, int],
+def tile_shapes(target: Target) -> tuple[Tile, ...]:
+    """The few that kernels are compiled for, as (rows, vectors). Each keeps two FMA units of latency 4 busy."""
+    return ((6, 2), (4, 3), (5, 2), (4, 2)) if target.registers < 32 else ((6, 4), (8, 3), (4, 4), (8, 2), (8, 1))
+
+
+def tile_cost(tile: Tile) -> float:
+    """The time of one multiply-add, against the ideal. Loads and loop overhead weigh more on a small tile."""
+    return 1 + 0.25 * (sum(tile) + 1) / math.prod(tile) + 0.2 * (tile[1] == 1)
+
+
+def best_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
+    """The one that covers a matrix soonest, counting what it computes past the edges."""
+    vectors = ceil_div(columns, target.lanes(dtype))
+    return min(tile_shapes(target), key=lambda t: round_up(rows, t[0]) * round_up(vectors, t[1]) * tile_cost(t))
+
+
+def new_tile(dtype: DType, shape: Tile) -> list[list[kl.Variable]]:
+    return [[kl.Variable(0, dtype, kl.target().lanes(dtype)) for _ in range(shape[1])] for _ in range(shape[0])]
+
+
+def add_products(
+    tile: list[list[kl.Variable]],
     depth: tuple[Any, Any],
     left: Callable[[Any], Callable[[int], kl.Value]],
     right: Callable[[Any], Sequence[kl.Value]],
+    ahead: Callable[[Any], Sequence[kl.Pointer]] | None = None,
 ) -> list[list[kl.Value]]:
-    """`tile[row][v]` = the sum over `k` in `depth` of the scalar `left(k)(row)` times the vector `right(k)[v]`."""
-    lanes = kl.target().lanes(dtype)
-    tile = [[kl.Variable(0, dtype, lanes) for _ in range(shape[1])] for _ in range(shape[0])]
+    """`tile[row][v]` += the sum over `k` in `depth` of the scalar `left(k)(row)` times the vector `right(k)[v]`.
+
+    The lines `ahead(k)` are prefetched at every fourth step.
+    """
 
     def step(k: Any) -> None:
         vectors, scalar_of = right(k), left(k)
         for row, totals in enumerate(tile):
-            scalar = kl.splat(scalar_of(row), lanes)
+            scalar = kl.splat(scalar_of(row), vectors[0].lanes)
             for total, vector in zip(totals, vectors):
                 total.value = kl.fma(scalar, vector, total.value)
 
     start, stop = depth
     tail = start + ((stop - start) & -_UNROLL)
     for k in kl.range(start, tail, _UNROLL):
-        for ahead in range(_UNROLL):
-            step(k + ahead)
+        for line in ahead(k) if ahead else ():
+            line.prefetch()
+        for further in range(_UNROLL):
+            step(k + further)
     for k in kl.range(tail, stop):
         step(k)
     return [[total.value for total in totals] for totals in tile]
+
+
+def multiply_tile(dtype: DType, shape: Tile, *terms: Any) -> list[list[kl.Value]]:
+    """`add_products`, from zero."""
+    return add_products(new_tile(dtype, shape), *terms)
+
+
+def zero_scratch(dtype: DType, count: int) -> kl.Pointer:
+    zeros, lanes = kl.scratch(dtype, count), kl.target().lanes(dtype)
+    for start in kl.range(0, count, lanes):
+        (zeros + start).store(kl.constant(0, dtype, lanes))
+    return zeros
+
+
+def lines_from(start: kl.Pointer, count: int) -> list[kl.Pointer]:
+    """The cache lines that hold `count` elements."""
+    return [start + skip for skip in range(0, count, LINE_BYTES // start.dtype.itemsize)]
+
+
+class Stream:
+    """Within a kernel: memory that will soon be needed, prefetched a little at a time so that arithmetic hides it."""
+
+    def __init__(self, start: kl.Pointer, count: Any, turns: Any) -> None:
+        self.start, self.line, self.reached = start, LINE_BYTES // start.dtype.itemsize, kl.Variable(0)
+        self.count, self.share = count, round_up(ceil_div(count, turns), self.line)
+
+    def advance(self) -> None:
+        stop = kl.minimum(self.reached.value + self.share, self.count)
+        for place in kl.range(self.reached.value, stop, self.line):
+            (self.start + place).prefetch()
+        self.reached.value = stop
+
+
+class Rows(NamedTuple):
+    """A matrix within a kernel."""
+
+    start: kl.Pointer
+    row_stride: Any
+    column_stride: Any = 1
+
+
+def multiply_blocks(
+    shape: Tile,
+    left: Rows,
+    right: Rows,
+    out: Rows,
+    extents: tuple[Any, Any, Any],
+    adds: Any,
+    ahead: Callable[[Any, Any], kl.Pointer] | None = None,
+    by_rows: bool = False,
+    streams: Sequence[Stream] = (),
+) -> None:
+    """`out = left @ right`, or `+=` if `adds`, for (rows, depth, columns) of matrices with room for whole tiles.
+
+    A column's stride in `right` is that of its panel's first. The tile at (row, column) prefetches from `ahead` on.
+    """
+    (rows, depth, columns), lanes = extents, kl.target().lanes(out.start.dtype)
+    height, width = shape[0], shape[1] * lanes
+    order = 1 if by_rows else -1
+    for place in kl.nest(*[(0, rows, height), (0, columns, width)][::order]):
+        row, column = place[::order]
+        tile, panel = new_tile(out.start.dtype, shape), right.start + column * right.column_stride
+        corner = out.start + (row * out.row_stride + column)
+        places = [corner + (below * out.row_stride + lane) for below in range(height) for lane in range(0, width, lanes)]
+        totals = [total for line in tile for total in line]
+        if adds is not False:
+            with kl.when(adds):
+                for total, goal in zip(totals, places):
+                    total.value = goal.load(lanes)
+        starts = [left.start + (row + below) * left.row_stride for below in range(height)]
+        for stream in streams:
+            stream.advance()
+        coming = ahead and ahead(row, column)
+        add_products(
+            tile,
+            (0, depth),
+            lambda k: lambda below: starts[below][k * left.column_stride],
+            lambda k: [(panel + k * right.row_stride + lane).load(lanes) for lane in range(0, width, lanes)],
+            coming and (lambda k: lines_from(coming + k * (width // _UNROLL), width)),
+        )
+        for total, goal in zip(totals, places):
+            goal.store(total.value)
 
 
 @contextlib.contextmanager

@@ -1,8 +1,9 @@
 """Passes over the graph, in order. Each says when it is valid; only two change a value, and those only by rounding."""
 
 from .folding import fold_batch_norms, hoist_steady_work
-from .fusion import fuse_attention, fuse_elementwise, fuse_epilogues, fuse_reductions, split_norms
+from .fusion import fuse_attention, fuse_elementwise, fuse_epilogues, fuse_moments, fuse_reductions
 from .layouts import choose_layouts
+from .norms import split_norms
 from .simplify import drop_dead_code, share_common_subexpressions
 
 PASSES = (
@@ -16,4 +17,5 @@ PASSES = (
     fuse_attention,
     fuse_reductions,
     fuse_epilogues,
+    fuse_moments,
 )

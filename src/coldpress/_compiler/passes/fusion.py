@@ -5,25 +5,13 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from ..._ops.normalization import _normalize, _standardize, _statistics
+from ..._ops.moments import moments
 from ..._ops.products import product
 from ..._ops.softmaxes import _softmax
-from ..graph import Graph, Group, Node, Use, Value, whole
+from ..graph import Graph, Group, Node, Use, Value
 
 _MAX_GROUP = 48  # nodes; a longer loop runs out of registers and takes long to compile
 _MAX_DELAY = 3  # steps by which a product is put off to meet its epilogue, since its inputs must be kept meanwhile
-
-
-def split_norms(graph: Graph) -> None:
-    """A norm becomes its statistics and an elementwise node, which can then fuse with what follows."""
-    steps = []
-    for node in graph.steps:
-        if node.primitive is _normalize:
-            (x, weight, bias, eps), (out, mean, variance, scale) = node.inputs, node.outputs
-            steps.append(Node(_statistics, node.params, [x, eps], [mean, variance, scale], node.origin))
-            node = Node(_standardize, (), [x, whole(mean), whole(scale), weight, bias], [out], node.origin)
-        steps.append(node)
-    graph.steps = steps
 
 
 def fuse_elementwise(graph: Graph) -> None:
@@ -188,4 +176,22 @@ def fuse_epilogues(graph: Graph) -> None:
         reads = {use for use in uses if head is not None and use.value is head.outputs[0]}
         if len(reads) == 1 and all(_sees_in_order(use) and use.layout.shape == shape for use in reads):
             merger.merge("epilogue", [head, step], _MAX_DELAY)
+    merger.finish()
+
+
+def fuse_moments(graph: Graph) -> None:
+    """A batch norm's sums join the convolution that makes what they add up, after its epilogue if it has one."""
+    merger = _Merger(graph)
+    for step in graph.steps:
+        source = merger.producer(step.inputs[0]) if _is(step, moments) and step.inputs[0].is_whole else None
+        if source is None or getattr(source, "kind", "epilogue") != "epilogue":
+            continue
+        head, inside = source.members[0], {value for node in source.members for value in node.outputs}
+        if (
+            head.primitive.takes_sums
+            and source.members[-1].primitive is not moments
+            and step.inputs[0].layout.shape == head.outputs[0].layout.shape
+            and all(use.is_whole for use in step.uses() if use.value in inside)
+        ):
+            merger.merge("epilogue", [source, step], _MAX_DELAY)
     merger.finish()

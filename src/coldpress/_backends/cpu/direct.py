@@ -1,0 +1,163 @@
+"""Convolution and its gradients as contractions over channels-last images."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..._base.dtypes import arithmetic_type
+from ..._base.layout import Layout, channels_last_order
+from ..._base.sizes import Shape
+from ..._kernel.kernel import View
+from ..._loops.copying import copy, fill, in_order
+from ..._loops.epilogue import Epilogue
+from ..._loops.formula import identity
+from ..._loops.reducing import summed_over_splits
+from ..._ops.convolution import Geometry, convolution, convolution_input_gradient, convolution_weight_gradient
+from ..._runtime.program import Builder
+from .contraction import Axis, contract, fixed_splits, flat, panels_of
+from .tile import accumulating_into
+
+
+def _order(image: View) -> Shape:
+    return channels_last_order(len(image.shape))
+
+
+def _with_margins(b: Builder, image: View, padding: Sequence[int]) -> tuple[View, View]:
+    """A new channels-last image larger than `image` by `padding`, and its interior."""
+    shape = (*image.shape[:2], *(size + 2 * margin for size, margin in zip(image.shape[2:], padding)))
+    whole = interior = b.temporary(arithmetic_type(image.dtype), shape, _order(image))
+    for dim, margin in enumerate(padding, 2):
+        interior = interior.narrowed(dim, margin, image.shape[dim])
+    return whole, interior
+
+
+def _padded(b: Builder, x: View, padding: Sequence[int]) -> View:
+    if not any(padding):
+        return in_order(b, x, _order(x))
+    whole, interior = _with_margins(b, x, padding)
+    for dim, margin in enumerate(padding, 2):
+        for start in (0, whole.shape[dim] - margin):
+            fill(b, whole.narrowed(dim, start, margin))
+    copy(b, x, interior)
+    return whole
+
+
+def _pixels(image: View, sizes: Sequence[int] | None = None, stride: Sequence[int] | None = None) -> Axis:
+    """Every sample's pixels; or the corners of its `sizes` windows, `stride` apart."""
+    steps = (a * b for a, b in zip(image.strides[2:], stride or (1,) * len(image.shape)))
+    return Axis((image.shape[0], *(sizes or image.shape[2:])), (image.strides[0], *steps))
+
+
+def _window(image: View, weight: View, geometry: Geometry) -> Axis:
+    """From a window's corner: its taps, and then one group's channels."""
+    steps = (a * b for a, b in zip(image.strides[2:], geometry.dilation))
+    return Axis((*weight.shape[2:], weight.shape[1]), (*steps, 1))
+
+
+def _by_group(image: View, groups: int, *more: tuple[int, int]) -> View:
+    return flat(image, (groups, image.shape[1] // groups), *more)
+
+
+def _grouped(weight: View, groups: int) -> View:
+    """As (groups, *taps, in_channels, out_channels)."""
+    return weight.split(0, groups, weight.shape[0] // groups).permuted([0, *range(3, len(weight.shape) + 1), 2, 1])
+
+
+def as_matrices(image: View, groups: int) -> View | None:
+    """As (groups, pixels, channels)."""
+    channels = image.shape[1] // groups
+    grouped = image.split(1, groups, channels).permuted([1, 0, *range(3, len(image.shape) + 1), 2])
+    return grouped.reshaped((groups, image.numel // image.shape[1], channels))
+
+
+def _gather(
+    b: Builder, result: View, image: View, rows: Axis, window: Axis, right: View, bias: View | None, epilogue: Any
+) -> None:
+    groups = right.shape[0]
+    with accumulating_into(b, result, _order(result)) as out:
+        contract(
+            b,
+            _by_group(image, groups),
+            rows,
+            window,
+            panels_of(b, right),
+            _by_group(out, groups, (1, 0)),
+            _pixels(out),
+            bias=bias and bias.split(0, groups, bias.shape[0] // groups),
+            epilogue=epilogue,
+        )
+
+
+def convolve(
+    b: Builder, out: View, x: View, weight: View, bias: View | None, geometry: Geometry, epilogue: Epilogue | None
+) -> None:
+    image = _padded(b, x, geometry.padding)
+    rows, window = _pixels(image, out.shape[2:], geometry.stride), _window(image, weight, geometry)
+    _gather(b, out, image, rows, window, _grouped(weight, geometry.groups), bias, epilogue)
+
+
+def convolve_back(
+    b: Builder, out: View, incoming: View, weight: View, geometry: Geometry, epilogue: Epilogue | None
+) -> Any:
+    """As a convolution whose window runs backwards, if few of its products are with the padding."""
+    rank = len(out.shape)
+    right = _grouped(weight, geometry.groups).permuted([0, *range(1, rank - 1), rank, rank - 1])
+    padding = [reach - 1 - margin for reach, margin in zip(geometry.reach(weight.shape[2:]), geometry.padding)]
+    wasteful = math.prod(out.shape[2:]) > 1.25 * math.prod(incoming.shape[2:])
+    if wasteful or max(geometry.stride) > 1 or min(padding) < 0 or right.shape[-1] < b.target.lanes(out.dtype):
+        return NotImplemented if epilogue else _scatter(b, out, incoming, weight, right, geometry)
+    image = _padded(b, incoming, padding)
+    taps, steps = weight.shape[2:], _window(image, weight, geometry).strides[:-1]
+    last = sum((count - 1) * step for count, step in zip(taps, steps))
+    window = Axis((*taps, right.shape[-2]), (*(-step for step in steps), 1), last)
+    return _gather(b, out, image, _pixels(image, out.shape[2:]), window, right, None, epilogue)
+
+
+def _scatter(b: Builder, out: View, incoming: View, weight: View, right: View, geometry: Geometry) -> None:
+    """Each incoming pixel adds a whole window to the result, so no stride or padding multiplies any zeros."""
+    groups, rank = geometry.groups, len(out.shape)
+    direct = not any(geometry.padding) and out.dtype is arithmetic_type(out.dtype)
+    whole, interior = (out, out) if direct else _with_margins(b, out, geometry.padding)
+    fill(b, whole)
+    incoming, window = in_order(b, incoming, _order(incoming)), _window(whole, weight, geometry)
+    segments = Axis(window.shape[:-1], window.strides[:-1])
+    if window.strides[-2] == window.shape[-1] and window.shape[-1] % (4 * b.target.lanes(out.dtype)):
+        # A row of taps is contiguous in the result, and fills vectors better than one tap's channels do.
+        rows = in_order(b, right.permuted([*range(rank - 2), rank - 1, rank - 2, rank]), tuple(range(rank + 1)))
+        right = rows.reshaped((*rows.shape[:-2], rows.shape[-2] * rows.shape[-1])) or rows
+        segments = Axis(window.shape[:-2], window.strides[:-2])
+    pixels = _pixels(incoming)
+    contract(
+        b,
+        _by_group(incoming, groups),
+        pixels,
+        Axis((incoming.shape[1] // groups,), (1,)),
+        panels_of(b, right, len(segments.shape)),
+        _by_group(whole, groups, (1, 0)),
+        _pixels(whole, incoming.shape[2:], geometry.stride),
+        segments=segments,
+        rows_that_overlap=pixels.extent // incoming.shape[0],
+    )
+    if not direct:
+        copy(b, interior, out)
+
+
+def correlate(b: Builder, out: View, x: View, incoming: View, geometry: Geometry) -> None:
+    """The weight's gradient."""
+    image, groups, rank = _padded(b, x, geometry.padding), geometry.groups, len(out.shape)
+    window, corners = _window(image, out, geometry), _pixels(image, incoming.shape[2:], geometry.stride)
+    goal = _grouped(out, groups)
+    columns = goal.shape[-1]
+    splits = fixed_splits(groups * window.extent, columns, corners.extent)
+    with summed_over_splits(b, goal, splits, packed=True) as partial:
+        contract(
+            b,
+            _by_group(image, groups),
+            window,
+            corners,
+            panels_of(b, incoming.split(1, groups, columns).permuted([1, 0, *range(3, rank + 1), 2])),
+            flat(partial, (groups, partial.strides[1]), (splits, partial.strides[0])),
+            Axis((window.extent,), (columns,)),
+        )
