@@ -6,10 +6,16 @@ import random
 import numpy as np
 import pytest
 import torch
+from support.seeds import seeds
 
 import coldpress as T
 
 pytestmark = pytest.mark.usefixtures("guarded")
+
+
+@pytest.fixture(autouse=True)
+def exact_algorithms(monkeypatch):
+    monkeypatch.setattr(T.backends.cpu.algorithms, "winograd", False)
 
 
 def agree(call, *shapes):
@@ -33,7 +39,7 @@ def test_matmul(seed, each_target, threads):
     agree(lambda T, x, y, bias: T.nn.functional.linear(x.t(), y, bias), (depth, rows), (columns, depth), (columns,))
 
 
-@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(6, 80))])
+@pytest.mark.parametrize("seed", seeds(6, 80))
 def test_convolution(seed, each_target, threads):
     rng = random.Random(seed)
     threads(rng.choice([1, 2, 5]))
@@ -45,6 +51,29 @@ def test_convolution(seed, each_target, threads):
     )
     weight = (groups * outputs, inputs, *kernel)
     agree(lambda T, x, w, b: T.conv2d(x, w, b, stride, padding, dilation, groups), image, weight, weight[:1])
+
+
+@pytest.mark.parametrize("seed", seeds(3, 24))
+def test_products_with_few_rows_or_columns(seed, each_target, threads):
+    rng = random.Random(seed)
+    threads(rng.choice([1, 2, 5]))
+    rows, depth, columns = rng.choice([1, 1, 3, 4, 14]), rng.choice([2, 131, 4300]), rng.choice([5, 64, 1131])
+    agree(lambda T, x, y, bias: T.nn.functional.linear(x, y, bias), (rows, depth), (columns, depth), (columns,))
+    agree(lambda T, x, y: x @ y, (2, columns, depth), (2, depth, 1))
+
+
+@pytest.mark.parametrize("seed", seeds(2, 30))
+def test_depthwise_convolution(seed, each_target, threads):
+    rng = random.Random(seed)
+    threads(rng.choice([1, 2, 5]))
+    channels, rank = rng.choice([2, 32, 67, 300]), rng.choice([1, 2, 2, 2])
+    kernel, stride, dilation = ([rng.randint(1, most) for _ in range(rank)] for most in (4, 3, 2))
+    padding, sizes = ([rng.randint(*bounds) for _ in range(rank)] for bounds in ((0, 3), (7, 40)))
+
+    def call(T, x, w, b):
+        return getattr(T, f"conv{rank}d")(x, w, b, stride, padding, dilation, channels)
+
+    agree(call, (rng.randint(1, 4), channels, *sizes), (channels, 1, *kernel), (channels,))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -51,7 +51,7 @@ def program_of_group(group: Group, steady: set[Value]) -> tuple[Program, list[An
     )
     described = tuple([x.kind if type(x) is Scalar else x.physical for x in operands])
     outputs = tuple([len(operands) + inside[value] for value in group.outputs])
-    packs = group.members[0].primitive.takes_epilogue
+    packs = group.members[0].primitive.packs
     steady_slots = tuple(
         [number for number, x in enumerate(operands) if packs and type(x) is Use and x.value in steady]
     )
@@ -139,11 +139,15 @@ class _Fused:
         summing = rest.pop() if rest[-1].primitive is moments else None
         (product, layout), *_ = head.results
         made = {number for member in rest for number, _ in member.results}
-        wanted = [number for number in sorted(made) if number in self.outputs or (summing and number in summing.arguments)]
+        wanted = [
+            number for number in sorted(made) if number in self.outputs or (summing and number in summing.arguments)
+        ]
         for number in wanted:  # the product adds up where a result will replace it
             other = self.layouts[number]
-            if product not in self.views and not (summing and product in summing.arguments) and (
-                other is layout or (other.contiguous and layout.contiguous and other.dtype is layout.dtype)
+            if (
+                product not in self.views
+                and not (summing and product in summing.arguments)
+                and (other is layout or (other.contiguous and layout.contiguous and other.dtype is layout.dtype))
             ):
                 self.views[product] = self.view(number).restrided(layout.shape, layout.strides)
         shape = self.layouts[wanted[0]].shape if wanted else layout.shape

@@ -69,7 +69,7 @@ class Placement:
         outputs = [Use(value, *node.region) if node.region else whole(value) for value in node.outputs]
         operands, in_place = [*node.inputs, *outputs], node.primitive.updates and node.base is not None
         described = tuple([x and (x.kind if type(x) is Scalar else x.physical) for x in operands])
-        packs = node.primitive.takes_epilogue
+        packs = node.primitive.packs
         steady = tuple(
             [place for place, x in enumerate(node.inputs) if packs and type(x) is Use and x.value in self.steady]
         )

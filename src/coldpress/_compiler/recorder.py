@@ -52,6 +52,8 @@ def _gone() -> None:
 class Record:
     """One call's pending work. It belongs to its thread, but another that needs a result may flush it."""
 
+    runs_kernels = True
+
     def __init__(self, history: History) -> None:
         self.history, self.lock = history, threading.RLock()
         self._restart()

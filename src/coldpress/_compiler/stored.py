@@ -35,7 +35,9 @@ def _digest(last: Entry) -> bytes | None:
 
 def key_of(last: Entry, live: bytes, budget: int | None) -> str | None:
     digest = None if settings.interpreting() else _digest(last)
-    context = f"{target.current()} {native.get_num_threads()} {dtypes.get_default_dtype()} {budget} {settings.algorithms}"
+    context = (
+        f"{target.current()} {native.get_num_threads()} {dtypes.get_default_dtype()} {budget} {settings.algorithms}"
+    )
     return (digest and loader.cache_key(f"plan {context} {digest.hex()} {live.hex()}")) or None
 
 

@@ -38,8 +38,9 @@ def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
 class Primitive:
     elementwise = False
     positions: Any = None
-    takes_epilogue = False  # its back ends' kernels take the keyword `epilogue`, and may pack steady operands
+    takes_epilogue = False  # its back ends' kernels take the keyword `epilogue`
     takes_sums = False  # and the epilogue may have sums
+    packs = False  # they gain from knowing which operands are steady
     reduce_formula: Callable[..., None] | None = None  # a reduction's kernel, for an input that is a formula
     takes_complex = holomorphic = False
     host: Callable[..., Any] | None = None

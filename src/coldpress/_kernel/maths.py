@@ -7,8 +7,9 @@ within 2 in float32; in float64 its error grows with the result's exponent, to 3
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,46 @@ def _exp_parts(x: Value) -> tuple[Value, Value]:
 def exp(x: Value) -> Value:
     n, m = _exp_parts(_clamped(x, *by_precision(x, (-105.0, 90.0), (-750.0, 711.0))))
     return _scaled(m + 1.0, n)
+
+
+def exp_of_negative(x: Value) -> Value:
+    """`exp` for x <= 0, in half the instructions. What would be subnormal is zero."""
+    integer, fraction_bits, bias, least = by_precision(x, (int32, 23, 127, -87.0), (int64, 52, 1023, -708.0))
+    (high, low), magic = _LN2_PARTS[x.dtype], float((3 << fraction_bits - 1) + bias)
+    shifted = fma(x, math.log2(math.e), magic)  # rounding leaves the biased exponent in the low bits
+    n = shifted - magic
+    r = fma(n, -low, fma(n, -high, x))
+    series = [1.0, 1.0, *_interpolated(_exp_remainder, -0.35, 0.35, by_precision(x, 4, 10))]
+    return where(x < least, 0.0, polynomial(r, series) * (shifted.bitcast(integer) << fraction_bits).bitcast(x.dtype))
+
+
+def _exp_remainder(r: float) -> float:
+    return sum(r**k / math.factorial(k + 2) for k in range(20))
+
+
+@functools.cache
+def _interpolated(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
+    """The coefficients of the polynomial that equals `function` at Chebyshev points."""
+    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
+    return fit.convert(kind=np.polynomial.Polynomial).coef.tolist()
+
+
+_TAIL_RATE = 0.25
+
+
+def _scaled_normal_tail(t: float) -> float:
+    z = (1 / t - 1) / _TAIL_RATE
+    return 0.5 * math.erfc(z * math.sqrt(0.5)) * math.exp(z * z / 2) / t
+
+
+def normal_distribution(x: Value) -> tuple[Value, Value]:
+    """The standard normal distribution function, within 2e-7 in float32, and the density."""
+    bell = exp_of_negative(x * x * -0.5)
+    if x.dtype is float64:
+        return fma(erf(x * math.sqrt(0.5)), 0.5, 0.5), bell * (2 * math.pi) ** -0.5
+    t = 1.0 / fma(abs(x), _TAIL_RATE, 1.0)
+    tail = bell * t * polynomial(t, _interpolated(_scaled_normal_tail, 0.35, 1.0, 7))
+    return where(x < 0.0, tail, 1.0 - tail), bell * (2 * math.pi) ** -0.5
 
 
 def expm1(x: Value) -> Value:

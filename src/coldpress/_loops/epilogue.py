@@ -45,7 +45,13 @@ def in_vectors(first: Any, stop: Any, lanes: int, run: Callable[[Any, Any], obje
 
 
 def finish_block(
-    formula: Formula, operands: Any, batch: Sequence[Any], rows: Any, columns: Any, part: Any = None, ragged: bool = True
+    formula: Formula,
+    operands: Any,
+    batch: Sequence[Any],
+    rows: Any,
+    columns: Any,
+    part: Any = None,
+    ragged: bool = True,
 ) -> None:
     """Within a kernel: the epilogue over a range of `rows` and of `columns`. Sums are added to their row `part`."""
     (inputs, outputs, sums), lanes = operands, kl.target().lanes(float32)

@@ -8,9 +8,11 @@ from typing import Any
 from .._base.sizes import dimension
 from .._core.dispatch import apply, apply_into, call
 from .._core.primitive import Primitive
+from .._core.state import thread
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.language import Value
+from .._kernel.maths import normal_distribution
 from .comparison import where
 from .elementwise import elementwise, numeric, only_float, unary
 from .expose import method, named, on_tensor, require_float, require_same_dtype, require_tensor
@@ -193,10 +195,22 @@ def _gelu_argument(x: Any) -> Any:
 
 @elementwise(only_float)
 def _gelu(x: Value, *, exact: bool) -> Value:
-    return 0.5 * x * (1 + (kl.erf(x * math.sqrt(0.5)) if exact else kl.tanh(_gelu_argument(x))))
+    return x * (normal_distribution(x)[0] if exact else kl.sigmoid(2 * _gelu_argument(x)))
+
+
+@elementwise(only_float)
+def _gelu_backward(grad: Value, x: Value, *, exact: bool) -> Value:
+    if exact:
+        share, slope = normal_distribution(x)
+    else:
+        share = kl.sigmoid(2 * _gelu_argument(x))
+        slope = share * (1 - share) * (2 * _GELU_SCALE) * (1 + 3 * _GELU_CUBIC * x * x)
+    return grad * kl.fma(x, slope, share)
 
 
 def _gelu_gradient(grad: Tensor, x: Tensor, exact: bool) -> Tensor:
+    if not thread.grad_enabled:
+        return call(_gelu_backward, grad, x, exact=exact)
     if exact:
         curve, slope = (x * math.sqrt(0.5)).erf(), _GELU_SCALE * (-0.5 * x * x).exp()
     else:

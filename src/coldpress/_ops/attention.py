@@ -5,17 +5,21 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._base.dtypes import DType, arithmetic_type, bool_, float32
-from .._base.sizes import broadcast
+from .._base.dtypes import DType, bool_, float32
+from .._base.sizes import Shape, broadcast
+from .._core.dispatch import call
+from .._core.random import default_generator
+from .._core.state import thread
+from .._core.tape import is_tracked
 from .._core.tensor import Tensor
-from .comparison import where
-from .creation import arange
 from .expose import optional_tensor, require_float, require_same_dtype, require_tensor
+from .fused import may_fuse
 from .joining import cat
 from .padding import pad
 from .products import linear
 from .sampling import dropout
 from .softmaxes import masked_softmax, softmax
+from .tiled_attention import LEAST_QUERIES, MOST_DEPTH, attention, scores_of
 
 
 def attend(
@@ -32,16 +36,32 @@ def attend(
 
     A query that sees no key gives zeros; or NaN if the weights are shown, as in PyTorch.
     """
-    dtype, wide = query.dtype, arithmetic_type(query.dtype)
-    scores = (query.to(wide) * scale) @ key.to(wide).mT
-    if causal:
-        scores = where(arange(scores.shape[-2]).unsqueeze(1) >= arange(scores.shape[-1]), scores, -math.inf)
-    if mask is not None:
-        if broadcast("attention mask", [mask.shape, scores.shape]) != tuple(scores.shape):
-            raise RuntimeError(f"attention: mask {tuple(mask.shape)} does not broadcast to {tuple(scores.shape)}")
-        scores = where(mask, scores, -math.inf) if mask.dtype is bool_ else scores + mask
+    batch = broadcast("attention", [x.shape[:-2] for x in (query, key, value)])
+    shape = (*batch, query.shape[-2], key.shape[-2])
+    if mask is not None and broadcast("attention mask", [mask.shape, shape]) != shape:
+        raise RuntimeError(f"attention: mask {tuple(mask.shape)} does not broadcast to {shape}")
+    if not shows_weights and _suits_tiles(query, key, value, mask, dropout_p):
+        operands = [_by_head(x, batch) for x in (query, key, value)]
+        mask = None if mask is None else _by_head(mask.expand(shape), batch)
+        drawn = (default_generator._reserve(math.prod(shape)), 1.0 - dropout_p) if dropout_p else (None, None)
+        keeps = thread.grad_enabled and any(map(is_tracked, operands))
+        result = call(attention, *operands, mask, float(scale), *drawn, causal=bool(causal), keeps=keeps)[0]
+        return result if len(batch) == 2 else result.view(*shape[:-1], value.shape[-1]), None
+    scores = scores_of(query, key, mask, causal, scale)
     weights = dropout(softmax(scores, -1) if shows_weights else masked_softmax(scores), dropout_p)
-    return (weights @ value.to(wide)).to(dtype), weights.to(dtype) if shows_weights else None
+    return (weights @ value.to(weights.dtype)).to(query.dtype), weights.to(query.dtype) if shows_weights else None
+
+
+def _suits_tiles(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_p: float) -> bool:
+    if not (all(map(may_fuse, (query, key, value))) and 0 <= dropout_p < 1) or (mask is not None and is_tracked(mask)):
+        return False
+    return query.shape[-2] >= LEAST_QUERIES and max(query.shape[-1], value.shape[-1]) <= MOST_DEPTH
+
+
+def _by_head(x: Tensor, batch: Shape) -> Tensor:
+    """With exactly two dimensions before the matrices."""
+    x = x if x.shape[:-2] == batch else x.expand(*batch, *x.shape[-2:])
+    return x if len(batch) == 2 else x.reshape(-1, *(1, *batch)[-1:], *x.shape[-2:])
 
 
 def _shared_heads(name: str, x: Tensor, heads: int) -> Tensor:

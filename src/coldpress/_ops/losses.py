@@ -9,22 +9,26 @@ from .._base import dtypes
 from .._base.dtypes import arithmetic_type, int64
 from .._base.layout import Layout
 from .._base.sizes import Shape, with_item
-from .._core.dispatch import call
-from .._core.primitive import primitive
+from .._core.dispatch import apply, call
+from .._core.primitive import Primitive, primitive
+from .._core.state import thread
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._kernel.language import Value
+from .._kernel.maths import exp_of_negative
 from .._loops.formula import Cursor, Formula, Window
 from .._loops.mapping import map_body, map_formula
 from .._loops.reducing import reduce_body
 from .._runtime.program import Builder
 from .comparison import where
+from .creation import arange
 from .elementwise import as_like, elementwise
 from .expose import on_tensor, optional_tensor, require_float, require_same_dtype, require_tensor
+from .fused import may_fuse
 from .indexing import IndexOutOfRange
 from .products import linear
-from .softmaxes import log_softmax
+from .softmaxes import log_softmax, softmax_statistics
 
 
 def chosen_reduction(op: str, reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> str:
@@ -41,11 +45,22 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
     return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
 
 
-@primitive(outputs=("out", "total"), checked=True)
+@primitive(outputs=("out", "total", "weights"), checked=True)
 def _nll(
-    x: Layout, target: Layout, weight: Layout | None, ignored: type, *, op: str, reduction: str
-) -> tuple[Layout, Layout]:
-    """The loss for (N, C, *) and (N, *), and the total weight of the targets that count."""
+    x: Layout,
+    target: Layout,
+    weight: Layout | None,
+    ignored: type,
+    peak: Any,
+    log_total: Any,
+    *,
+    op: str,
+    reduction: str,
+) -> tuple[Layout, ...]:
+    """The loss for (N, C, *) and (N, *), the total weight of the targets that count, and each one's weight.
+
+    With their softmax's statistics, `x` are logits, and the log-probabilities are never stored.
+    """
     require_float(op, x.dtype)
     require_same_dtype(op, input=x, weight=weight)
     if target.dtype not in (int64, dtypes.uint8):
@@ -59,28 +74,30 @@ def _nll(
         raise RuntimeError(
             f"{op}: the weight must have one value for each of {x.shape[1]} classes, not {tuple(weight.shape)}"
         )
-    return x.packed(target.shape if reduction == "none" else ()), x.packed((), arithmetic_type(x.dtype))
+    wide = arithmetic_type(x.dtype)
+    return x.packed(target.shape if reduction == "none" else ()), x.packed((), wide), x.packed(target.shape, wide)
 
 
-def _picked(x: Cursor, weights: Cursor | None, target: Value, ignored: Value, *sizes: Value) -> tuple[Value, Value]:
-    classes, class_stride, weight_stride = sizes
+def _picked(x: Cursor, weights: Cursor | None, target: Value, ignored: Value, *rest: Any) -> tuple[Value, Value]:
+    peak, log_total, classes, class_stride, weight_stride = rest
     target = target.to(int64)
     counts = target != ignored
     index = kl.where(counts, target, 0)
     kl.check((index >= 0) & (index < classes), target, classes)
     value = x.load(index * class_stride)
+    value = value if peak is None else value - peak - log_total
     weight = kl.constant(1, value.dtype) if weights is None else weights.load(index * weight_stride)
     return kl.where(counts, -value * weight, 0), kl.where(counts, weight, 0)
 
 
 @_nll.kernel
-def _(
-    b: Builder, out: View, total: View, x: View, target: View, weight: Any, ignored: Any, *, op: str, reduction: str
-) -> None:
+def _(b: Builder, out: View, total: View, weights: View, *inputs: Any, op: str, reduction: str) -> None:
+    x, target, weight, ignored, *statistics = inputs
+    statistics = [view and view.restrided(target.shape, (view.strides[0], *view.strides[2:])) for view in statistics]
     losses = out if reduction == "none" else b.temporary(total.dtype, target.shape)
-    weights, still = b.temporary(total.dtype, target.shape), (0,) * len(target.shape)
+    still = (0,) * len(target.shape)
     windows = [Window(x, (x.strides[0], *x.strides[2:])), weight and Window(weight, still)]
-    operands = [*windows, target, ignored, x.shape[1], x.strides[1], weight.strides[0] if weight else 0]
+    operands = [*windows, target, ignored, *statistics, x.shape[1], x.strides[1], weight.strides[0] if weight else 0]
 
     def complaint(index: int, classes: int) -> Exception:
         return IndexOutOfRange(f"{op}: target {index} is out of bounds for {classes} classes")
@@ -127,6 +144,14 @@ def _per_class(weight: Tensor | None, rank: int) -> Any:
     return None if weight is None else weight.view(-1, *[1] * (rank - 2))
 
 
+@elementwise(as_like, positions=_class_numbers)
+def _cross_entropy_gradient(
+    share: Value, x: Value, peak: Value, log_total: Value, target: Value, position: Value
+) -> Value:
+    chance = exp_of_negative(x - peak - log_total)
+    return share * kl.where(target.to(int64) == position, chance - 1, chance)
+
+
 def _to_the_targets(
     grad: Tensor, target: Tensor, weight: Any, ignored: int, total: Tensor, reduction: str, layouts: Any
 ) -> Tensor:
@@ -137,6 +162,33 @@ def _to_the_targets(
     )
 
 
+def _to_the_logits(
+    grad: Tensor,
+    x: Tensor,
+    target: Tensor,
+    peak: Tensor,
+    log_total: Tensor,
+    total: Tensor,
+    weights: Tensor,
+    reduction: str,
+) -> Tensor:
+    share = apply(_share, (grad, weights, total if reduction == "mean" else None)).unsqueeze(1)
+    if thread.grad_enabled:
+        chosen = target.unsqueeze(1) == _per_class(arange(x.shape[1]), x.ndim)
+        return share * (log_softmax(x, 1).exp() - chosen.to(x.dtype))
+    return call(_cross_entropy_gradient, share, x, peak, log_total, target.unsqueeze(1), like=x._layout.packed())
+
+
+@elementwise(lambda op, inputs: (inputs[1].dtype,) * 2)
+def _share(incoming: Value, weight: Value, total: Value | None) -> Value:
+    """What a target's loss counts for. One that is ignored counts for nothing, even if all are."""
+    return kl.where(weight == 0, 0, incoming * weight if total is None else incoming * weight / total)
+
+
+_share.gradients(incoming=lambda grad, weight, total: apply(_share, (grad, weight, total)))
+_cross_entropy = Primitive(_nll.rule, outputs=_nll.output_names, checked=True, name="cross_entropy")
+_cross_entropy.kernels = _nll.kernels
+_cross_entropy.gradients(x=_to_the_logits, weight=_refuse_weight)
 _nll.gradients(x=_to_the_targets, weight=_refuse_weight)
 
 
@@ -164,7 +216,7 @@ def nll_loss(
     """Minus the log-probability in `input` (N, C, *) of each class in `target` (N, *)."""
     reduction = chosen_reduction("nll_loss", reduction, size_average, reduce)
     x, target = _batch("nll_loss", input, target, weight)
-    loss = call(_nll, x, target, weight, int(ignore_index), op="nll_loss", reduction=reduction)[0]
+    loss = call(_nll, x, target, weight, int(ignore_index), None, None, op="nll_loss", reduction=reduction)[0]
     return loss if x is input else loss.view(())
 
 
@@ -185,6 +237,10 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"{op}: label_smoothing must be between 0 and 1, not {label_smoothing}")
     x, target = _batch(op, input, target, weight)
+    if not (label_smoothing or target.is_floating_point()) and may_fuse(x):
+        statistics = call(softmax_statistics, x.detach(), dim=1)
+        loss = call(_cross_entropy, x, target, weight, int(ignore_index), *statistics, op=op, reduction=reduction)[0]
+        return loss if x is input else loss.view(())
     logs, classes = log_softmax(x, 1), max(x.shape[1], 1)
 
     def weighted_logs() -> Tensor:
@@ -198,7 +254,7 @@ def cross_entropy(
         smoothed = target * (1 - label_smoothing) + label_smoothing / classes if label_smoothing else target
         loss = reduced(-(weighted_logs() * smoothed).sum(1), reduction)
     else:
-        loss, total = call(_nll, logs, target, weight, int(ignore_index), op=op, reduction=reduction)
+        loss, total, _ = call(_nll, logs, target, weight, int(ignore_index), None, None, op=op, reduction=reduction)
         if label_smoothing:
             uniform = where(target == ignore_index, 0, -weighted_logs().sum(1))
             if reduction != "none":

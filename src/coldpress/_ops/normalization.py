@@ -58,10 +58,15 @@ def _normalize(x: Layout, weight: Layout | None, bias: Layout | None, eps: type,
     return x.packed(order=x.order), statistic, statistic, statistic
 
 
-def is_by_row(x: Any, statistic: Any) -> bool:
-    """Whether there is one statistic for each run of the last dimensions, as in a layer norm. For layouts or views."""
+def is_by_row(x: Any, statistic: Any, *affine: Any) -> bool:
+    """Whether it is a layer norm, with a statistic for each row and a weight for each column. For layouts or views."""
     kept = max((dim + 1 for dim, size in enumerate(statistic.shape) if size != 1), default=0)
-    return x.shape[:kept] == statistic.shape[:kept] and kept < len(x.shape) and x.strides[-1] == 1
+    row = tuple(x.shape[kept:])
+    fits = all(
+        item is None or (item.numel == math.prod(row) and row[-len(item.shape) :] == item.shape[-len(row) :])
+        for item in affine
+    )
+    return x.shape[:kept] == statistic.shape[:kept] and math.prod(row) > 1 and x.strides[-1] == 1 and fits
 
 
 @primitive(outputs=("mean", "variance", "scale"))
@@ -133,7 +138,9 @@ _norm_input_gradient = elementwise(lambda op, inputs: only_float(op, inputs[:1])
 
 
 @primitive(outputs=("to_weight", "to_bias", "along", "level"))
-def _gradients_of_moments(first: Layout, second: Layout, scale: Layout, weight: Any, *, count: int) -> tuple[Layout, ...]:
+def _gradients_of_moments(
+    first: Layout, second: Layout, scale: Layout, weight: Any, *, count: int
+) -> tuple[Layout, ...]:
     """For a norm with a weight for each statistic, where the same sums serve twice. Only a plan has it as a node."""
     return (scale.packed(),) * 4
 

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from .._base.dtypes import is_half
+from .._base.layout import Layout
+from .._base.sizes import Shape, round_up
+from .._core.dispatch import call
+from .._core.primitive import primitive
+from .._core.state import thread
+from .._core.tape import is_tracked
 from .._core.tensor import Tensor
+from .fused import gradients_of, may_fuse
 from .joining import cat, stack
 from .products import linear
 from .sampling import dropout
 
 GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
+KEPT = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 5, "LSTM": 6}  # values of a unit and a step, for the gradient
 State = tuple[Tensor, ...]  # the hidden values, and for an LSTM also the cell's
 
 
@@ -40,11 +49,10 @@ def advance(mode: str, driven: Tensor, state: State, weights: Weights) -> State:
     return hidden if weights.weight_hr is None else linear(hidden, weights.weight_hr), cell
 
 
-def sweep(
-    mode: str, rows: Tensor, batch_sizes: Sequence[int], first: State, weights: Weights, reverse: bool
+def _step_by_step(
+    mode: str, all_driven: Tensor, batch_sizes: Sequence[int], first: State, weights: Weights, reverse: bool
 ) -> tuple[Tensor, State]:
-    """The time loop of one layer in one direction: every step's hidden values, and each sequence's last state."""
-    steps = linear(rows, weights.weight_ih, weights.bias_ih).split(list(batch_sizes))
+    steps = all_driven.split(list(batch_sizes))
     steps = steps[::-1] if reverse else steps
     state, outputs, finished = tuple(part[: len(steps[0])] for part in first), [], []
     for driven in steps:
@@ -58,6 +66,78 @@ def sweep(
         outputs.append(state[0])
     last = tuple(cat(parts) for parts in zip(state, *reversed(finished))) if finished else state
     return cat(outputs[::-1] if reverse else outputs), last
+
+
+@primitive(outputs=("out", "last", "previous", "kept"), differentiable_outputs=2)
+def time_loop(
+    driven: Layout,
+    first: Layout,
+    weight: Layout,
+    bias: Any,
+    *,
+    mode: str,
+    batch_sizes: Shape,
+    reverse: bool,
+    keeps: bool,
+) -> tuple[Layout, ...]:
+    """`_step_by_step`, with states stacked. `previous` are the hidden values before each step.
+
+    If it `keeps` what the gradient needs, that is in `kept`, in an order that is the kernel's own.
+    """
+    rows, units = driven.shape[0], first.shape[2]
+    hidden, kept = driven.packed((rows, units)), driven.packed((rows * keeps, KEPT[mode], round_up(units, 64)))
+    return hidden, first.packed(), hidden, kept
+
+
+@primitive(outputs=("to_driven", "to_recalled", "to_first"))
+def time_loop_gradient(
+    incoming: Any, to_last: Layout, kept: Layout, weight: Layout, *, mode: str, batch_sizes: Shape, reverse: bool
+) -> tuple[Layout, ...]:
+    """`to_recalled` is empty where it would equal `to_driven`."""
+    rows, gates = kept.shape[0], weight.shape[0]
+    return kept.packed((rows, gates)), kept.packed((rows * (mode == "GRU"), gates)), to_last.packed()
+
+
+@time_loop.gradient
+def _(
+    grads: Any,
+    driven: Any,
+    first: Any,
+    weight: Any,
+    bias: Any,
+    previous: Any,
+    kept: Any,
+    mode: str,
+    batch_sizes: Shape,
+    reverse: bool,
+) -> Any:
+    def composed(driven: Tensor, first: Tensor, weight: Tensor, bias: Tensor | None) -> list[Tensor]:
+        weights = Weights(weight, weight, None, bias)
+        outputs, last = _step_by_step(mode, driven, batch_sizes, tuple(first.unbind()), weights, reverse)
+        return [outputs, stack(last)]
+
+    if thread.grad_enabled:
+        return gradients_of(composed, (driven, first, weight, bias), grads)
+    to_last = first.new_zeros(first.shape) if grads[1] is None else grads[1]
+    to_driven, to_recalled, to_first = call(
+        time_loop_gradient, grads[0], to_last, kept, weight, mode=mode, batch_sizes=batch_sizes, reverse=reverse
+    )
+    to_recalled = to_recalled if mode == "GRU" else to_driven
+    to_weight = to_recalled.mT @ previous if is_tracked(weight) else None
+    return to_driven, to_first, to_weight, None if bias is None else to_recalled.sum(0)
+
+
+def sweep(
+    mode: str, rows: Tensor, batch_sizes: Sequence[int], first: State, weights: Weights, reverse: bool
+) -> tuple[Tensor, State]:
+    """The time loop of one layer in one direction: every step's hidden values, and each sequence's last state."""
+    driven, (_, weight, _, bias, projection) = linear(rows, weights.weight_ih, weights.bias_ih), weights
+    fits = all(x is None or x.dtype is driven.dtype for x in (*first, weight, bias)) and len(first[0]) == batch_sizes[0]
+    if not (may_fuse(driven) and fits and projection is None and not is_half(driven.dtype)):
+        return _step_by_step(mode, driven, batch_sizes, first, weights, reverse)
+    constants = {"mode": mode, "batch_sizes": tuple(batch_sizes), "reverse": reverse, "keeps": thread.grad_enabled}
+    outputs, last, _, _ = call(time_loop, driven, stack(first), weight, bias, **constants)
+    return outputs, tuple(last.unbind())
 
 
 def recur(

@@ -30,9 +30,7 @@ def _softmax(x: Layout, *, dim: int, logarithm: bool, masked: bool) -> Layout:
     return x.packed()
 
 
-@_softmax.kernel
-def _(b: Builder, out: View, x: View, *, dim: int, logarithm: bool, masked: bool) -> None:
-    peak, total = (b.temporary(arithmetic_type(x.dtype), with_item(x.shape, dim, 1)) for _ in range(2))
+def _measure(b: Builder, peak: View, total: View, x: View, logarithm: bool, masked: bool) -> None:
     reduce_body(b, "max", identity, [x], [peak])
     if masked:
         map_body(b, lambda peak: kl.where(peak == -math.inf, 0, peak), [peak], [peak])
@@ -41,6 +39,24 @@ def _(b: Builder, out: View, x: View, *, dim: int, logarithm: bool, masked: bool
         map_body(b, lambda total: kl.where(total == 0, 1, total), [total], [total])
     if logarithm:
         map_body(b, kl.log, [total], [total])
+
+
+@primitive(outputs=("peak", "log_total"))
+def softmax_statistics(x: Layout, *, dim: int) -> tuple[Layout, Layout]:
+    """`log_softmax(x)` is `x - peak - log_total`. They have no gradient."""
+    return (x.packed(with_item(x.shape, dim, 1), arithmetic_type(x.dtype)),) * 2
+
+
+@softmax_statistics.kernel
+def _(b: Builder, peak: View, log_total: View, x: View, *, dim: int) -> None:
+    _measure(b, peak, log_total, x, True, False)
+
+
+@_softmax.kernel
+def _(b: Builder, out: View, x: View, *, dim: int, logarithm: bool, masked: bool) -> None:
+    peak, total = (b.temporary(arithmetic_type(x.dtype), with_item(x.shape, dim, 1)) for _ in range(2))
+    _measure(b, peak, total, x, logarithm, masked)
+    if logarithm:
         map_body(b, lambda x, peak, log_total: x - peak - log_total, [x, peak, total], [out])
     else:
         map_body(b, lambda x, peak, total: kl.exp(x - peak) / total, [x, peak, total], [out])

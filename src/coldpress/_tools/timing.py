@@ -51,6 +51,8 @@ class Totals:
 class Timer:
     """It is both the thread's mode, for eager ops, and its watcher, for flushes."""
 
+    runs_kernels = True
+
     def __init__(self) -> None:
         self.totals: dict[Site, Totals] = {}
         self.events: list[tuple[Site, int, int]] = []  # with the start and the end

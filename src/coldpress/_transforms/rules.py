@@ -220,7 +220,7 @@ def _nll(call: Call) -> list[Tensor] | None:
     )
     total = weights.sum(1).to(call.results[1].dtype)
     out = losses if reduction == "none" else losses.sum(1) if reduction == "sum" else losses.sum(1) / total
-    return call.unfolded((out, total))
+    return call.unfolded((out, total, weights.to(total.dtype)))
 
 
 @_rule(

@@ -18,7 +18,7 @@ from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._loops.copying import copy
 from ..._loops.epilogue import Epilogue, finish_block
-from ..._loops.formula import Formula, Positions, identity
+from ..._loops.formula import Formula, Positions
 from ..._loops.mapping import block, map_body
 from ..._loops.reducing import summing_in_parts
 from ..._runtime.program import Builder

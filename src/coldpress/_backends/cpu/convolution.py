@@ -40,7 +40,9 @@ def _stencil(weight: View, geometry: Geometry, transposed: bool = False) -> dept
 
 def _taps_first(weight: View) -> View:
     """A depthwise weight as (taps, taps, C)."""
-    return weight.restrided((1, *weight.shape[2:], weight.shape[0])[-3:], (0, *weight.strides[2:], weight.strides[0])[-3:])
+    return weight.restrided(
+        (1, *weight.shape[2:], weight.shape[0])[-3:], (0, *weight.strides[2:], weight.strides[0])[-3:]
+    )
 
 
 def _problem(b: Builder, result: View, weight: View, geometry: Geometry, inputs: int) -> Problem | None:
@@ -86,7 +88,14 @@ def _(
 
 @convolution_input_gradient.tuned("cpu")
 def _(
-    b: Builder, out: View, grad: View, weight: View, *, geometry: Geometry, shape: Shape, epilogue: Epilogue | None = None
+    b: Builder,
+    out: View,
+    grad: View,
+    weight: View,
+    *,
+    geometry: Geometry,
+    shape: Shape,
+    epilogue: Epilogue | None = None,
 ) -> Any:
     if grad.numel and out.numel:
         return _convolve(b, out, grad, weight, None, geometry, True, epilogue)
@@ -112,4 +121,4 @@ def _(b: Builder, out: View, x: View, incoming: View, *, geometry: Geometry, lik
 
 
 for _op in (convolution, convolution_input_gradient):
-    _op.takes_epilogue = _op.takes_sums = True
+    _op.takes_epilogue = _op.takes_sums = _op.packs = True

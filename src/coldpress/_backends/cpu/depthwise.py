@@ -98,10 +98,14 @@ def depthwise_kernel(
         goals = [out.at(sample, y, x + kl.minimum(pixel, pixels - 1), first) for pixel in range(stencil.pixels)]
 
         def convolve(channel: Any, count: Any) -> None:
-            start = kl.constant(0, out.dtype, lanes) if bias is None else bias.at(first + channel).load(lanes, count=count)
+            start = (
+                kl.constant(0, out.dtype, lanes) if bias is None else bias.at(first + channel).load(lanes, count=count)
+            )
             totals = [start] * stencil.pixels
             for row, sources in enumerate(reads):
-                taps = [weight.at(row, tap, first + channel).load(lanes, count=count) for tap in range(stencil.kernel[1])]
+                taps = [
+                    weight.at(row, tap, first + channel).load(lanes, count=count) for tap in range(stencil.kernel[1])
+                ]
                 for source, uses in sources:
                     value = (source + channel).load(lanes, count=count)
                     for pixel, tap in uses:
@@ -140,7 +144,9 @@ def depthwise_gradient_kernel(
         in_vectors(0, channels, lanes, correlate, ragged)
 
 
-def _launch(b: Builder, kernel: Any, over: View, task_rows: int, stencil: Stencil, *arguments: Any, **more: Any) -> None:
+def _launch(
+    b: Builder, kernel: Any, over: View, task_rows: int, stencil: Stencil, *arguments: Any, **more: Any
+) -> None:
     samples, height, _, channels = over.shape
     b.launch(
         kernel,

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._base.dtypes import arithmetic_type
-from ..._base.layout import Layout, channels_last_order
+from ..._base.layout import channels_last_order
 from ..._base.sizes import Shape
 from ..._kernel.kernel import View
 from ..._loops.copying import copy, fill, in_order
 from ..._loops.epilogue import Epilogue
-from ..._loops.formula import identity
 from ..._loops.reducing import summed_over_splits
-from ..._ops.convolution import Geometry, convolution, convolution_input_gradient, convolution_weight_gradient
+from ..._ops.convolution import Geometry
 from ..._runtime.program import Builder
 from .contraction import Axis, contract, fixed_splits, flat, panels_of
 from .tile import accumulating_into

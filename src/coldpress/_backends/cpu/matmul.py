@@ -16,14 +16,14 @@ from ..._base.dtypes import DType, arithmetic_type
 from ..._base.sizes import ceil_div, round_up
 from ..._base.target import Target
 from ..._kernel import language as kl
-from ..._kernel.kernel import Fixed, View
-from ..._loops.copying import copy, fill
+from ..._kernel.kernel import View
 from ..._loops.epilogue import Epilogue, finish_block
 from ..._loops.formula import Formula
 from ..._loops.mapping import map_body
 from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
-from .packing import in_panels
+from . import skinny
+from .packing import in_panels, pack_panels, panel_depth
 from .tile import accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
 
 _DEPTH = 512  # on two Zen 3 cores, a few percent faster than 256, since the result is revisited half as often
@@ -31,7 +31,6 @@ _MOST_COLUMNS = 1024
 _STRIP_TILES = 4
 _LEFT_PITCH = 8  # the scalars of one step of a tile, packed
 _LEFT_TILE = (_DEPTH + 2) * _LEFT_PITCH
-_ROWS_AHEAD = 16  # how far packing prefetches, since the processor does not across pages
 
 
 def tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
@@ -40,51 +39,6 @@ def tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
 
 def _packed_elements(target: Target, dtype: DType) -> int:
     return target.l2_bytes // 2 // max(arithmetic_type(dtype).itemsize, 4)
-
-
-def _panel_depth(depth: Any, lanes: int) -> Any:
-    """Room for a whole last vector, and one row more, which keeps the panels out of each other's cache sets."""
-    return ((depth + lanes - 1) & -lanes) + 1
-
-
-def _pack_right(source: kl.Pointer, strides: Any, depth: Any, columns: Any, packed: kl.Pointer, width: int) -> None:
-    """`packed[column // width][k][column % width] = source[k, column]`, with copies or zeros past the last column."""
-    lanes = kl.target().lanes(packed.dtype)
-    (depth_stride, column_stride), panel_depth = strides, _panel_depth(depth, lanes)
-
-    def place(k: Any, column: Any) -> kl.Pointer:
-        return packed + ((column & -width) * panel_depth + k * width + (column & width - 1))
-
-    if kl.is_constant(depth_stride, 1) and not kl.is_constant(column_stride, 1):
-
-        def transpose(rows: list[kl.Pointer], k: Any, column: Any, count: Any) -> None:
-            corner = place(k, column)
-            for ahead, vector in enumerate(kl.transpose([(row + k).load(lanes, count=count) for row in rows])):
-                (corner + ahead * width).store(vector)
-
-        tail = depth & -lanes
-        for column in kl.range(0, (columns + width - 1) & -width, lanes):
-            rows = [source + kl.minimum(column + lane, columns - 1) * column_stride for lane in range(lanes)]
-            for k in kl.range(0, tail, lanes):
-                transpose(rows, k, column, None)
-            with kl.when(tail < depth):
-                transpose(rows, tail, column, depth - tail)
-        return
-    tail = columns & -width
-    for k in kl.range(depth):
-        row = source + k * depth_stride
-        for column in kl.range(0, tail, width):
-            (row + (column + _ROWS_AHEAD * depth_stride)).prefetch()
-            for lane in range(0, width, lanes):
-                (place(k, column) + lane).store(
-                    (row + (column + lane) * column_stride).load(lanes, stride=column_stride)
-                )
-        with kl.when(tail < columns):
-            for column in kl.range(tail, tail + width, lanes):
-                start = kl.minimum(column, columns - 1)
-                place(k, column).store(
-                    (row + start * column_stride).load(lanes, count=columns - start, stride=column_stride)
-                )
 
 
 def _pack_left(source: kl.Pointer, strides: Any, depth: Any, rows: Any, height: int, packed: kl.Pointer) -> None:
@@ -172,7 +126,7 @@ def matmul_kernel(
         for start in kl.range(0, x.shape[-1], block_depth):
             depth = kl.minimum(block_depth, x.shape[-1] - start)
             if not prepacked:
-                _pack_right(y.at(*batch, start, left), y.strides[-2:], depth, columns, packed_right, width)
+                pack_panels(y.at(*batch, start, left), y.strides[-2:], depth, columns, packed_right, width)
 
             def sweep(row: Any, tall: int) -> None:
                 if reads_in_place:
@@ -186,7 +140,7 @@ def matmul_kernel(
                     if prepacked:
                         panel = y.at(*batch, (left + column) // width, start)
                     else:
-                        panel = packed_right + column * _panel_depth(depth, lanes)
+                        panel = packed_right + column * panel_depth(depth, lanes)
                     corner = out.at(*batch, row, left + column)
                     for below in range(tall):
                         (corner + below * out.strides[-2]).prefetch()
@@ -264,13 +218,23 @@ def _(
     x, y = flipped(x, flips[0]), flipped(y, flips[1])
     *_, rows, columns = result.shape
     depth = x.shape[-1]
-    if min(rows, columns) <= 1 or not depth or not result.numel:  # nothing is used twice, so tiles gain nothing
+    if not depth or not result.numel or max(rows, columns) == 1:
         return NotImplemented
     if epilogue is not None and (result.dtype.is_complex or result.dtype is not arithmetic_type(result.dtype)):
         return NotImplemented
     if result.dtype.is_complex:
         return _by_four_real_products(b, result, x, y, bias)
+    if columns == 1 and (bias or epilogue):
+        return NotImplemented
+    if columns == 1:
+        result, x, y, rows = flipped(result, True), flipped(y, True), flipped(x, True), 1
+    is_skinny = skinny.suits(rows, y, b.deriving(y) is not b)
+    if rows == 1 and not is_skinny:  # nothing is used twice, so tiles gain nothing
+        return NotImplemented
     with accumulating_into(b, result) as out:
+        epilogue, bias = epilogue and epilogue.arranged(_batched), bias or x.restrided((0,), (0,))
+        if is_skinny:
+            return skinny.multiply(b, _batched(out), _batched(x), _batched(y), bias, epilogue)
         (height, width), deep = tile_shape(b.target, out.dtype), depth_block(depth, _DEPTH)
         most_columns = min(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
@@ -278,13 +242,12 @@ def _(
         (along, unit), (across, other_unit) = [(rows, height), (columns, width)][:: 1 if by_rows else -1]
         batch = _batched(out).shape[:-2]
         band_size = round_up(ceil_div(across, _bands(b.threads, math.prod(batch), along, across, by_rows)), other_unit)
-        epilogue = epilogue and epilogue.arranged(_batched)
         prepacked = b.deriving(y) is not b and not any(stride == 0 for stride in y.strides)
         b.launch(
             matmul_kernel,
             _with_fixed_strides(_batched(x)),
             in_panels(b.deriving(y), _batched(y), width) if prepacked else _with_fixed_strides(_batched(y)),
-            bias or x.restrided((0,), (0,)),
+            bias,
             _batched(out).with_fixed_stride(),
             (band_size, int(by_rows), most_columns),
             deep,
@@ -298,4 +261,4 @@ def _(
     return None
 
 
-product.takes_epilogue = True
+product.takes_epilogue = product.packs = True

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..._base.dtypes import arithmetic_type
 from ..._base.sizes import ceil_div
+from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._loops.copying import copy, fill
+from ..._loops.epilogue import in_vectors
 from ..._runtime.program import Builder
+
+_ROWS_AHEAD = 16  # how far packing prefetches, since the processor does not across pages
 
 
 def in_panels(b: Builder, y: View, width: int, depth_rank: int = 1) -> View:
@@ -23,3 +29,64 @@ def in_panels(b: Builder, y: View, width: int, depth_rank: int = 1) -> View:
         order = [*range(place), rank - 1, *range(place, rank - 1), rank]
         copy(b, source.permuted(order), goal.narrowed(rank, 0, filled))
     return panels.restrided(panels.shape, (*panels.strides[:-2], Fixed(width), Fixed(1)))
+
+
+def panel_depth(depth: Any, lanes: int) -> Any:
+    """Room for a whole last vector, and one row more, which keeps the panels out of each other's cache sets."""
+    return ((depth + lanes - 1) & -lanes) + 1
+
+
+def pack_panels(source: kl.Pointer, strides: Any, depth: Any, columns: Any, packed: kl.Pointer, width: int) -> None:
+    """`packed[column // width][k][column % width] = source[k, column]`, with copies or zeros past the last column."""
+    lanes = kl.target().lanes(packed.dtype)
+    (depth_stride, column_stride), room = strides, panel_depth(depth, lanes)
+
+    def place(k: Any, column: Any) -> kl.Pointer:
+        return packed + ((column & -width) * room + k * width + (column & width - 1))
+
+    if kl.is_constant(depth_stride, 1) and not kl.is_constant(column_stride, 1):
+
+        def transpose(rows: list[kl.Pointer], k: Any, column: Any, count: Any) -> None:
+            corner = place(k, column)
+            for ahead, vector in enumerate(kl.transpose([(row + k).load(lanes, count=count) for row in rows])):
+                (corner + ahead * width).store(vector)
+
+        tail = depth & -lanes
+        for column in kl.range(0, (columns + width - 1) & -width, lanes):
+            rows = [source + kl.minimum(column + lane, columns - 1) * column_stride for lane in range(lanes)]
+            for k in kl.range(0, tail, lanes):
+                transpose(rows, k, column, None)
+            with kl.when(tail < depth):
+                transpose(rows, tail, column, depth - tail)
+        return
+    tail = columns & -width
+    for k in kl.range(depth):
+        row = source + k * depth_stride
+        for column in kl.range(0, tail, width):
+            (row + (column + _ROWS_AHEAD * depth_stride)).prefetch()
+            for lane in range(0, width, lanes):
+                (place(k, column) + lane).store(
+                    (row + (column + lane) * column_stride).load(lanes, stride=column_stride)
+                )
+        with kl.when(tail < columns):
+            for column in kl.range(tail, tail + width, lanes):
+                start = kl.minimum(column, columns - 1)
+                place(k, column).store(
+                    (row + start * column_stride).load(lanes, count=columns - start, stride=column_stride)
+                )
+
+
+def unpack_panel(
+    source: kl.Pointer, pitch: Any, depth: Any, columns: Any, goal: kl.Pointer, stride: Any, factor: Any = None
+) -> None:
+    """`goal[column * stride + k] = source[k * pitch + column] * factor[column]`, for at most a vector of columns."""
+    lanes = kl.target().lanes(source.dtype)
+    rows = [goal + kl.minimum(lane, columns - 1) * stride for lane in range(lanes)]
+
+    def move(k: Any, count: Any) -> None:
+        block = [(source + (k + step) * pitch).load(lanes) for step in range(lanes)]
+        block = kl.transpose(block if factor is None else [vector * factor for vector in block])
+        for row, vector in zip(rows[::-1], block[::-1]):  # one past the edge goes where the last is then written
+            (row + k).store(vector, count=count)
+
+    in_vectors(0, depth, lanes, move)

@@ -49,10 +49,11 @@ def tile_cost(tile: Tile) -> float:
     return 1 + 0.25 * (sum(tile) + 1) / math.prod(tile) + 0.2 * (tile[1] == 1)
 
 
-def best_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
-    """The one that covers a matrix soonest, counting what it computes past the edges."""
+def best_tile(target: Target, dtype: DType, rows: int, columns: int, wide: int | None = None) -> Tile:
+    """The one that covers a matrix soonest, counting what it computes past the edges. It may have to be `wide`."""
     vectors = ceil_div(columns, target.lanes(dtype))
-    return min(tile_shapes(target), key=lambda t: round_up(rows, t[0]) * round_up(vectors, t[1]) * tile_cost(t))
+    shapes = [shape for shape in tile_shapes(target) if wide in (None, shape[1])]
+    return min(shapes, key=lambda t: round_up(rows, t[0]) * round_up(vectors, t[1]) * tile_cost(t))
 
 
 def new_tile(dtype: DType, shape: Tile) -> list[list[kl.Variable]]:
@@ -139,8 +140,9 @@ def multiply_blocks(
     ahead: Callable[[Any, Any], kl.Pointer] | None = None,
     by_rows: bool = False,
     streams: Sequence[Stream] = (),
+    scale: Any = None,
 ) -> None:
-    """`out = left @ right`, or `+=` if `adds`, for (rows, depth, columns) of matrices with room for whole tiles.
+    """`out = left @ right * scale`, or `+=` if `adds`, for (rows, depth, columns). `right` and `out` hold whole tiles.
 
     A column's stride in `right` is that of its panel's first. The tile at (row, column) prefetches from `ahead` on.
     """
@@ -151,13 +153,15 @@ def multiply_blocks(
         row, column = place[::order]
         tile, panel = new_tile(out.start.dtype, shape), right.start + column * right.column_stride
         corner = out.start + (row * out.row_stride + column)
-        places = [corner + (below * out.row_stride + lane) for below in range(height) for lane in range(0, width, lanes)]
+        places = [
+            corner + (below * out.row_stride + lane) for below in range(height) for lane in range(0, width, lanes)
+        ]
         totals = [total for line in tile for total in line]
-        if adds is not False:
+        if adds is not False and scale is None:
             with kl.when(adds):
                 for total, goal in zip(totals, places):
                     total.value = goal.load(lanes)
-        starts = [left.start + (row + below) * left.row_stride for below in range(height)]
+        starts = [left.start + kl.minimum(row + below, rows - 1) * left.row_stride for below in range(height)]
         for stream in streams:
             stream.advance()
         coming = ahead and ahead(row, column)
@@ -168,6 +172,12 @@ def multiply_blocks(
             lambda k: [(panel + k * right.row_stride + lane).load(lanes) for lane in range(0, width, lanes)],
             coming and (lambda k: lines_from(coming + k * (width // _UNROLL), width)),
         )
+        for total in () if scale is None else totals:
+            total.value *= scale
+        if adds is not False and scale is not None:
+            with kl.when(adds):
+                for total, goal in zip(totals, places):
+                    total.value += goal.load(lanes)
         for total, goal in zip(totals, places):
             goal.store(total.value)
 

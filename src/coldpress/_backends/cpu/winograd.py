@@ -11,8 +11,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..._base.dtypes import float32, int64
-from ..._base.sizes import ceil_div, round_up
+from ..._base.dtypes import float32
+from ..._base.sizes import ceil_div
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._loops.epilogue import Epilogue, finish_block, in_vectors
@@ -97,7 +97,9 @@ def winograd_images_kernel(
 
 
 @kl.kernel
-def winograd_filters_kernel(filters: kl.Buffer, flipped: Any, sizes: Any, out: kl.Buffer, *, filtering: Filtering) -> None:
+def winograd_filters_kernel(
+    filters: kl.Buffer, flipped: Any, sizes: Any, out: kl.Buffer, *, filtering: Filtering
+) -> None:
     width = filters.shape[-1]
     for panel, input_block in kl.parallel():
         column, inputs = panel * width, block(input_block, sizes[1], filters.shape[1])
@@ -152,7 +154,9 @@ def winograd_kernel(
                     """The next panel; or a part of the filters that will be transformed next."""
                     transformed = panels + ((column + width) * block_inputs + kl.minimum(row // tile[0], 3) * share)
                     part = kl.minimum(point, 4 * filtering.taps**2) * share
-                    return transformed.if_else(filters_ready, filters.at((outputs[0] + column) // width, inputs[1]) + part)
+                    return transformed.if_else(
+                        filters_ready, filters.at((outputs[0] + column) // width, inputs[1]) + part
+                    )
 
                 multiply_blocks(
                     tile,
@@ -171,7 +175,10 @@ def winograd_kernel(
 
             def write_row(row: Any, values: Any) -> None:
                 # A pixel past the edge goes where the last one inside is then written.
-                pixels = [out.at(sample, top + row, edge + kl.minimum(x, columns - 1), first) for x in range(filtering.outputs)]
+                pixels = [
+                    out.at(sample, top + row, edge + kl.minimum(x, columns - 1), first)
+                    for x in range(filtering.outputs)
+                ]
 
                 def write(channel: Any, part: Any) -> None:
                     shift = (shifts + channel).load(lanes, count=part)

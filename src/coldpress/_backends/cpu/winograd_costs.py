@@ -115,7 +115,10 @@ def _gradient_blockings(problem: Problem) -> Iterator[tuple[float, GradientBlock
         if outputs < problem.outputs:
             outputs = _even(problem.outputs, most_outputs, math.lcm(tile[0], lanes))
         blocks = ceil_div(problem.inputs, inputs), ceil_div(problem.outputs, outputs)
-        splits = max(1, min(ceil_div(64, math.prod(blocks)), max(tiles // _SPLIT_TILES, min(tiles // 64, 4 // math.prod(blocks)))))
+        splits = max(
+            1,
+            min(ceil_div(64, math.prod(blocks)), max(tiles // _SPLIT_TILES, min(tiles // 64, 4 // math.prod(blocks)))),
+        )
         block_tiles = _even(ceil_div(tiles, splits), 32, 4)
         sums = points * round_up(problem.outputs, tile[0]) * round_up(problem.vectors(problem.inputs), tile[1])
         cost = sums * (tiles * (_FMA * tile_cost(tile) + _SHARED_CACHE / block_tiles) + splits * _RESULT)

@@ -86,7 +86,9 @@ def winograd_gradient_kernel(
             def write_row(row: Any, values: Any) -> None:
                 def write(at: Any, part: Any) -> None:
                     for column, value in enumerate(values(at)):
-                        out.at(split, output, row, column, channel + at).store(value, count=part, stride=out.strides[-1])
+                        out.at(split, output, row, column, channel + at).store(
+                            value, count=part, stride=out.strides[-1]
+                        )
 
                 in_vectors(0, count, lanes, write, ragged[0])
 
@@ -94,7 +96,9 @@ def winograd_gradient_kernel(
             transform_back(filtering.to_filter, source, sum_pitch, count, filtering.taps, room, write_row)
 
 
-def correlate(b: Builder, out: View, image: View, incoming: View, padding: Sequence[int], plan: GradientBlocking) -> None:
+def correlate(
+    b: Builder, out: View, image: View, incoming: View, padding: Sequence[int], plan: GradientBlocking
+) -> None:
     """Images are (N, H, W, C), and `out` is (outputs, taps, taps, inputs)."""
     filtering, lanes, (outputs, *_, inputs) = plan.filtering, b.target.lanes(float32), out.shape
     counts = tile_counts(incoming.shape, filtering)

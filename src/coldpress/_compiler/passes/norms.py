@@ -20,6 +20,11 @@ def _is_by_channel(x: Layout, statistic: Layout) -> bool:
     return statistic.shape == (1, x.shape[1], *[1] * (len(x.shape) - 2))
 
 
+def _is_by_row(node: Node) -> bool:
+    x, *affine = (use and use.layout for use in node.inputs[:3])
+    return norm.is_by_row(x, node.outputs[1].layout, *affine) and (len(x.shape) < 4 or any(affine))
+
+
 def _parts(node: Node) -> Iterator[Node]:
     def part(primitive: Primitive, inputs: list[Any], outputs: list[Value], **params: Any) -> Node:
         uses = [whole(x) if type(x) is Value else x for x in inputs]
@@ -29,11 +34,13 @@ def _parts(node: Node) -> Iterator[Node]:
         dims = (0, *range(2, len(statistic.shape)))
         return part(moments, list(inputs), [Value(statistic.packed(dtype=float64)) for _ in range(2)], dims=dims)
 
-    if node.primitive is norm._normalize and not norm.is_by_row(node.inputs[0].layout, node.outputs[1].layout):
+    if node.primitive is norm._normalize and not _is_by_row(node):
         (x, weight, bias, eps), (out, *statistics) = node.inputs, node.outputs
         if _is_by_channel(x.layout, like := statistics[0].layout):
             yield (sums := sums_of(like, x, None, None))
-            yield part(norm._statistics_of_moments, [*sums.outputs, eps], statistics, count=x.layout.numel // like.numel)
+            yield part(
+                norm._statistics_of_moments, [*sums.outputs, eps], statistics, count=x.layout.numel // like.numel
+            )
         else:
             yield part(norm._statistics, [x, eps], statistics, **dict(node.params))
         yield part(norm._standardize, [x, statistics[0], statistics[2], weight, bias], [out])
