@@ -35,13 +35,20 @@ class Epilogue(NamedTuple):
 
 
 def in_vectors(first: Any, stop: Any, lanes: int, run: Callable[[Any, Any], object], ragged: bool = True) -> None:
-    """Call `run(start, None)` for each whole vector of a range, and `run(start, count)` for what is left, if `ragged`."""
+    """Call `run(start, None)` for each whole vector of a range, and if `ragged`, `run(start, count)` for the rest."""
     tail = first + ((stop - first) & -lanes) if ragged else stop
     for position in kl.range(first, tail, lanes):
         run(position, None)
     if ragged:
         with kl.when(tail < stop):
             run(tail, stop - tail)
+
+
+def prefetch_operands(operands: Any, index: Sequence[Any]) -> None:
+    """Within a kernel: start to fetch what the epilogue will read and write at `index`."""
+    for operand in (*operands[0], *operands[1]) if operands else ():
+        if isinstance(operand, kl.Buffer) and kl.is_constant(operand.strides[-1], 1):
+            operand.at(*index).prefetch()
 
 
 def finish_block(
@@ -52,12 +59,17 @@ def finish_block(
     columns: Any,
     part: Any = None,
     ragged: bool = True,
+    vectors: int = 1,
+    numbered: Callable[[Any], Any] = lambda row: row,
 ) -> None:
-    """Within a kernel: the epilogue over a range of `rows` and of `columns`. Sums are added to their row `part`."""
-    (inputs, outputs, sums), lanes = operands, kl.target().lanes(float32)
+    """Within a kernel: the epilogue over a range of `rows` and of `columns`. Sums are added to their row `part`.
+
+    Several `vectors` at a time hide a long formula's latency. The operands' rows are `numbered(row)`.
+    """
+    (inputs, outputs, sums), lanes = operands, kl.target().lanes(float32) * vectors
 
     def finish(row: Any, column: Any, count: Any) -> list[kl.Value]:
-        index = (*batch, row, column)
+        index = (*batch, numbered(row), column)
         results = formula.evaluate([read(x, index, lanes, count) for x in inputs])
         for out, result in zip(outputs, results):
             out.at(*index).store(kl.splat(result, lanes), count=count, stride=out.strides[-1])

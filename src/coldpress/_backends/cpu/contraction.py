@@ -17,16 +17,17 @@ from ..._base.sizes import Shape, ceil_div, round_up
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._loops.copying import copy
-from ..._loops.epilogue import Epilogue, finish_block
+from ..._loops.epilogue import Epilogue, finish_block, prefetch_operands
 from ..._loops.formula import Formula, Positions
 from ..._loops.mapping import block, map_body
-from ..._loops.reducing import summing_in_parts
 from ..._runtime.program import Builder
+from .packing import ROW_GROUP, pack_rows, packed_row
 from .tile import best_vectors, depth_block, lines_from, multiply_tile, tile_rows
 
-_TASK_ROWS = 120  # a multiple of every tile height; a depth block of them is a quarter of the second-level cache
+TASK_ROWS = 120  # a multiple of every tile height; a depth block of them is a quarter of the second-level cache
 _TASK_COLUMNS = 128
 _DEPTH = 256  # a panel this deep stays in the first-level cache
+_LEFT_ROOM = _DEPTH + 2
 
 
 class Axis(NamedTuple):
@@ -108,41 +109,60 @@ def contraction_kernel(
     finishing: Any,
     *,
     adds: bool,
+    packs_left: bool,
     formula: Formula | None,
 ) -> None:
     """`left` is (groups, anything) and `out` is (groups, splits, anything); `axes` give the offsets within them.
 
     `formula` is an epilogue over `finishing`, whose operands are (groups, rows, columns).
     """
-    left_rows, left_depth, out_rows, out_panels = axes
+    left_rows, left_depth, out_rows, out_panels, row_numbers = axes
     rows, task_rows, task_panels, split_depth, block_depth = sizes
     lanes, (_, panels, depth, width) = kl.target().lanes(out.dtype), right.shape
     parts = [(lane, width - lane) for lane in range(0, width, lanes)]
-    height = tile_rows(kl.target(), len(parts))
+    height, pitch = tile_rows(kl.target(), len(parts)), right.strides[2]
+    packed = kl.scratch(out.dtype, (TASK_ROWS + 8) * _LEFT_ROOM * packs_left)
     for group, split, row_block, panel_block in kl.parallel():
         top, bottom = block(row_block, task_rows, rows)
         first, last = block(split, split_depth, depth)
         first_panel, last_panel = block(panel_block, task_panels, panels)
         for start, panel, row in kl.nest((first, last, block_depth), (first_panel, last_panel), (top, bottom, height)):
             numbers = [kl.minimum(row + below, bottom - 1) for below in range(height)]
-            starts = [left.at(group) + _offset(left_rows, number) for number in numbers]
-            columns, column = right.at(group, panel), _offset(out_panels, panel)
+            stop, columns, column = (
+                kl.minimum(start + block_depth, last),
+                right.at(group, panel),
+                _offset(out_panels, panel),
+            )
+            if packs_left:
+                with kl.when((panel == first_panel) & (row == top)):
+                    pack_rows(
+                        lambda i, k: left.at(group) + (_offset(left_rows, top + i) + _offset(left_depth, start + k)),
+                        *(1, stop - start, bottom - top, packed, _LEFT_ROOM),
+                    )
+                starts = [packed_row(packed, number - top, _LEFT_ROOM) + -start * ROW_GROUP for number in numbers]
+            else:
+                starts = [left.at(group) + _offset(left_rows, number) for number in numbers]
             # Four tiles of rows between them prefetch the next panel, which may be far off in memory.
-            is_last = panel + 1 == last_panel
-            coming = right.at(group, first_panel, block_depth).if_else(is_last, right.at(group, panel + 1))
-            coming += (3 * start + kl.minimum((row - top) // height, 3) * block_depth) * right.strides[2] // 4
+            coming = right.at(group, first_panel, block_depth).if_else(
+                panel + 1 == last_panel, right.at(group, panel + 1)
+            )
+            coming += (3 * start + kl.minimum((row - top) // height, 3) * block_depth) * pitch // 4
+            with kl.when(stop == last):
+                for number in kl.range(row, numbers[-1] + 1):
+                    (out.at(group, split) + column + _offset(out_rows, number)).prefetch()
+                    prefetch_operands(finishing, (group, _offset(row_numbers, number), column))
 
             def scalars(k: Any) -> Any:
-                offset = _offset(left_depth, k)
+                offset = k * ROW_GROUP if packs_left else _offset(left_depth, k)
                 return lambda below: starts[below][offset]
 
             tile = multiply_tile(
                 out.dtype,
                 (height, len(parts)),
-                (start, kl.minimum(start + block_depth, last)),
+                (start, stop),
                 scalars,
-                lambda k: [(columns + k * right.strides[2] + lane).load(lanes, count=count) for lane, count in parts],
-                lambda k: lines_from(coming + k * (right.strides[2] // 4), right.strides[2]),
+                lambda k: [(columns + k * pitch + lane).load(lanes, count=count) for lane, count in parts],
+                lambda k: lines_from(coming + k * (pitch // 4), pitch),
             )
 
             def write(base: Any) -> None:
@@ -164,7 +184,16 @@ def contraction_kernel(
                 write(None)
         if formula is not None:
             reached = (first_panel * width, last_panel * width)
-            finish_block(formula, finishing, (group,), (top, bottom), reached, row_block, width % lanes > 0)
+            finish_block(
+                formula,
+                finishing,
+                (group,),
+                (top, bottom),
+                reached,
+                row_block,
+                width % lanes > 0,
+                numbered=lambda row: _offset(row_numbers, row),
+            )
 
 
 def flat(view: View, *leading: tuple[int, int]) -> View:
@@ -175,7 +204,7 @@ def flat(view: View, *leading: tuple[int, int]) -> View:
 
 def fixed_splits(rows: int, columns: int, depth: int) -> int:
     """Into how many parts to cut the depth when the result is too small to share out. It ignores the thread count."""
-    tasks = ceil_div(rows, _TASK_ROWS) * ceil_div(columns, _TASK_COLUMNS)
+    tasks = ceil_div(rows, TASK_ROWS) * ceil_div(columns, _TASK_COLUMNS)
     splits = max(1, min(ceil_div(64, tasks), depth // 512))
     return ceil_div(depth, ceil_div(depth, splits))
 
@@ -193,40 +222,49 @@ def contract(
     segments: Axis | None = None,
     rows_that_overlap: int | None = None,
     epilogue: Epilogue | None = None,
+    row_numbers: Axis | None = None,
 ) -> None:
     """`bias` is (groups, columns). `segments` says where in `out` each segment of the panels starts.
 
     With `rows_that_overlap`, results are added to `out`, and each run of that many rows goes to one task.
+    `row_numbers` are the epilogue's rows. Its sums have a row for every `TASK_ROWS`.
     """
     groups, splits = out.shape[:2]
     axes = [axis.offsets(b) for axis in (rows, depth, out_rows)]
+    numbers = row_numbers.offsets(b) if epilogue and row_numbers else Fixed(1)
+    # A weight's gradient has rows that are contiguous and a depth that is not, so each step would touch a new line.
+    run = merge_dimensions(rows.shape, [rows.strides])[-1:] or [(1, (0,))]
+    packs_left = run[0][1] == (1,) and run[0][0] % ROW_GROUP == 0 and not rows_that_overlap
     split_depth, segments = ceil_div(depth.extent, splits), segments or Axis((), ())
     for start, view in right:
         panels, width = view.shape[1], int(view.shape[3])
         if rows_that_overlap:
             runs = rows.extent // rows_that_overlap
-            task_rows = rows_that_overlap * max(1, min(_TASK_ROWS // rows_that_overlap, ceil_div(runs, b.threads)))
+            task_rows = rows_that_overlap * max(1, min(TASK_ROWS // rows_that_overlap, ceil_div(runs, b.threads)))
             task_panels = panels
         else:
             height = tile_rows(b.target, ceil_div(width, b.target.lanes(out.dtype)))
-            task_rows = round_up(ceil_div(rows.extent, ceil_div(rows.extent, _TASK_ROWS)), height)
+            task_rows = round_up(
+                ceil_div(rows.extent, ceil_div(rows.extent, TASK_ROWS)),
+                math.lcm(height, ROW_GROUP if packs_left else 1),
+            )
             others = groups * splits * ceil_div(rows.extent, task_rows)
             task_panels = max(1, min(_TASK_COLUMNS // width, panels * others // (4 * b.threads)))
         places = Axis((*segments.shape, panels // segments.extent), (*segments.strides, width))
         row_blocks = ceil_div(rows.extent, task_rows)
-        narrowed = epilogue and epilogue.arranged(lambda x: x.narrowed(2, start, panels * width))
-        with summing_in_parts(b, narrowed, row_blocks) as finishing:
-            b.launch(
-                contraction_kernel,
-                left,
-                view,
-                bias and bias.narrowed(1, start, panels * width),
-                out.narrowed(2, start, out.shape[2] - start),
-                (*axes, places.offsets(b)),
-                (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth, _DEPTH)),
-                finishing and finishing.operands(),
-                grid=(groups, splits, row_blocks, ceil_div(panels, task_panels)),
-                work=groups * rows.extent * panels * max(width, 8) * depth.extent // 8,
-                adds=bool(rows_that_overlap),
-                formula=epilogue and epilogue.formula,
-            )
+        finishing = epilogue and epilogue.arranged(lambda x: x.narrowed(2, start, panels * width))
+        b.launch(
+            contraction_kernel,
+            left,
+            view,
+            bias and bias.narrowed(1, start, panels * width),
+            out.narrowed(2, start, out.shape[2] - start),
+            (*axes, places.offsets(b), numbers),
+            (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth, _DEPTH)),
+            finishing and finishing.operands(),
+            grid=(groups, splits, row_blocks, ceil_div(panels, task_panels)),
+            work=groups * rows.extent * panels * max(width, 8) * depth.extent // 8,
+            adds=bool(rows_that_overlap),
+            packs_left=packs_left,
+            formula=epilogue and epilogue.formula,
+        )

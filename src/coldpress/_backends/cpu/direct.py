@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._base.dtypes import arithmetic_type
-from ..._base.layout import channels_last_order
-from ..._base.sizes import Shape
+from ..._base.layout import channels_last_order, packed_strides
+from ..._base.sizes import Shape, ceil_div
 from ..._kernel.kernel import View
 from ..._loops.copying import copy, fill, in_order
 from ..._loops.epilogue import Epilogue
-from ..._loops.reducing import summed_over_splits
+from ..._loops.reducing import summed_over_splits, summing_in_parts
 from ..._ops.convolution import Geometry
 from ..._runtime.program import Builder
-from .contraction import Axis, contract, fixed_splits, flat, panels_of
+from .contraction import TASK_ROWS, Axis, contract, fixed_splits, flat, panels_of
 from .tile import accumulating_into
+
+_MOST_PHASES = 16
 
 
 def _order(image: View) -> Shape:
@@ -71,47 +75,91 @@ def as_matrices(image: View, groups: int) -> View | None:
     return grouped.reshaped((groups, image.numel // image.shape[1], channels))
 
 
-def _gather(
-    b: Builder, result: View, image: View, rows: Axis, window: Axis, right: View, bias: View | None, epilogue: Any
+def convolve(
+    b: Builder, result: View, x: View, weight: View, bias: View | None, geometry: Geometry, epilogue: Epilogue | None
 ) -> None:
-    groups = right.shape[0]
-    with accumulating_into(b, result, _order(result)) as out:
+    image, groups = _padded(b, x, geometry.padding), geometry.groups
+    rows = _pixels(image, result.shape[2:], geometry.stride)
+    with (
+        accumulating_into(b, result, _order(result)) as out,
+        summing_in_parts(b, epilogue, ceil_div(rows.extent, TASK_ROWS)) as finishing,
+    ):
         contract(
             b,
             _by_group(image, groups),
             rows,
-            window,
-            panels_of(b, right),
+            _window(image, weight, geometry),
+            panels_of(b, _grouped(weight, groups)),
             _by_group(out, groups, (1, 0)),
             _pixels(out),
             bias=bias and bias.split(0, groups, bias.shape[0] // groups),
-            epilogue=epilogue,
+            epilogue=finishing,
         )
 
 
-def convolve(
-    b: Builder, out: View, x: View, weight: View, bias: View | None, geometry: Geometry, epilogue: Epilogue | None
-) -> None:
-    image = _padded(b, x, geometry.padding)
-    rows, window = _pixels(image, out.shape[2:], geometry.stride), _window(image, weight, geometry)
-    _gather(b, out, image, rows, window, _grouped(weight, geometry.groups), bias, epilogue)
+class _Phase(NamedTuple):
+    """Along one dimension, the `pixels` of the input that are `first` past a multiple of the stride.
+
+    The same `taps` reach them all, from `first_tap` on. Pixel `j` and tap `t` meet at `j + shift - t * dilation`.
+    """
+
+    first: int
+    pixels: int
+    first_tap: int
+    taps: int
+    shift: int
+
+
+def _phases(size: int, taps: int, stride: int, padding: int) -> list[_Phase]:
+    starts = [(first, *divmod(first + padding, stride)) for first in range(min(stride, size))]
+    return [
+        _Phase(at, ceil_div(size - at, stride), tap, ceil_div(taps - tap, stride), shift) for at, shift, tap in starts
+    ]
+
+
+def _of_phase(image: View, phase: Sequence[_Phase], stride: Shape) -> Axis:
+    start = sum(part.first * step for part, step in zip(phase, image.strides[2:]))
+    return _pixels(image, [part.pixels for part in phase], stride)._replace(start=start)
 
 
 def convolve_back(
-    b: Builder, out: View, incoming: View, weight: View, geometry: Geometry, epilogue: Epilogue | None
+    b: Builder, result: View, incoming: View, weight: View, geometry: Geometry, epilogue: Epilogue | None
 ) -> Any:
-    """As a convolution whose window runs backwards, if few of its products are with the padding."""
-    rank = len(out.shape)
-    right = _grouped(weight, geometry.groups).permuted([0, *range(1, rank - 1), rank, rank - 1])
-    padding = [reach - 1 - margin for reach, margin in zip(geometry.reach(weight.shape[2:]), geometry.padding)]
-    wasteful = math.prod(out.shape[2:]) > 1.25 * math.prod(incoming.shape[2:])
-    if wasteful or max(geometry.stride) > 1 or min(padding) < 0 or right.shape[-1] < b.target.lanes(out.dtype):
-        return NotImplemented if epilogue else _scatter(b, out, incoming, weight, right, geometry)
-    image = _padded(b, incoming, padding)
-    taps, steps = weight.shape[2:], _window(image, weight, geometry).strides[:-1]
-    last = sum((count - 1) * step for count, step in zip(taps, steps))
-    window = Axis((*taps, right.shape[-2]), (*(-step for step in steps), 1), last)
-    return _gather(b, out, image, _pixels(image, out.shape[2:]), window, right, None, epilogue)
+    """As a convolution whose window runs backwards for each phase of the stride, if it multiplies little padding."""
+    rank, (stride, padding, dilation, groups) = len(result.shape), geometry
+    right = _grouped(weight, groups).permuted([0, *range(1, rank - 1), rank, rank - 1])
+    gaps = any(step > taps or min(step, spacing) > 1 for step, taps, spacing in zip(stride, weight.shape[2:], dilation))
+    wasteful = math.prod(result.shape[2:]) > 1.25 * math.prod((*incoming.shape[2:], *stride))
+    if gaps or wasteful or math.prod(stride) > _MOST_PHASES or right.shape[-1] < b.target.lanes(result.dtype):
+        return NotImplemented if epilogue else _scatter(b, result, incoming, weight, right, geometry)
+    phases = list(map(_phases, result.shape[2:], weight.shape[2:], stride, padding))
+    margins = [
+        max(max(0, (part.taps - 1) * spacing - part.shift, part.pixels + part.shift - size) for part in parts)
+        for parts, spacing, size in zip(phases, dilation, incoming.shape[2:])
+    ]
+    image, parts = _padded(b, incoming, margins), ceil_div(result.numel // result.shape[1], TASK_ROWS)
+    numbers = result.restrided(result.shape, packed_strides((result.shape[0], 1, *result.shape[2:])))
+    with accumulating_into(b, result, _order(result)) as out, summing_in_parts(b, epilogue, parts) as finishing:
+        for phase in itertools.product(*phases):
+            taps, backwards = [part.taps for part in phase], [-a * c for a, c in zip(image.strides[2:], dilation)]
+            corner = sum((part.shift + margin) * step for part, margin, step in zip(phase, margins, image.strides[2:]))
+            reaching = right.restrided(
+                (groups, *taps, *right.shape[-2:]),
+                (right.strides[0], *map(operator.mul, right.strides[1:], stride), *right.strides[-2:]),
+                sum(part.first_tap * step for part, step in zip(phase, right.strides[1:])),
+            )
+            contract(
+                b,
+                _by_group(image, groups),
+                _pixels(image, [part.pixels for part in phase]),
+                Axis((*taps, right.shape[-2]), (*backwards, 1), corner),
+                panels_of(b, reaching),
+                _by_group(out, groups, (1, 0)),
+                _of_phase(out, phase, stride),
+                epilogue=finishing,
+                row_numbers=_of_phase(numbers, phase, stride),
+            )
+    return None
 
 
 def _scatter(b: Builder, out: View, incoming: View, weight: View, right: View, geometry: Geometry) -> None:

@@ -12,25 +12,25 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from ..._base.dtypes import DType, arithmetic_type
+from ..._base.dtypes import DType, arithmetic_type, uint8
 from ..._base.sizes import ceil_div, round_up
 from ..._base.target import Target
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
-from ..._loops.epilogue import Epilogue, finish_block
+from ..._loops.epilogue import Epilogue, finish_block, prefetch_operands
 from ..._loops.formula import Formula
 from ..._loops.mapping import map_body
 from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
 from . import skinny
-from .packing import in_panels, pack_panels, panel_depth
-from .tile import accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
+from .packing import ROW_GROUP, in_panels, pack_panels, pack_rows, packed_row, panel_depth
+from .tile import LINE_BYTES, accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
 
 _DEPTH = 512  # on two Zen 3 cores, a few percent faster than 256, since the result is revisited half as often
 _MOST_COLUMNS = 1024
-_STRIP_TILES = 4
-_LEFT_PITCH = 8  # the scalars of one step of a tile, packed
-_LEFT_TILE = (_DEPTH + 2) * _LEFT_PITCH
+_TRANSPOSED_DEPTH = 256  # which leaves room in cache for a packed strip of the left operand
+_STRIP_ROWS = 96
+_LEFT_ROOM = _TRANSPOSED_DEPTH + 2
 
 
 def tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
@@ -39,25 +39,6 @@ def tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
 
 def _packed_elements(target: Target, dtype: DType) -> int:
     return target.l2_bytes // 2 // max(arithmetic_type(dtype).itemsize, 4)
-
-
-def _pack_left(source: kl.Pointer, strides: Any, depth: Any, rows: Any, height: int, packed: kl.Pointer) -> None:
-    """`packed[row // height][k][row % height] = source[row, k]`, for a strip of tiles that share cache lines."""
-    row_stride, depth_stride = strides
-    whole = rows >= (_STRIP_TILES - 1) * height + _LEFT_PITCH
-    with kl.when(whole):
-        for k in kl.range(depth):
-            for tile in range(_STRIP_TILES):
-                scalars = (source + (k * depth_stride + tile * height * row_stride)).load(
-                    _LEFT_PITCH, stride=row_stride
-                )
-                (packed + (tile * _LEFT_TILE + k * _LEFT_PITCH)).store(scalars)
-    with kl.when(~whole):
-        for row, k in kl.nest((0, kl.minimum(rows, _STRIP_TILES * height), height), depth):
-            scalars = (source + (k * depth_stride + row * row_stride)).load(
-                _LEFT_PITCH, count=rows - row, stride=row_stride
-            )
-            (packed + (row // height * _LEFT_TILE + k * _LEFT_PITCH)).store(scalars)
 
 
 def _write_tile(
@@ -80,6 +61,28 @@ def _write_tile(
             goal, count = out + row * stride + lane, extent[1] - lane
             base = kl.where(first, (bias + lane).load(lanes), goal.load(lanes, count=count))
             goal.store(base + (spilled + row * width + lane).load(lanes), count=count)
+
+
+def _ahead(y: kl.Buffer, prepacked: bool, corner: Any, column: Any, sweeps_left: Any, depth: Any) -> tuple[Any, Any]:
+    """Where a tile starts to prefetch the right operand's next block, and how many bytes it moves on for each step.
+
+    The last few sweeps share the work, so that the block comes from memory while the FMA units are busy.
+    """
+    (*batch, k, left), size, width = corner, y.dtype.itemsize, tile_shape(kl.target(), y.dtype)[1]
+    if prepacked:
+        sharers, pace = width * size // 8, 8
+        start = y.at(*batch, (left + column) // width, k) + sweeps_left * depth * (pace // size)
+    elif kl.is_constant(y.strides[-2], 1):
+        sharers, pace, start = width, size, y.at(*batch, k, left + column + sweeps_left)
+    else:
+        lines = ceil_div(width * size, LINE_BYTES)
+        start = y.at(
+            *batch, k + sweeps_left // lines * (depth >> 2), left + column + sweeps_left % lines * (width // lines)
+        )
+        sharers, pace = 4 * lines, y.strides[-2] * size >> 2
+    return kl.Pointer(start.if_else(sweeps_left < sharers, y.start).address, uint8), kl.where(
+        sweeps_left < sharers, pace, 0
+    )
 
 
 def _regions(out: kl.Buffer, band_size: Any, by_rows: Any, most_columns: Any) -> Iterator[tuple[Any, ...]]:
@@ -115,7 +118,7 @@ def matmul_kernel(
     target, dtype = kl.target(), out.dtype
     lanes, (height, width) = target.lanes(dtype), tile_shape(target, dtype)
     packed_right = kl.scratch(dtype, _packed_elements(target, dtype) + _MOST_COLUMNS)
-    packed_left, packed_bias = kl.scratch(dtype, _STRIP_TILES * _LEFT_TILE), kl.scratch(dtype, _MOST_COLUMNS)
+    packed_left, packed_bias = kl.scratch(dtype, (_STRIP_ROWS + 8) * _LEFT_ROOM), kl.scratch(dtype, _MOST_COLUMNS)
     reads_in_place = kl.is_constant(x.strides[-1], 1) and x.dtype is dtype
     for batch, (top, bottom), (left, right) in _regions(out, *division):
         columns = right - left
@@ -127,31 +130,48 @@ def matmul_kernel(
             depth = kl.minimum(block_depth, x.shape[-1] - start)
             if not prepacked:
                 pack_panels(y.at(*batch, start, left), y.strides[-2:], depth, columns, packed_right, width)
+            is_last = start + depth == x.shape[-1]
+            next_k, next_column = kl.where(is_last, 0, start + depth), kl.where(is_last, right, left)
+            following = (*batch, next_k, next_column)
 
             def sweep(row: Any, tall: int) -> None:
                 if reads_in_place:
                     starts = [x.at(*batch, kl.minimum(row + below, bottom - 1), start) for below in range(tall)]
                 else:
-                    place = (row - top) // height % _STRIP_TILES
+                    place = (row - top) % _STRIP_ROWS
                     with kl.when(place == 0):
-                        _pack_left(x.at(*batch, row, start), x.strides[-2:], depth, bottom - row, height, packed_left)
-                    starts = [packed_left + place * _LEFT_TILE + below for below in range(tall)]
+                        strip = kl.minimum(_STRIP_ROWS, bottom - row)
+                        pack_rows(
+                            lambda i, k: x.at(*batch, row + i, start + k),
+                            x.strides[-2],
+                            depth,
+                            strip,
+                            packed_left,
+                            _LEFT_ROOM,
+                        )
+                    starts = [
+                        packed_row(packed_left, kl.minimum(place + below, place + bottom - row - 1), _LEFT_ROOM)
+                        for below in range(tall)
+                    ]
                 for column in kl.range(0, columns, width):
                     if prepacked:
                         panel = y.at(*batch, (left + column) // width, start)
                     else:
                         panel = packed_right + column * panel_depth(depth, lanes)
                     corner = out.at(*batch, row, left + column)
+                    coming, pace = _ahead(y, prepacked, following, column, (bottom - 1 - row) // height, depth)
                     for below in range(tall):
                         (corner + below * out.strides[-2]).prefetch()
+                        prefetch_operands(finishing, (*batch, row + below, left + column))
                         if reads_in_place:  # the next rows' first lines, after which the processor follows them itself
                             x.at(*batch, row + height + below, start + column // width * 16).prefetch()
                     tile = multiply_tile(
                         dtype,
                         (tall, width // lanes),
                         (0, depth),
-                        lambda k: lambda below: starts[below][k if reads_in_place else k * _LEFT_PITCH],
+                        lambda k: lambda below: starts[below][k if reads_in_place else k * ROW_GROUP],
                         lambda k: [(panel + k * width + lane).load(lanes) for lane in range(0, width, lanes)],
+                        lambda k: [coming + k * pace],
                     )
                     extent = (bottom - row, columns - column)
                     _write_tile(tile, corner, out.strides[-2], extent, packed_bias + column, start == 0)
@@ -172,8 +192,8 @@ def matmul_kernel(
                         sweep(row, 4)
                 reached.value = kl.minimum(row + kl.where(row < bottom - short, height, 4), bottom)
                 if formula is not None:
-                    with kl.when(start + depth == x.shape[-1]):
-                        finish_block(formula, finishing, batch, (row, reached.value), (left, right))
+                    with kl.when(is_last):
+                        finish_block(formula, finishing, batch, (row, reached.value), (left, right), vectors=2)
 
 
 def _bands(threads: int, batch: int, along: int, across: int, prefers_one: bool) -> int:
@@ -235,7 +255,10 @@ def _(
         epilogue, bias = epilogue and epilogue.arranged(_batched), bias or x.restrided((0,), (0,))
         if is_skinny:
             return skinny.multiply(b, _batched(out), _batched(x), _batched(y), bias, epilogue)
-        (height, width), deep = tile_shape(b.target, out.dtype), depth_block(depth, _DEPTH)
+        (height, width), deep = (
+            tile_shape(b.target, out.dtype),
+            depth_block(depth, _DEPTH if x.strides[-1] == 1 and x.dtype is out.dtype else _TRANSPOSED_DEPTH),
+        )
         most_columns = min(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
         by_rows = rows > depth

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ..._base.dtypes import arithmetic_type
@@ -12,6 +13,7 @@ from ..._loops.copying import copy, fill
 from ..._loops.epilogue import in_vectors
 from ..._runtime.program import Builder
 
+ROW_GROUP = 8
 _ROWS_AHEAD = 16  # how far packing prefetches, since the processor does not across pages
 
 
@@ -90,3 +92,23 @@ def unpack_panel(
             (row + k).store(vector, count=count)
 
     in_vectors(0, depth, lanes, move)
+
+
+def pack_rows(
+    source: Callable[[Any, Any], kl.Pointer], stride: Any, depth: Any, rows: Any, packed: kl.Pointer, room: Any
+) -> None:
+    """For a left operand that is not contiguous along its depth: `packed[row // 8][k][row % 8] = source(row, k)`.
+
+    Each group of rows has `room` steps, and its elements are `stride` apart in the source.
+    """
+    for k in kl.range(depth):
+
+        def move(row: Any, count: Any) -> None:
+            source(row, kl.minimum(k + _ROWS_AHEAD, depth - 1)).prefetch()
+            (packed + (row * room + k * ROW_GROUP)).store(source(row, k).load(ROW_GROUP, count=count, stride=stride))
+
+        in_vectors(0, rows, ROW_GROUP, move)
+
+
+def packed_row(packed: kl.Pointer, row: Any, room: Any) -> kl.Pointer:
+    return packed + ((row & -ROW_GROUP) * room + (row & ROW_GROUP - 1))

@@ -126,6 +126,7 @@ def recurrent_step_kernel(
                         )
                         + kl.minimum(row // tile[0], 3) * (_DEPTH * width // 4)
                     ),
+                    bounded=True,
                 )
 
         def advance(row: Any, unit: Any, count: Any) -> None:
@@ -178,6 +179,7 @@ def recurrent_gradient_kernel(
                 (bottom - top, kl.minimum(_DEPTH, depth - first), width),
                 first > 0,
                 lambda row, _: weights.at(panel, first + _DEPTH + kl.minimum(row // tile[0], 3) * (_DEPTH // 4)),
+                bounded=True,
             )
 
         def carry(row: Any, unit: Any, count: Any) -> None:

@@ -141,10 +141,12 @@ def multiply_blocks(
     by_rows: bool = False,
     streams: Sequence[Stream] = (),
     scale: Any = None,
+    bounded: bool = False,
 ) -> None:
-    """`out = left @ right * scale`, or `+=` if `adds`, for (rows, depth, columns). `right` and `out` hold whole tiles.
+    """`out = left @ right * scale`, or `+=` if `adds`, for (rows, depth, columns).
 
-    A column's stride in `right` is that of its panel's first. The tile at (row, column) prefetches from `ahead` on.
+    Each has room for whole tiles, except `left` if it is `bounded`. A column's stride in `right` is that of its
+    panel's first. The tile at (row, column) prefetches from `ahead` on.
     """
     (rows, depth, columns), lanes = extents, kl.target().lanes(out.start.dtype)
     height, width = shape[0], shape[1] * lanes
@@ -161,7 +163,10 @@ def multiply_blocks(
             with kl.when(adds):
                 for total, goal in zip(totals, places):
                     total.value = goal.load(lanes)
-        starts = [left.start + kl.minimum(row + below, rows - 1) * left.row_stride for below in range(height)]
+        starts = [
+            left.start + (kl.minimum(row + below, rows - 1) if bounded else row + below) * left.row_stride
+            for below in range(height)
+        ]
         for stream in streams:
             stream.advance()
         coming = ahead and ahead(row, column)

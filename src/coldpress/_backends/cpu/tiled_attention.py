@@ -151,26 +151,25 @@ def tiled_attention_kernel(
                         mask is not None,
                         scale=scale,
                     )
-                    for lane in kl.range(0, width, lanes):
-                        before = (peaks + (column + lane)).load(lanes)
-                        peak = kl.Variable(before)
-                        for key in kl.range(count):
-                            place = scores + (key * width + lane)
-                            score = place.load(lanes)
-                            if causal:
-                                place.store(score := scoring.visible(score, query + lane, first + key))
-                            peak.value = kl.where(score > peak.value, score, peak.value)  # a NaN shows in the total
-                        level, total = kl.where(peak.value == -math.inf, 0, peak.value), kl.Variable(zero)
-                        for key in kl.range(count):
-                            place = scores + (key * width + lane)
-                            weight = exp_of_negative(place.load(lanes) - level)
-                            total.value += weight
-                            place.store(scoring.dropped([weight], (*head, query + lane, first + key))[0])
-                        shrink, running = exp_of_negative(before - level), totals + (column + lane)
-                        running.store(kl.fma(running.load(lanes), shrink, total.value))
-                        (peaks + (column + lane)).store(peak.value)
-                        for row in kl.range(kl.where(first > 0, value_depth, 0)):
-                            (sums + (row * width + lane)).store((sums + (row * width + lane)).load(lanes) * shrink)
+                    before = (peaks + column).load(width)
+                    peak = kl.Variable(before)
+                    for key in kl.range(count):
+                        place = scores + key * width
+                        score = place.load(width)
+                        if causal:
+                            place.store(score := scoring.visible(score, query, first + key))
+                        peak.value = kl.where(score > peak.value, score, peak.value)  # a NaN shows in the total
+                    level, total = kl.where(peak.value == -math.inf, 0, peak.value), kl.Variable(0, dtype, width)
+                    for key in kl.range(count):
+                        place = scores + key * width
+                        weight = exp_of_negative(place.load(width) - level)
+                        total.value += weight
+                        place.store(scoring.dropped([weight], (*head, query, first + key))[0])
+                    shrink, running = exp_of_negative(before - level), totals + column
+                    running.store(kl.fma(running.load(width), shrink, total.value))
+                    (peaks + column).store(peak.value)
+                    for row in kl.range(kl.where(first > 0, value_depth, 0)):
+                        (sums + row * width).store((sums + row * width).load(width) * shrink)
                     multiply_blocks(
                         tile,
                         Rows(values, 1, value_pitch),
