@@ -111,14 +111,14 @@ def lines_from(start: kl.Pointer, count: int) -> list[kl.Pointer]:
 class Stream:
     """Within a kernel: memory that will soon be needed, prefetched a little at a time so that arithmetic hides it."""
 
-    def __init__(self, start: kl.Pointer, count: Any, turns: Any) -> None:
-        self.start, self.line, self.reached = start, LINE_BYTES // start.dtype.itemsize, kl.Variable(0)
-        self.count, self.share = count, round_up(ceil_div(count, turns), self.line)
+    def __init__(self, first: Any, stop: Any, turns: Any, fetch: Callable[[Any], None]) -> None:
+        """`fetch` is called for each number of a range, within `turns` calls of `advance`."""
+        self.reached, self.stop, self.share, self.fetch = kl.Variable(first), stop, ceil_div(stop - first, turns), fetch
 
     def advance(self) -> None:
-        stop = kl.minimum(self.reached.value + self.share, self.count)
-        for place in kl.range(self.reached.value, stop, self.line):
-            (self.start + place).prefetch()
+        stop = kl.minimum(self.reached.value + self.share, self.stop)
+        for number in kl.range(self.reached.value, stop):
+            self.fetch(number)
         self.reached.value = stop
 
 

@@ -15,14 +15,14 @@ from ..._base.dtypes import float32
 from ..._base.sizes import ceil_div
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
-from ..._loops.epilogue import Epilogue, finish_block, in_vectors
+from ..._loops.epilogue import Epilogue, finish_block, in_vectors, prefetch_operands
 from ..._loops.formula import Formula
 from ..._loops.mapping import block
 from ..._loops.reducing import summing_in_parts
 from ..._runtime.program import Builder
 from .packing import in_panels
-from .tile import Rows, Stream, Tile, multiply_blocks
-from .winograd_transforms import CHUNK, Filtering, Workspace, on_both_sides, transform_back, transform_tile
+from .tile import LINE_BYTES, Rows, Stream, Tile, multiply_blocks
+from .winograd_transforms import CHUNK, Filtering, Workspace, transform, transform_back, transform_tile
 
 MOST_BLOCK = 8192  # elements of one point's block of an operand or of the result
 GAP = 16  # between the points' blocks, which keeps them out of each other's cache sets
@@ -48,10 +48,18 @@ def tile_corner(number: Any, counts: Sequence[Any], filtering: Filtering, paddin
     return [sample, *(index * filtering.outputs - margin for index, margin in zip(place, padding))]
 
 
-def pixels_ahead(image: kl.Buffer, counts: Sequence[Any], first: Any, tiles: Any, turns: Any) -> Stream:
-    """The stretch of a packed image that is the share of `tiles` tiles from `first` on."""
-    each, size = counts[1] * counts[2], image.shape[1] * image.strides[1]
-    return Stream(image.start + first * size // each, tiles * size // each, turns)
+def pixels_ahead(
+    image: kl.Buffer, counts: Sequence[Any], tiles: Any, channels: Any, turns: Any, finishing: Any = None
+) -> Stream:
+    """For a range of `channels`, the stretch of a packed image's pixels that is the share of a range of `tiles`."""
+    first, stop = (tile * image.shape[1] * image.shape[2] // (counts[1] * counts[2]) for tile in tiles)
+
+    def fetch(pixel: Any) -> None:
+        for channel in kl.range(*channels, LINE_BYTES // image.dtype.itemsize):
+            image.at(0, 0, pixel, channel).prefetch()
+            prefetch_operands(finishing, (0, pixel, channel))
+
+    return Stream(first, stop, turns, fetch)
 
 
 def _transform_images(
@@ -65,19 +73,24 @@ def _transform_images(
 
 
 def _transform_filters(
-    filters: kl.Buffer, flipped: Any, inputs: Any, outputs: Any, goal: kl.Pointer, sizes: Any, filtering: Filtering
+    filters: kl.Buffer, flipped: Any, inputs: Any, outputs: Any, goal: kl.Pointer, sizes: Any, *constants: Any
 ) -> None:
     """From (panels, inputs, taps, taps, width) into a block of (points, panels, inputs, width)."""
-    lanes, width, taps = kl.target().lanes(filters.dtype), filters.shape[-1], range(filtering.taps)
-    first_tap, tap_stride, pitch = flipped * (len(taps) ** 2 - 1) * width, (1 - 2 * flipped) * width, _pitch(sizes, 0)
-    for column, channel, lane in kl.nest((*outputs, width), inputs, (0, width, lanes)):
-        source = filters.at(column // width, channel) + (first_tap + lane)
-        place = goal + ((column - outputs[0]) * sizes[1] + (channel - inputs[0]) * width + lane)
-        tile = [[(source + (y * len(taps) + x) * tap_stride).load(lanes) for x in taps] for y in taps]
-        for row in on_both_sides(filtering.of_filter, tile):
-            for value in row:
-                place.store(value)
-                place += pitch
+    (filtering, room), lanes, width = constants, kl.target().lanes(filters.dtype), filters.shape[-1]
+    taps, tap_stride = filtering.taps, (1 - 2 * flipped) * width
+    for column in kl.range(*outputs, width):
+        source = filters.at(column // width, inputs[0]) + flipped * (taps * taps - 1) * width
+
+        def row_of(row: Any, first: Any) -> Any:
+            def values(at: Any) -> list[kl.Value]:
+                channel, lane = (first + at) // width, (first + at) % width
+                start = source + (row * taps * tap_stride + channel * (taps * taps * width) + lane)
+                return [(start + tap * tap_stride).load(lanes) for tap in range(taps)]
+
+            return values
+
+        place, count = goal + (column - outputs[0]) * sizes[1], (inputs[1] - inputs[0]) * width
+        transform(filtering.of_filter, row_of, count, place, _pitch(sizes, 0), room)
 
 
 def _pitch(sizes: Sequence[Any], without: int) -> Any:
@@ -100,11 +113,11 @@ def winograd_images_kernel(
 def winograd_filters_kernel(
     filters: kl.Buffer, flipped: Any, sizes: Any, out: kl.Buffer, *, filtering: Filtering
 ) -> None:
-    width = filters.shape[-1]
+    width, room = filters.shape[-1], Workspace.new(filters.dtype, filtering.side)
     for panel, input_block in kl.parallel():
         column, inputs = panel * width, block(input_block, sizes[1], filters.shape[1])
         goal = out.at(column // sizes[2], input_block) + column % sizes[2] * sizes[1]
-        _transform_filters(filters, flipped, inputs, (column, column + width), goal, sizes, filtering)
+        _transform_filters(filters, flipped, inputs, (column, column + width), goal, sizes, filtering, room)
 
 
 @kl.kernel
@@ -124,7 +137,7 @@ def winograd_kernel(
     ragged: tuple[bool, bool],
     formula: Formula | None,
 ) -> None:
-    """`ready` has the transformed images and filters; they and `bias` may be empty. `ragged` is of (inputs, outputs)."""
+    """`ready` has the transformed images and filters. They and `bias` may be empty. `ragged` is of both channels."""
     dtype, points, counts = out.dtype, filtering.side**2, tiling[0]
     lanes, room = kl.target().lanes(dtype), Workspace.new(dtype, filtering.side)
     width, (block_tiles, block_inputs, block_outputs) = tile[1] * lanes, sizes
@@ -135,9 +148,10 @@ def winograd_kernel(
         tiles = block(tile_block, block_tiles, counts[0] * counts[1] * counts[2])
         outputs = block(output_block, block_outputs, out.shape[-1])
         turns = input_blocks * points * (block_tiles // tile[0]) * (block_outputs // width)
+        following = (tiles[1], tiles[1] + kl.where(images_ready, 0, block_tiles))
         streams = [
-            pixels_ahead(out, counts, tiles[0], kl.where(block_outputs >= out.shape[-1], block_tiles, 0), turns),
-            pixels_ahead(image, counts, tiles[1], kl.where(images_ready, 0, block_tiles), turns),
+            pixels_ahead(out, counts, tiles, outputs, turns, finishing),
+            pixels_ahead(image, counts, following, (0, image.shape[-1]), turns),
         ]
         for input_block in kl.range(input_blocks):
             inputs = block(input_block, block_inputs, image.shape[-1])
@@ -146,7 +160,7 @@ def winograd_kernel(
             with kl.when(~images_ready):
                 _transform_images(image, tiling, tiles, inputs, left, sizes, filtering, room, ragged[0])
             with kl.when(~filters_ready):
-                _transform_filters(filters, flipped, inputs, outputs, right, sizes, filtering)
+                _transform_filters(filters, flipped, inputs, outputs, right, sizes, filtering, room)
             for point in kl.range(points):
                 panels = right + point * _pitch(sizes, 0)
 

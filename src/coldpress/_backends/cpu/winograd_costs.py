@@ -1,6 +1,6 @@
 """The cost model that picks Winograd's tile size and blocking, or the direct algorithm.
 
-Costs are cycles for each vector, fitted on Zen 3. The tile size changes rounding, so it is picked from the shapes alone.
+Costs are cycles for each vector, fitted on Zen 3. The tile size changes rounding, so the shapes alone decide it.
 """
 
 from __future__ import annotations
@@ -93,7 +93,7 @@ def _cost(problem: Problem, plan: Blocking, threads: int, steady: bool) -> float
 
 @functools.lru_cache(maxsize=1024)
 def forward_options(problem: Problem, threads: int, steady: bool, sums: bool) -> list[Blocking | None]:
-    """The likeliest first; None is the direct algorithm. With `sums`, the blocks of tiles must not depend on threads."""
+    """The likeliest first; None is the direct algorithm. With `sums`, blocks of tiles must not depend on threads."""
     plans = {filtering: list(_blockings(problem, filtering)) for filtering in problem.filterings()}
     alone = {filtering: min((_cost(problem, p, 1, False), p) for p in found) for filtering, found in plans.items()}
     ranked: list[list[Blocking | None]] = []

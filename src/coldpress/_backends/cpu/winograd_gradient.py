@@ -65,9 +65,9 @@ def winograd_gradient_kernel(
                 goal = right + index * block_inputs
                 transform_tile(filtering.of_image, image, corner, inputs, goal, pitches[1], room, ragged[0])
             turns = points * ceil_div(block_outputs, tile[0]) * ceil_div(block_inputs, tile[1] * lanes)
+            following = (start + depth, start + depth + block_tiles)
             streams = [
-                pixels_ahead(x, counts, start + depth, kl.where(x.shape[-1] <= most, block_tiles, 0), turns)
-                for x, most in ((image, block_inputs), (incoming, block_outputs))
+                pixels_ahead(x, counts, following, own, turns) for x, own in ((image, inputs), (incoming, outputs))
             ]
             for point in kl.range(points):
                 multiply_blocks(

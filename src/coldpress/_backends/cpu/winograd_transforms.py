@@ -98,12 +98,6 @@ def times(matrix: Matrix, values: Sequence[kl.Value]) -> list[kl.Value]:
     return [*results, _combined(matrix[-1], values)]
 
 
-def on_both_sides(matrix: Matrix, tile: Sequence[Sequence[kl.Value]]) -> Any:
-    """`matrix @ tile @ matrix'` in registers, a row at a time."""
-    columns = [times(matrix, column) for column in zip(*tile)]
-    return (times(matrix, row) for row in zip(*columns))
-
-
 class Workspace(NamedTuple):
     """A thread's room for a half-transformed tile, and a pixel of zeros."""
 
@@ -113,6 +107,29 @@ class Workspace(NamedTuple):
     @staticmethod
     def new(dtype: Any, side: int) -> Workspace:
         return Workspace(kl.scratch(dtype, side * side * CHUNK), zero_scratch(dtype, CHUNK))
+
+
+def transform(
+    matrix: Matrix,
+    row_of: Callable[[Any, Any], Callable[[Any], list[kl.Value]]],
+    channels: Any,
+    goal: kl.Pointer,
+    pitch: Any,
+    room: Workspace,
+) -> None:
+    """`goal[point * pitch + channel]`, for a tile whose vectors in a row are `row_of(row, chunk's start)(channel)`."""
+    side, size, lanes = len(matrix), len(matrix[0]), kl.target().lanes(goal.dtype)
+    for first in kl.range(0, channels, CHUNK):
+        count = kl.minimum(CHUNK, channels - first)
+        for row in kl.range(size):
+            values = row_of(row, first)
+            for channel in kl.range(0, count, lanes):
+                for column, value in enumerate(times(matrix, values(channel))):
+                    (room.halfway + (row * CHUNK + channel) + column * size * CHUNK).store(value)
+        for column, channel in kl.nest(side, (0, count, lanes)):
+            start = room.halfway + (column * size * CHUNK + channel)
+            for y, value in enumerate(times(matrix, [(start + y * CHUNK).load(lanes) for y in range(size)])):
+                (goal + (column * pitch + first) + y * side * pitch + channel).store(value)
 
 
 def transform_tile(
@@ -125,28 +142,22 @@ def transform_tile(
     room: Workspace,
     ragged: bool,
 ) -> None:
-    """`goal[point * pitch + channel]`, for the tile at (sample, y, x) of a channels-last image that has zeros round it.
+    """For the tile at (sample, y, x) of a channels-last image that has zeros round it.
 
     Channels are a range, which ends in a part of a vector only if `ragged`.
     """
-    side, size, lanes = len(matrix), len(matrix[0]), kl.target().lanes(image.dtype)
     (sample, top, left), (_, height, width, _) = corner, image.shape
-    for first in kl.range(*channels, CHUNK):
-        count = kl.minimum(CHUNK, channels[1] - first)
-        for row in kl.range(size):
-            within, start = (top + row >= 0) & (top + row < height), image.at(sample, top + row, left, first)
-            pixels = [
-                (start + x * image.strides[2]).if_else(within & (left + x >= 0) & (left + x < width), room.zeros)
-                for x in range(size)
-            ]
-            for channel in kl.range(0, count, lanes):
-                values = [(pixel + channel).load(lanes, count=count - channel if ragged else None) for pixel in pixels]
-                for column, value in enumerate(times(matrix, values)):
-                    (room.halfway + (row * CHUNK + channel) + column * size * CHUNK).store(value)
-        for column, channel in kl.nest(side, (0, count, lanes)):
-            start = room.halfway + (column * size * CHUNK + channel)
-            for y, value in enumerate(times(matrix, [(start + y * CHUNK).load(lanes) for y in range(size)])):
-                (goal + (column * pitch + first - channels[0]) + y * side * pitch + channel).store(value)
+    lanes, count = kl.target().lanes(image.dtype), channels[1] - channels[0]
+
+    def row_of(row: Any, first: Any) -> Callable[[Any], list[kl.Value]]:
+        within, start = (top + row >= 0) & (top + row < height), image.at(sample, top + row, left, channels[0] + first)
+        pixels = [
+            (start + x * image.strides[2]).if_else(within & (left + x >= 0) & (left + x < width), room.zeros)
+            for x in range(len(matrix[0]))
+        ]
+        return lambda at: [(pixel + at).load(lanes, count=count - first - at if ragged else None) for pixel in pixels]
+
+    transform(matrix, row_of, count, goal, pitch, room)
 
 
 def transform_back(
