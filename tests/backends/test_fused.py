@@ -207,3 +207,15 @@ def test_batch_norm_fused_into_convolutions_follows_eager(groups, kernel, stride
     assert "moments" in str(T.explain(step, x)).split("epilogue")[1]
     for got, expected in zip(T.compile(step)(x), step(x)):
         assert T.allclose(got, expected, 1e-4, 1e-5 * float(expected.abs().max()))
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (2, 5, 4, 3)])
+def test_batch_norm_in_evaluation_is_the_same_without_a_gradient(shape, planned):
+    norm, x = T.nn.BatchNorm1d(5) if len(shape) == 2 else T.nn.BatchNorm2d(5), T.randn(shape)
+    for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+        tensor.data.uniform_(0.5, 2)
+    expected = norm.eval()(x)
+    with T.no_grad():
+        assert T.equal(norm(x), expected) and T.equal(T.compile(norm)(x), expected)
+        with pytest.raises(RuntimeError, match=r"running_mean must have shape \(4,\)"):
+            norm(x[:, :4])

@@ -237,7 +237,7 @@ def test_a_write_inside_the_function_is_seen_by_what_follows_it():
 def test_weights_are_prepared_once_for_all_shapes(preparations):
     model = network()
     compiled = T.compile(lambda x: model(x))
-    for batch in (2, 2, 3, 3, 5, 5, 2, 3):
+    for batch in (6, 6, 7, 7, 5, 5, 6, 7):
         x = T.randn(batch, 3, 5, 5)
         assert_same(compiled(x), model(x), 1e-5)
     packed = {entry.plans[live].derived[0] for entry, live in compiled._history.planned}

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._base import dtypes
 from .._base.layout import Layout
 from .._base.sizes import Shape, integer, per_dimension
-from .._core.dispatch import call
-from .._core.primitive import Primitive, primitive
+from .._core.dispatch import apply, call
+from .._core.primitive import Params, Primitive, primitive
 from .._core.tensor import Tensor
 from .expose import named, on_tensor, optional_tensor, require_same_dtype, require_tensor
 from .images import batched, image_layout
@@ -104,6 +105,15 @@ def _of_any_dtype(op: Primitive, x: Tensor, weight: Tensor, *rest: Any, **consta
 def _geometry(op: str, rank: int, weight: Tensor, stride: Any, padding: Any, dilation: Any, groups: int) -> Geometry:
     if require_tensor(op, "weight", weight).ndim != rank + 2:
         raise RuntimeError(f"{op}: the weight must have {rank + 2} dimensions, not shape {tuple(weight.shape)}")
+    return _checked_geometry(op, rank, stride, padding, dilation, groups)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _usual_params(*arguments: Any) -> Params:
+    return (("geometry", _checked_geometry(*arguments)),)
+
+
+def _checked_geometry(op: str, rank: int, stride: Any, padding: Any, dilation: Any, groups: int) -> Geometry:
     if integer(op, "groups", groups) < 1:
         raise RuntimeError(f"{op}: groups must be positive, not {groups}")
     return Geometry(
@@ -130,6 +140,14 @@ def _convolution_function(rank: int) -> Any:
 
         `padding` is a number, one for each dimension, "valid" or "same".
         """
+        if type(stride) is type(padding) is type(dilation) is tuple and len(input._layout.shape) == rank + 2:
+            params = _usual_params(op, rank, stride, padding, dilation, groups)  # as the layers give them
+            if (
+                isinstance(weight, Tensor)
+                and len(weight._layout.shape) == rank + 2
+                and not input._layout.dtype.is_complex
+            ):
+                return apply(convolution, (input, weight, optional_tensor(op, "bias", bias)), params)
         x = batched(op, input, rank)
         if isinstance(padding, str) and padding not in ("same", "valid"):
             raise RuntimeError(f"{op}: padding must be sizes, 'same' or 'valid', not {padding!r}")

@@ -22,6 +22,7 @@ from .._loops.reducing import reduce_body
 from .._runtime.program import Builder
 from .elementwise import elementwise, only_float
 from .expose import on_tensor, operand, optional_tensor, require_float, require_tensor
+from .fused import may_fuse
 from .moments import add_up
 from .padding import pad
 from .pooling import avg_pool1d
@@ -51,6 +52,28 @@ def _inverse_deviation(variance: Value, eps: Value) -> Value:
     return 1 / kl.sqrt(variance + eps)
 
 
+@primitive(keeps_order=True)
+def _evaluate_norm(x: Layout, mean: Layout, variance: Layout, weight: Any, bias: Any, eps: type) -> Layout:
+    """Batch norm by running statistics, with no gradient. As one op, it costs far less to record than its parts."""
+    _checked("batch_norm", x, (x.shape[1],), running_mean=mean, running_var=variance, weight=weight, bias=bias)
+    return x.packed(order=x.order)
+
+
+def along_channels(shape: Shape, stride: int, rank: int) -> tuple[Shape, Shape]:
+    """The shape and strides with which one value for each channel broadcasts over (N, C, *)."""
+    return (1, *shape, *[1] * (rank - 2)), (0, stride, *[0] * (rank - 2))
+
+
+@_evaluate_norm.kernel
+def _(b: Builder, out: View, x: View, *operands: Any) -> None:
+    mean, variance, weight, bias = (
+        v and v.restrided(*along_channels(v.shape, v.strides[0], len(x.shape))) for v in operands[:4]
+    )
+    scale = b.temporary(arithmetic_type(x.dtype), mean.shape)
+    map_body(b, _inverse_deviation.body, [variance, operands[4]], [scale], scale.dtype)
+    map_body(b, _standardized, [x, mean, scale, weight, bias], [out], scale.dtype)
+
+
 @primitive(outputs=("out", "mean", "variance", "scale"), keeps_order=True)
 def _normalize(x: Layout, weight: Layout | None, bias: Layout | None, eps: type, *, dims: Shape) -> tuple[Layout, ...]:
     """`weight` and `bias` broadcast. `scale` is one over the standard deviation."""
@@ -59,14 +82,19 @@ def _normalize(x: Layout, weight: Layout | None, bias: Layout | None, eps: type,
 
 
 def is_by_row(x: Any, statistic: Any, *affine: Any) -> bool:
-    """Whether it is a layer norm, with a statistic for each row and a weight for each column. For layouts or views."""
+    """Whether it is a layer norm, with a statistic for each row and a weight for each column. For layouts or views.
+
+    An image with no weights is more likely an instance norm's, and channels-last.
+    """
     kept = max((dim + 1 for dim, size in enumerate(statistic.shape) if size != 1), default=0)
     row = tuple(x.shape[kept:])
     fits = all(
         item is None or (item.numel == math.prod(row) and row[-len(item.shape) :] == item.shape[-len(row) :])
         for item in affine
     )
-    return x.shape[:kept] == statistic.shape[:kept] and math.prod(row) > 1 and x.strides[-1] == 1 and fits
+    return (
+        x.shape[:kept] == statistic.shape[:kept] and math.prod(row) > 1 and fits and (len(x.shape) < 4 or any(affine))
+    )
 
 
 @primitive(outputs=("mean", "variance", "scale"))
@@ -146,7 +174,8 @@ def _gradients_of_moments(
 
 
 def _shares(first: Value, second: Value, scale: Value, weight: Value | None, count: Value) -> tuple[Value, ...]:
-    return second * scale, first, _scaled(second * scale, weight) / count, _scaled(first, weight) / count
+    along = kl.where(count == 0, 0, second * scale)  # with no values, the scale is NaN
+    return along, first, _scaled(along, weight) / count, _scaled(first, weight) / count
 
 
 @_gradients_of_moments.kernel
@@ -182,10 +211,10 @@ def _(grad: Tensor, x: Tensor, weight: Any, eps: float, mean: Tensor, scale: Ten
     return _to_input(grad, x, mean, scale, weight, along, level), grad * (x - mean) * scale, grad
 
 
-def _checked(op: str, input: Tensor, shape: Shape, **tensors: Any) -> list[Any]:
+def _checked(op: str, input: Tensor | Layout, shape: Shape, **tensors: Any) -> list[Any]:
     require_float(op, input.dtype)
     for name, tensor in tensors.items():
-        if optional_tensor(op, name, tensor) is None:
+        if not isinstance(tensor, Layout) and optional_tensor(op, name, tensor) is None:
             continue
         if tensor.shape != shape:
             raise RuntimeError(
@@ -249,6 +278,15 @@ def batch_norm(
     """
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm: eps must be positive, not {eps}")
+    if (
+        not (training or thread.grad_enabled)
+        and type(eps) is float
+        and may_fuse(input)
+        and len(input._layout.shape) > 1
+    ):
+        operands = (running_mean, running_var, weight, bias)
+        if all(isinstance(x, Tensor) for x in operands):
+            return apply(_evaluate_norm, (input, *operands, eps))
     if input.shape == (0,):
         return input.clone()
     if training and input.ndim > 1 and input.shape[0] * math.prod(input.shape[2:]) == 1:

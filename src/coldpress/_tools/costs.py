@@ -11,6 +11,8 @@ from .._compiler.graph import Group, Node, Use
 from .._core.primitive import Params, Primitive
 from .._ops.convolution import convolution, convolution_input_gradient, convolution_weight_gradient
 from .._ops.products import flipped, product
+from .._ops.recurrence import time_loop, time_loop_gradient
+from .._ops.tiled_attention import attention, attention_gradient
 from .wording import joined
 
 _LOOK_UP = ("take", "nll")  # they touch only the elements that an index names
@@ -33,6 +35,12 @@ def _flops(primitive: Primitive, params: Params, inputs: Sequence[Any], outputs:
     """A multiply-add counts as two."""
     if primitive is product:
         return 2 * outputs[0].numel * flipped(inputs[0], dict(params)["flips"][0]).shape[-1]
+    if primitive in (attention, attention_gradient):
+        q, k, v = inputs[:3] if primitive is attention else inputs[3:6]
+        depths = q.shape[3] + v.shape[3] if primitive is attention else 3 * q.shape[3] + 2 * v.shape[3]
+        return 2 * math.prod(q.shape[:3]) * k.shape[2] * depths
+    if primitive in (time_loop, time_loop_gradient):
+        return 2 * outputs[0].shape[0] * inputs[2 if primitive is time_loop else 3].numel
     if primitive is convolution:
         image, weight = outputs[0], inputs[1]
     elif primitive is convolution_input_gradient:

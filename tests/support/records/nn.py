@@ -123,6 +123,7 @@ for mode in ("sum", "mean", "max"):
 
 HEADS = [(2, 4, 3, 5), (2, 4, 2, 5), (2, 4, 2, 3)]
 attention = "F.scaled_dot_product_attention"
+record(f"{attention} tiled", function(attention, is_causal=True), [[(2, 1, 5, 3), (2, 1, 6, 3), (2, 1, 6, 2)]])
 composed(attention, function(attention), [[*HEADS, mask(2, 1, 3, 2)], [*HEADS, (3, 2)]])
 composed(
     f"{attention} grouped",

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..._base.dtypes import arithmetic_type, int64
+from ..._base.dtypes import arithmetic_type, float32, int64
 from ..._base.layout import merge_dimensions
 from ..._base.sizes import Shape, ceil_div, round_up
 from ..._kernel import language as kl
@@ -191,7 +191,7 @@ def contraction_kernel(
                 (top, bottom),
                 reached,
                 row_block,
-                width % lanes > 0,
+                width % kl.target().lanes(float32) > 0,
                 numbered=lambda row: _offset(row_numbers, row),
             )
 

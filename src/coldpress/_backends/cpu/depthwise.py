@@ -9,6 +9,7 @@ import collections
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..._base.dtypes import float32
 from ..._base.sizes import Shape, ceil_div
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
@@ -154,7 +155,7 @@ def _launch(
         grid=(ceil_div(samples * height, task_rows), ceil_div(channels, _TASK_CHANNELS)),
         work=over.numel * stencil.kernel[0] * stencil.kernel[1] // 4,
         stencil=stencil,
-        ragged=channels % b.target.lanes(over.dtype) > 0,
+        ragged=channels % b.target.lanes(float32) > 0,
         **more,
     )
 

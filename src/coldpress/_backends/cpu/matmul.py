@@ -248,7 +248,7 @@ def _(
         return NotImplemented
     if columns == 1:
         result, x, y, rows = flipped(result, True), flipped(y, True), flipped(x, True), 1
-    is_skinny = skinny.suits(rows, y, b.deriving(y) is not b)
+    is_skinny = skinny.suits(rows, y)
     if rows == 1 and not is_skinny:  # nothing is used twice, so tiles gain nothing
         return NotImplemented
     with accumulating_into(b, result) as out:

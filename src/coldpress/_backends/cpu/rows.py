@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from ..._base.sizes import Shape, ceil_div
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._kernel.maths import exp_of_negative
-from ..._loops.copying import fill
+from ..._loops.copying import copy, fill, in_order
 from ..._loops.epilogue import in_vectors
 from ..._loops.mapping import block
 from ..._loops.reducing import summed_over_splits
@@ -32,12 +33,26 @@ _SPLIT_ROWS = 32  # whose gradients for the weight and the bias are added up in 
 _RUN = 1024  # elements that are added up in float32, before their sum joins one in float64
 
 
-def _as_rows(length: int, *views: View | None) -> list[Any] | None:
-    """Each as (rows, `length`) with contiguous rows, if all can be."""
-    found = [view and view.reshaped((view.numel // length, length)) for view in views]
-    if any(view and (matrix is None or matrix.strides[1] != 1) for view, matrix in zip(views, found)):
+def _as_rows(b: Builder, length: int, view: View | None) -> Any:
+    """As (rows, `length`) with contiguous rows; a copy if need be, so that layouts never change a result."""
+    if view is None:
         return None
-    return [matrix and matrix.with_fixed_stride() for matrix in found]
+    shape = (view.numel // length, length)
+    matrix = view.reshaped(shape)
+    if matrix is None or matrix.strides[1] != 1:
+        matrix = in_order(b, view, tuple(range(len(view.shape)))).restrided(shape, (length, 1))
+    return matrix.with_fixed_stride()
+
+
+@contextlib.contextmanager
+def _written_as_rows(b: Builder, length: int, out: View | None) -> Iterator[Any]:
+    matrix = out and out.reshaped((out.numel // length, length))
+    if out is None or (matrix is not None and matrix.strides[1] == 1):
+        yield _as_rows(b, length, out)
+        return
+    packed = b.temporary(out.dtype, out.shape)
+    yield _as_rows(b, length, packed)
+    copy(b, packed, out)
 
 
 def _as_columns(*statistics: View) -> list[View]:
@@ -121,10 +136,11 @@ def softmax_kernel(x: kl.Buffer, task_rows: Any, out: Any, statistics: Any, *, l
 
 
 def _along_rows(b: Builder, x: View, out: View | None, statistics: Sequence[View], dim: int, **constants: Any) -> Any:
-    usable = x.numel and arithmetic_type(x.dtype) is float32 and math.prod(x.shape[dim + 1 :]) == 1
-    if not (matrices := usable and _as_rows(x.shape[dim], x, out)):
+    if not x.numel or arithmetic_type(x.dtype) is not float32 or math.prod(x.shape[dim + 1 :]) > 1:
         return NotImplemented
-    return _launch(b, softmax_kernel, *matrices, _as_columns(*statistics), **constants)
+    with _written_as_rows(b, x.shape[dim], out) as rows:
+        _launch(b, softmax_kernel, _as_rows(b, x.shape[dim], x), rows, _as_columns(*statistics), **constants)
+    return None
 
 
 @_softmax.tuned("cpu")
@@ -185,31 +201,37 @@ def layer_norm_gradient_kernel(
         in_vectors(0, length, _lanes(), write)
 
 
-def _norm_rows(x: View, mean: View, affine: Sequence[Any], *others: Any) -> list[Any] | None:
-    if not (x.numel and mean.dtype is float32 and is_by_row(x, mean, *affine)):
-        return None
-    return _as_rows(x.numel // mean.numel, x, *others)
+def _row_length(x: View, mean: View, *affine: Any) -> int:
+    """Or zero, if these kernels do not apply."""
+    return x.numel and mean.dtype is float32 and is_by_row(x, mean, *affine) and x.numel // mean.numel
 
 
 @_normalize.tuned("cpu")
 def _(b: Builder, out: View, *operands: Any, dims: Shape) -> Any:
     *statistics, x, weight, bias, eps = operands
-    if not (matrices := _norm_rows(x, statistics[0], (weight, bias), out, weight, bias)):
+    if not (length := _row_length(x, statistics[0], weight, bias)):
         return NotImplemented
-    return _launch(b, layer_norm_kernel, *matrices, _as_columns(*statistics), eps)
+    x, weight, bias = (_as_rows(b, length, view) for view in (x, weight, bias))
+    with _written_as_rows(b, length, out) as rows:
+        _launch(b, layer_norm_kernel, x, rows, weight, bias, _as_columns(*statistics), eps)
+    return None
 
 
 @_normalize_gradient.tuned("cpu")
 def _(b: Builder, to_input: View, to_weight: View, to_bias: View, *inputs: Any, affine_shape: Shape) -> Any:
     incoming, x, mean, scale, weight = inputs
-    if not (matrices := _norm_rows(x, mean, (to_weight,), incoming, to_input, weight)):
+    if not (length := _row_length(x, mean, to_weight)):
         return NotImplemented
-    rows, length = matrices[0].shape
+    x, incoming, weight = (_as_rows(b, length, view) for view in (x, incoming, weight))
     task_rows = max(_SPLIT_ROWS, _TASK_ELEMENTS // length)
-    goals, splits = [view.restrided((length,), (1,)) for view in (to_weight, to_bias)], ceil_div(rows, task_rows)
-    with summed_over_splits(b, goals[0], splits) as first, summed_over_splits(b, goals[1], splits) as second:
-        partials = [first.with_fixed_stride(), second.with_fixed_stride()]
+    goals, splits = [view.restrided((length,), (1,)) for view in (to_weight, to_bias)], ceil_div(x.shape[0], task_rows)
+    with (
+        _written_as_rows(b, length, to_input) as rows,
+        summed_over_splits(b, goals[0], splits) as first,
+        summed_over_splits(b, goals[1], splits) as second,
+    ):
+        partials, statistics = [first.with_fixed_stride(), second.with_fixed_stride()], _as_columns(mean, scale)
         for partial in partials:
             fill(b, partial)
-        _launch(b, layer_norm_gradient_kernel, *matrices, _as_columns(mean, scale), partials, task_rows=task_rows)
+        _launch(b, layer_norm_gradient_kernel, x, incoming, rows, weight, statistics, partials, task_rows=task_rows)
     return None

@@ -20,12 +20,13 @@ from .winograd_gradient import MOST_SUMS, GradientBlocking
 from .winograd_transforms import SIDES, Filtering
 
 _FMA = 0.5
-_IMAGE, _RESULT, _FILTER = 6.0, 5.0, 2.0  # to transform, for each point
-_SHARED_CACHE, _MEMORY, _PACKING = 1.5, 6.0, 4.0  # to move, less what arithmetic hides
+_IMAGE, _RESULT, _FILTER = 6.5, 8.0, 4.3  # to transform, for each point
+_SHARED_CACHE, _WRITING, _MEMORY, _PACKING = 1.0, 12.0, 10.5, 15.0  # to move
+_EXPOSED = 0.25
 _LEAST_CHANNELS = 16
 _LEAST_SAVING = 0.85  # the direct algorithm rounds less, so it wins a near thing
 _LEAST_CYCLES = 100_000
-_MOST_READY_BYTES = 64 << 20
+_MOST_READY_BYTES = 40 << 20
 _SPLIT_TILES = 256  # a split's sums take about as long to transform and add as 16 tiles take to multiply
 _OPTIONS = 6
 
@@ -44,7 +45,7 @@ class Problem(NamedTuple):
         return ceil_div(channels, self.target.lanes(float32))
 
     def direct_cost(self) -> float:
-        return self.taps**2 * self.inputs * self.vectors(self.outputs) * (1.2 * _FMA * math.prod(self.sizes) + _PACKING)
+        return self.taps**2 * self.inputs * self.vectors(self.outputs) * (1.3 * _FMA * math.prod(self.sizes) + _PACKING)
 
     def filterings(self) -> list[Filtering]:
         if min(self.inputs, self.outputs) < _LEAST_CHANNELS or self.direct_cost() < _LEAST_CYCLES or self.taps < 2:
@@ -66,8 +67,8 @@ def _blockings(problem: Problem, filtering: Filtering) -> Iterator[Blocking]:
         sorted({_even(problem.outputs, most, tile[1] * lanes) for most in (16, 32, 64, 128)}),
     ):
         if max(block_tiles, inputs) * outputs <= MOST_BLOCK:
-            fits = 4 * filtering.side**2 * tiles * problem.inputs <= _MOST_READY_BYTES
-            for ready in itertools.product((False, True)[: 1 + fits], (False, True)):
+            fits = [4 * filtering.side**2 * n * problem.inputs <= _MOST_READY_BYTES for n in (tiles, problem.outputs)]
+            for ready in itertools.product(*[(False, True)[: 1 + fit] for fit in fits]):
                 yield Blocking(filtering, tile, block_tiles, inputs, outputs, *ready)
 
 
@@ -83,9 +84,12 @@ def _cost(problem: Problem, plan: Blocking, threads: int, steady: bool) -> float
     inside += points * tiles * columns * (_RESULT + spilled * ceil_div(problem.inputs, plan.inputs))
     inside += images * output_blocks * (_SHARED_CACHE if plan.images_ready else _IMAGE + spilled)
     inside += filters * tile_blocks * (_SHARED_CACHE if plan.filters_ready else _FILTER + spilled)
-    before = images * (_IMAGE + (_SHARED_CACHE if images < 1 << 17 else _MEMORY)) * plan.images_ready
-    before += filters * plan.filters_ready * (_MEMORY if steady else _FILTER + 2 * _SHARED_CACHE)
-    before += filters * problem.taps**2 / points * (_MEMORY * (not plan.filters_ready) if steady else _PACKING)
+    before = images * (_IMAGE + _WRITING) * plan.images_ready
+    if steady:  # the weights come from memory, which prefetching overlaps with the rest
+        streamed = filters * _MEMORY * (1 if plan.filters_ready else problem.taps**2 / points)
+        inside = max(inside, streamed) + _EXPOSED * min(inside, streamed)
+    else:
+        before += filters * (problem.taps**2 / points * _PACKING + plan.filters_ready * (_FILTER + _WRITING))
     tasks = tile_blocks * output_blocks
     idle = (round_up(tasks, threads) + 0.25 * (threads - 1)) / tasks  # threads end a part of a task apart
     return before + inside * idle

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..._base.dtypes import float32, float64
+from ..._base.dtypes import arithmetic_type, float32, float64
 from ..._base.layout import Layout
 from ..._core.primitive import Primitive
 from ..._ops import normalization as norm
 from ..._ops.moments import moments
-from ..graph import Graph, Node, Value, whole
+from ..graph import Graph, Node, Use, Value, whole
 
 
 def _is_by_channel(x: Layout, statistic: Layout) -> bool:
@@ -22,7 +22,11 @@ def _is_by_channel(x: Layout, statistic: Layout) -> bool:
 
 def _is_by_row(node: Node) -> bool:
     x, *affine = (use and use.layout for use in node.inputs[:3])
-    return norm.is_by_row(x, node.outputs[1].layout, *affine) and (len(x.shape) < 4 or any(affine))
+    return norm.is_by_row(x, node.outputs[1].layout, *affine)
+
+
+def _along_channels(use: Use, rank: int) -> Use:
+    return use._replace(layout=use.layout.viewed(*norm.along_channels(use.layout.shape, use.layout.strides[0], rank)))
 
 
 def _parts(node: Node) -> Iterator[Node]:
@@ -34,7 +38,13 @@ def _parts(node: Node) -> Iterator[Node]:
         dims = (0, *range(2, len(statistic.shape)))
         return part(moments, list(inputs), [Value(statistic.packed(dtype=float64)) for _ in range(2)], dims=dims)
 
-    if node.primitive is norm._normalize and not _is_by_row(node):
+    if node.primitive is norm._evaluate_norm:
+        x, *by_channel, eps = node.inputs
+        mean, variance, weight, bias = (_along_channels(use, len(x.layout.shape)) for use in by_channel)
+        scale = Value(variance.layout.packed(dtype=arithmetic_type(x.layout.dtype)))
+        yield part(norm._inverse_deviation, [variance, eps], [scale])
+        yield part(norm._standardize, [x, mean, scale, weight, bias], node.outputs)
+    elif node.primitive is norm._normalize and not _is_by_row(node):
         (x, weight, bias, eps), (out, *statistics) = node.inputs, node.outputs
         if _is_by_channel(x.layout, like := statistics[0].layout):
             yield (sums := sums_of(like, x, None, None))

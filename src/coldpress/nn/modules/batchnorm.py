@@ -78,7 +78,7 @@ class _NormBase(_Affine):
 class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
-        mean, variance = self.running_mean, self.running_var
+        mean, variance, weight, bias = self._tensors("running_mean", "running_var", "weight", "bias")
         momentum: Any = self.momentum or 0.0
         if self.training and not self.track_running_stats:
             mean = variance = None
@@ -86,9 +86,7 @@ class _BatchNorm(_NormBase):
             self.num_batches_tracked.add_(1)
             if self.momentum is None:  # a plain average of all batches
                 momentum = 1 / self.num_batches_tracked.double()
-        return F.batch_norm(
-            input, mean, variance, self.weight, self.bias, self.training or mean is None, momentum, self.eps
-        )
+        return F.batch_norm(input, mean, variance, weight, bias, self.training or mean is None, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):

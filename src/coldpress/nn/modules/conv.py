@@ -111,7 +111,7 @@ class _Convolution(_Ranked):
         return self._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._conv_forward(input, self.weight, self.bias)
+        return self._conv_forward(input, *self._tensors("weight", "bias"))
 
 
 class Conv1d(_Convolution):

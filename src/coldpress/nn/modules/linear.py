@@ -48,7 +48,7 @@ class Linear(_Weighted):
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.linear(input, self.weight, self.bias)
+        return F.linear(input, *self._tensors("weight", "bias"))
 
     def extra_repr(self) -> str:
         return listed(self, "in_features out_features bias")

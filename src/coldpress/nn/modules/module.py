@@ -54,6 +54,11 @@ class Module(HookedModule, StatefulModule):
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
+    def _tensors(self, *names: str) -> list[Any]:
+        """Attributes by name. Reaching a parameter through `__getattr__` costs an exception, and a microsecond."""
+        parameters, buffers = self._parameters, self._buffers
+        return [parameters[n] if n in parameters else buffers[n] if n in buffers else getattr(self, n) for n in names]
+
     def _undefined(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
@@ -80,8 +85,8 @@ class Module(HookedModule, StatefulModule):
     def __getattr__(self, name: str) -> Any:
         attributes = self.__dict__
         for registry in _REGISTRIES:
-            if name in attributes.get(registry, ()):
-                return attributes[registry][name]
+            if name in (members := attributes.get(registry, ())):
+                return members[name]
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
     def __setattr__(self, name: str, value: Any) -> None:
