@@ -204,7 +204,9 @@ def test_flops_of_products_and_convolutions_are_pytorchs(compiles, planned):
         (T.compile(work) if compiles else work)(T, *(T.ones(shape, requires_grad=True) for shape in shapes))
     rows = {row.key: row for row in p.key_averages() if row.key.startswith(("matmul", "convolution"))}
     unneeded = 2 * (2 * 3 * 5) * 5 * 7 * compiles  # a plan drops the product whose result nothing reads
-    assert len(rows) == 4 and sum(row.flops for row in rows.values()) == counter.get_total_flops() - unneeded
+    copied = 2 * 3 * 5 * 5 * compiles  # and the transposed convolution's epilogue lays out its result
+    assert len(rows) == 4 + compiles
+    assert sum(row.flops for row in rows.values()) == counter.get_total_flops() - unneeded + copied
 
 
 def test_fused_attention_counts_its_products_and_not_its_scores_bytes(planned):

@@ -83,7 +83,7 @@ def _exp_remainder(r: float) -> float:
 
 
 @functools.cache
-def _interpolated(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
+def _interpolated(function: Callable[[float], float], low: float, high: float, degree: int) -> list[Any]:
     """The coefficients of the polynomial that equals `function` at Chebyshev points."""
     fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
     return fit.convert(kind=np.polynomial.Polynomial).coef.tolist()

@@ -169,7 +169,7 @@ def multiply_blocks(
         ]
         for stream in streams:
             stream.advance()
-        coming = ahead and ahead(row, column)
+        coming: Any = ahead and ahead(row, column)
         add_products(
             tile,
             (0, depth),

@@ -114,7 +114,7 @@ def tiled_attention_kernel(
     dtype, target = statistics.dtype, kl.target()
     lanes, tile = target.lanes(dtype), best_tile(target, dtype, _KEYS, _QUERIES)
     width, (length, depth), (key_count, value_depth) = tile[1] * lanes, q.shape[2:], v.shape[2:]
-    scoring, scale = Scoring(mask, *numbers[1:], (*q.shape[:3], key_count), 2, dtype), numbers[0].to(dtype)
+    scoring, scale = Scoring(mask, numbers[1], numbers[2], (*q.shape[:3], key_count), 2, dtype), numbers[0].to(dtype)
     queries, mixed = (kl.scratch(dtype, _QUERIES * _PITCH) for _ in range(2))
     keys, values = (kl.scratch(dtype, _KEYS * _PITCH) for _ in range(2))
     scores, peaks, totals = kl.scratch(dtype, _KEYS * width), kl.scratch(dtype, _QUERIES), kl.scratch(dtype, _QUERIES)
@@ -210,7 +210,7 @@ def attention_gradient_kernel(
     dtype, target = statistics.dtype, kl.target()
     lanes, tile = target.lanes(dtype), best_tile(target, dtype, _BACK_QUERIES, _BACK_KEYS)
     width, (length, depth), (key_count, value_depth) = tile[1] * lanes, q.shape[2:], v.shape[2:]
-    scoring, scale = Scoring(mask, *numbers[1:], (*q.shape[:3], key_count), 3, dtype), numbers[0].to(dtype)
+    scoring, scale = Scoring(mask, numbers[1], numbers[2], (*q.shape[:3], key_count), 3, dtype), numbers[0].to(dtype)
     keys, key_panels, value_panels = (kl.scratch(dtype, _BACK_KEYS * _PITCH) for _ in range(3))
     queries, grads, query_sums = (kl.scratch(dtype, _BACK_QUERIES * _PITCH) for _ in range(3))
     pitch, zero = _BACK_KEYS + 16, kl.constant(0, dtype, lanes)

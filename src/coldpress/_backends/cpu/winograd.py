@@ -55,7 +55,7 @@ def pixels_ahead(
     first, stop = (tile * image.shape[1] * image.shape[2] // (counts[1] * counts[2]) for tile in tiles)
 
     def fetch(pixel: Any) -> None:
-        for channel in kl.range(*channels, LINE_BYTES // image.dtype.itemsize):
+        for channel in kl.range(channels[0], channels[1], LINE_BYTES // image.dtype.itemsize):
             image.at(0, 0, pixel, channel).prefetch()
             prefetch_operands(finishing, (0, pixel, channel))
 
@@ -78,7 +78,7 @@ def _transform_filters(
     """From (panels, inputs, taps, taps, width) into a block of (points, panels, inputs, width)."""
     (filtering, room), lanes, width = constants, kl.target().lanes(filters.dtype), filters.shape[-1]
     taps, tap_stride = filtering.taps, (1 - 2 * flipped) * width
-    for column in kl.range(*outputs, width):
+    for column in kl.range(outputs[0], outputs[1], width):
         source = filters.at(column // width, inputs[0]) + flipped * (taps * taps - 1) * width
 
         def row_of(row: Any, first: Any) -> Any:

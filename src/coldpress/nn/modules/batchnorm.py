@@ -10,7 +10,7 @@ from ..._ops.creation import ones, zeros
 from .. import functional as F
 from ._function_layer import listed
 from .lazy import _LazyLayer
-from .module import Module
+from .module import Module, tensors_of
 from .normalization import _Affine
 
 __all__ = [
@@ -78,7 +78,7 @@ class _NormBase(_Affine):
 class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
-        mean, variance, weight, bias = self._tensors("running_mean", "running_var", "weight", "bias")
+        mean, variance, weight, bias = tensors_of(self, "running_mean", "running_var", "weight", "bias")
         momentum: Any = self.momentum or 0.0
         if self.training and not self.track_running_stats:
             mean = variance = None

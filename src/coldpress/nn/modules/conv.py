@@ -11,6 +11,7 @@ from .. import functional as F
 from ._function_layer import listed
 from .lazy import _LazyLayer
 from .linear import _Weighted
+from .module import tensors_of
 
 __all__ = [
     "Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d", "LazyConv1d", "LazyConv2d",
@@ -111,7 +112,7 @@ class _Convolution(_Ranked):
         return self._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._conv_forward(input, *self._tensors("weight", "bias"))
+        return self._conv_forward(input, *tensors_of(self, "weight", "bias"))
 
 
 class Conv1d(_Convolution):

@@ -13,7 +13,7 @@ from .. import init
 from ..parameter import Parameter
 from ._function_layer import listed
 from .lazy import _LazyLayer
-from .module import Module
+from .module import Module, tensors_of
 
 __all__ = ["Bilinear", "Identity", "LazyLinear", "Linear"]
 
@@ -48,7 +48,7 @@ class Linear(_Weighted):
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.linear(input, *self._tensors("weight", "bias"))
+        return F.linear(input, *tensors_of(self, "weight", "bias"))
 
     def extra_repr(self) -> str:
         return listed(self, "in_features out_features bias")

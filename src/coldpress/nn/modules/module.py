@@ -54,11 +54,6 @@ class Module(HookedModule, StatefulModule):
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
-    def _tensors(self, *names: str) -> list[Any]:
-        """Attributes by name. Reaching a parameter through `__getattr__` costs an exception, and a microsecond."""
-        parameters, buffers = self._parameters, self._buffers
-        return [parameters[n] if n in parameters else buffers[n] if n in buffers else getattr(self, n) for n in names]
-
     def _undefined(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
@@ -414,3 +409,9 @@ def register_module_buffer_registration_hook(hook: Hook) -> RemovableHandle:
 def register_module_module_registration_hook(hook: Hook) -> RemovableHandle:
     """Call `hook(module, name, submodule)` whenever one is registered. It may return another."""
     return _hooks.add(_hooks.on_registering["_modules"], hook)
+
+
+def tensors_of(module: Module, *names: str) -> list[Any]:
+    """Attributes by name. Reaching a parameter through `__getattr__` costs an exception, and a microsecond."""
+    parameters, buffers = module._parameters, module._buffers
+    return [parameters[n] if n in parameters else buffers[n] if n in buffers else getattr(module, n) for n in names]
