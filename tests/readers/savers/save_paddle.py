@@ -25,6 +25,15 @@ def of(function, *layers):
     return Function(function, layers)
 
 
+def forget_call_stacks(path):
+    """They are most of the file, and name the folders of whoever saved it."""
+    program = P.base.proto.framework_pb2.ProgramDesc.FromString(path.read_bytes())
+    for attribute in (each for block in program.blocks for operation in block.ops for each in operation.attrs):
+        if attribute.name == "op_callstack":
+            attribute.ClearField("strings")
+    path.write_bytes(program.SerializeToString())
+
+
 def save(make, inputs, folder, free_batch=True):
     with P.utils.unique_name.guard():
         net, inputs = make(), inputs()
@@ -40,6 +49,8 @@ def save(make, inputs, folder, free_batch=True):
         specs = [P.static.InputSpec(shape, str(x.dtype), f"x{i}") for i, (shape, x) in enumerate(zip(shapes, inputs))]
         P.jit.save(P.jit.to_static(net, specs, full_graph=True), str(folder / "model"))
     (folder / "model.pdiparams.info").unlink(missing_ok=True)
+    if SUFFIX == ".pdmodel":
+        forget_call_stacks(folder / "model.pdmodel")
     record(folder, ["model" + SUFFIX], inputs, [y.numpy() for y in outputs])
 
 

@@ -52,7 +52,7 @@ def _word(word: str) -> Any:
     if word in _TRUTHS:
         return _TRUTHS[word]
     try:
-        return int(word, 16 if word[:2].lower() == "0x" else 10)
+        return int(word, 16 if "x" in word.lower() else 10)
     except ValueError:
         try:
             return float(word if word.lower().endswith("inf") else word.rstrip("fF"))

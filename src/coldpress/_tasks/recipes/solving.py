@@ -119,6 +119,13 @@ class Solver:
 
     def solve(self, watcher: Watcher) -> bool:
         """Whether it got to the end. If the watcher stops it, a snapshot is saved first."""
+        try:
+            return self._loop(watcher)
+        except IndexError as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"a label or an index in the data is too large for {self.net.path}: {cause}") from None
+
+    def _loop(self, watcher: Watcher) -> bool:
         settings, saved = self.settings, None
         losses: collections.deque[float] = collections.deque(maxlen=min(settings.average_loss, 1 << 30))
         while self.step < settings.max_iter:
