@@ -29,13 +29,15 @@ class FreeSize(NamedTuple):
 
 def _choices(example: int, size: FreeSize, is_batch: bool, chance: random.Random) -> Iterator[int]:
     """Sizes round the example, odd and even, and one very small; then multiples, for a model that takes no others."""
-    small = chance.sample(range(2, 8), 6)
+    small = chance.sample(range(2, 6), 4)
     near = chance.sample(range(example + 1, example + max(12, min(example // 2, 64))), 9)
     lower = [chance.randint(max(example // 2, 2), max(example, 2)) for _ in range(8)]
     unit = max(min(example & -example, 32), 2)
     multiples = [example + unit * step for step in chance.sample(range(1, 7), 6)] + [example * n for n in (2, 3, 4)]
-    spread = [near[0], small[0] // 2 + 2, near[1], lower[0], *near[2:6], *lower[1:]]
-    listed = [*small, example, *near, *multiples] if is_batch else [example, *spread, *multiples, *near[6:]]
+    spread = [near[0], small[0], near[1], lower[0], *near[2:6], *lower[1:]]
+    listed = (
+        [*small, *small[::-1], example, *near, *multiples] if is_batch else [example, *spread, *multiples, *near[6:]]
+    )
     allowed = [each for each in listed if max(size.least, 2) <= each <= size.most]
     if not allowed:
         raise SizeError(f"the size {size.name!r} has no room to vary between {size.least} and {size.most}")
@@ -116,7 +118,8 @@ def _merged_tree(trees: Sequence[Any]) -> Any:
 
 
 def _where(call: Call) -> str:
-    return f"{call.name.rpartition('.')[2]}{f' in {call.scope!r}' if call.scope else ''} ({call.origin or 'no line'})"
+    parts = call.name.rpartition(".")[2], call.scope and f"in {call.scope!r}", call.origin and f"({call.origin})"
+    return " ".join(filter(None, parts))
 
 
 def _merge_constant(values: Sequence[Value], user: str) -> None:

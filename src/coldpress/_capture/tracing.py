@@ -19,8 +19,8 @@ import numpy as np
 
 from .._base.frames import users_line
 from .._base.layout import Layout
-from .._core import dispatch, interop
-from .._core.state import no_grad
+from .._core import dispatch, eager, interop
+from .._core.state import changed
 from .._core.tensor import Tensor
 from .._ops.indexing import nonzero
 from .._ops.joining import cat
@@ -93,6 +93,15 @@ def _entry(given: Arguments) -> tuple[str, Any, Arguments]:
     )
 
 
+class _Plainly:
+    """A mode that runs ops eagerly. Being a mode, it is given compositions in place of fused primitives."""
+
+    execute = staticmethod(eager.execute)
+
+    def adopt(self, storage: Any) -> None:
+        pass
+
+
 class _Tracer:
     def __init__(self, vocabulary: Vocabulary, weights: Mapping[int, str], extra_rows: int) -> None:
         self.vocabulary, self.weights, self.extra_rows = vocabulary, weights, extra_rows
@@ -103,6 +112,7 @@ class _Tracer:
         self.open: tuple[FrameType, Call, list[Tensor]] | None = None
         self.scopes: list[tuple[FrameType, str]] = []
         self.has_escaped = self.is_random = self.has_data_sizes = False
+        self.callers_line = users_line()
         self.error: CaptureError | None = None
 
     def add(self, tensor: Tensor, kind: Any, /, **fields: Any) -> Value:
@@ -126,9 +136,13 @@ class _Tracer:
             self.refuse("looks at a tensor's memory in another layout or type")
         return self.add(tensor, "constant", tensor=tensor.detach().clone())
 
+    def line(self) -> str | None:
+        """Where the model's own code is, if it has any."""
+        return line if (line := users_line()) != self.callers_line else None
+
     def refuse(self, what: str) -> None:
         where = f" in {self.scopes[-1][1]!r}" if self.scopes and self.scopes[-1][1] else ""
-        line = users_line()
+        line = self.line()
         self.error = CaptureError(f"the model {what}{where}{f' ({line})' if line else ''}")
         raise self.error
 
@@ -176,7 +190,7 @@ class _Tracer:
 
     def begin(self, frame: FrameType, name: str, op: Any, given: Arguments) -> None:
         arguments, scope = mapped(self.argument, given), self.scopes[-1][1] if self.scopes else ""
-        call = Call(name, op, arguments, len(self.program.values), scope, users_line())
+        call = Call(name, op, arguments, len(self.program.values), scope, self.line())
         self.open, self.has_escaped, self.is_random = (frame, call, list(leaves(given, Tensor))), False, False
 
     def leave(self, frame: FrameType, result: Any) -> None:
@@ -231,7 +245,7 @@ def trace(
     tracer.from_data.update(tracer.program.inputs)
     sys.setprofile(tracer)
     try:
-        with no_grad():
+        with changed(mode=_Plainly(), grad_enabled=False):
             results = function(*inputs)
     except Exception:
         if tracer.error is None:

@@ -36,10 +36,10 @@ class Conversion(NamedTuple):
 def _with_most_freedom(
     model: LoadedModel, shapes: Any, vocabulary: Any, write: Callable[[Program, dict[Any, str]], Result]
 ) -> tuple[Result, Conversion]:
-    """Sizes are left free where that works: all that the model allows, or else the batch, or else none."""
-    inputs, notes = example_inputs(model, shapes), []
+    """Sizes are left free where that works: all that the model allows, or the first, or the others, or none."""
+    inputs, reason = example_inputs(model, shapes), None
     every = free_sizes(model, shapes)
-    attempts: list[Sequence[FreeSize]] = [every[:count] for count in dict.fromkeys((len(every), min(len(every), 1), 0))]
+    attempts: list[Sequence[FreeSize]] = [every, every[:1], every[1:], []] if every[1:] else [every, []][not every :]
     while True:
         free = attempts.pop(0)
         try:
@@ -49,8 +49,10 @@ def _with_most_freedom(
         except SizeError as error:
             if not attempts:
                 raise
-            notes.append(f"{', '.join(each.name for each in free[len(attempts[0]) :])} had to be fixed: {error}")
+            reason = reason or error
             continue
+        fixed = ", ".join(each.name for each in every if each not in free)
+        notes = [f"{fixed} had to be fixed: {reason}"] if fixed else []
         found = ([names[n] if isinstance(n, Varying) else n for n in value.shape] for value in program.inputs)
         return result, Conversion([], dict(zip(model.input_names, found)), notes)
 

@@ -22,7 +22,7 @@ from .._readers.module import LoadedModel
 
 Shapes = list[tuple[int, ...]]
 _USUAL_SIZES = (32, 224, 28, 24, 48, 64, 227, 299, 112, 96, 128, 256, 12, 16, 300, 416, 512, 1)
-_MAX_GUESSES = 400
+_MAX_GUESSES = 800
 _MAX_GUESSED_BYTES = 1 << 26
 
 
@@ -53,23 +53,28 @@ def _filled(shape: Sequence[Any], first: int, middle: int, last: int) -> tuple[i
     return tuple(size if isinstance(size, int) and size > 0 else guess for size, guess in zip(shape, guesses))
 
 
+def _forms(shape: Any, channels: Sequence[int]) -> list[Any]:
+    """A shape, with the likely channels of an image filled in, and a rank if it has none."""
+    if shape is None:
+        return [*_forms([None] * 4, channels)[:-1], [None, None], [None, 8, None]]
+    if len(shape) < 4 or isinstance(shape[1], int) or isinstance(shape[-1], int):
+        return [shape]
+    return [*([shape[0], n, *shape[2:]] for n in channels), *([*shape[:-1], n] for n in channels), shape]
+
+
 def _guesses(model: LoadedModel, declared: Sequence[Any]) -> Iterator[Shapes]:
     """A size that is not declared is a batch of 1, a usual one, or that of an early weight."""
     early = [size for weight in itertools.islice(model.parameters(), 6) for size in weight.shape]
-    sizes = list(
-        dict.fromkeys((*_USUAL_SIZES, *early, *(size // gates for size in early for gates in (3, 4) if size > 4)))
-    )
-    images = [[None, count, None, None] for count in dict.fromkeys((3, 1, *early[1:2]))]
-    others: list[Any] = [[None, None], [None, 8, None], [None, None, None, 3]]
-    for size, unknown in itertools.product(sizes, images + others if None in declared else [[]]):
-        for middle in dict.fromkeys((size, 1 if None not in declared else size)):
-            yield [_filled(unknown if shape is None else shape, 1, middle, size) for shape in declared]
-    for first, middle, last in itertools.product((1, 8), (8, 3, 1), sizes) if None not in declared else ():
-        yield [_filled(shape, first, middle, last) for shape in declared]
-        yield [
-            _filled([*shape[:1], middle, *shape[2:]] if shape[1:] and not shape[1] else shape, first, last, last)
-            for shape in declared
-        ]
+    sizes = dict.fromkeys((*_USUAL_SIZES, *early, *(size // gates for size in early for gates in (3, 4) if size > 4)))
+    forms = [
+        _forms(shape, list(dict.fromkeys((*(n for n in early[:4] if n == 3), 1, 3, *early[1:2])))) for shape in declared
+    ]
+    choices = [[each[min(n, len(each) - 1)] for each in forms] for n in range(max(map(len, forms), default=1))]
+    for size, shapes in itertools.product(sizes, choices):
+        yield [_filled(shape, 1, size, size) for shape in shapes]
+        yield [_filled(shape, 1, size if len(shape) > 3 else 1, size) for shape in shapes]
+    for first, middle, last in itertools.product((1, 8), (8, 3), sizes):
+        yield [_filled(shape, first, middle, last) for shape in choices[-1]]
 
 
 def input_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> Shapes:

@@ -74,7 +74,7 @@ def join(parts: Sequence[Value], axis: int, is_new_axis: bool = False) -> Value:
 def _full(value: Value, shape: Value, *, dtype: Any = "float32") -> Value:
     if isinstance(value, Tensor):
         return cast(value.reshape(()), dtype).expand(sizes(shape))
-    if not isinstance(shape, list) and math.prod(sizes(shape)) <= MAX_HOST_ELEMENTS:
+    if not isinstance(shape, list) and len(sizes(shape)) <= 1 and math.prod(sizes(shape)) <= MAX_HOST_ELEMENTS:
         return filled("a constant", _fitting(number(value), dtype), host_type(dtype), sizes(shape))
     return full(sizes(shape), _fitting(number(value), dtype), dtype=dtypes.from_numpy(host_type(dtype)))
 
