@@ -62,18 +62,18 @@ def test_products_with_few_rows_or_columns(seed, each_target, threads):
     agree(lambda T, x, y: x @ y, (2, columns, depth), (2, depth, 1))
 
 
-@pytest.mark.parametrize("seed", seeds(2, 30))
+@pytest.mark.parametrize("seed", seeds(3, 40))
 def test_depthwise_convolution(seed, each_target, threads):
     rng = random.Random(seed)
     threads(rng.choice([1, 2, 5]))
-    channels, rank = rng.choice([2, 32, 67, 300]), rng.choice([1, 2, 2, 2])
+    groups, group, rank = rng.choice([2, 32, 67]), [1, 4, 8, 1, 2][seed % 5], rng.choice([1, 2, 2, 2])
     kernel, stride, dilation = ([rng.randint(1, most) for _ in range(rank)] for most in (4, 3, 2))
     padding, sizes = ([rng.randint(*bounds) for _ in range(rank)] for bounds in ((0, 3), (7, 40)))
 
     def call(T, x, w, b):
-        return getattr(T, f"conv{rank}d")(x, w, b, stride, padding, dilation, channels)
+        return getattr(T, f"conv{rank}d")(x, w, b, stride, padding, dilation, groups)
 
-    agree(call, (rng.randint(1, 4), channels, *sizes), (channels, 1, *kernel), (channels,))
+    agree(call, (rng.randint(1, 4), groups * group, *sizes), (groups * group, group, *kernel), (groups * group,))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -219,3 +219,20 @@ def test_batch_norm_in_evaluation_is_the_same_without_a_gradient(shape, planned)
         assert T.equal(norm(x), expected) and T.equal(T.compile(norm)(x), expected)
         with pytest.raises(RuntimeError, match=r"running_mean must have shape \(4,\)"):
             norm(x[:, :4])
+
+
+@pytest.mark.parametrize("pool", [T.nn.MaxPool2d(3, 2, 1), T.nn.AvgPool2d(2)])
+def test_pools_take_the_work_that_follows_them_forward_and_backward(pool, planned):
+    model, x = (
+        T.nn.Sequential(T.nn.Conv2d(3, 70, 3), T.nn.BatchNorm2d(70), T.nn.ReLU(), pool, T.nn.Tanh()),
+        T.randn(3, 3, 9, 8),
+    )
+
+    def step(x):
+        return T.autograd.grad(model(x).square().sum(), [*model.parameters()][::2])
+
+    groups = str(T.explain(step, x)).split("epilogue")
+    assert any("_pool + tanh" in text for text in groups)
+    assert any("_pool_gradient + where_positive + moments" in text for text in groups)
+    for got, expected in zip(T.compile(step)(x), step(x)):
+        assert T.allclose(got, expected, 1e-5, 1e-6)

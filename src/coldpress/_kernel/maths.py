@@ -162,7 +162,7 @@ def tanh(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    small = exp(-abs(x))
+    small = exp_of_negative(-abs(x))
     return where(x < 0.0, small, 1.0) / (small + 1.0)
 
 

@@ -59,16 +59,15 @@ def finish_block(
     columns: Any,
     part: Any = None,
     ragged: bool = True,
-    vectors: int = 1,
     numbered: Callable[[Any], Any] = lambda row: row,
 ) -> None:
     """Within a kernel: the epilogue over a range of `rows` and of `columns`. Sums are added to their row `part`.
 
-    Several `vectors` at a time hide a long formula's latency. The operands' rows are `numbered(row)`.
+    The operands' rows are `numbered(row)`.
     """
-    (inputs, outputs, sums), lanes = operands, kl.target().lanes(float32) * vectors
+    (inputs, outputs, sums), lanes = operands, kl.target().lanes(float32)
 
-    def finish(row: Any, column: Any, count: Any) -> list[kl.Value]:
+    def finish(row: Any, column: Any, count: Any, lanes: int = lanes) -> list[kl.Value]:
         index = (*batch, numbered(row), column)
         results = formula.evaluate([read(x, index, lanes, count) for x in inputs])
         for out, result in zip(outputs, results):
@@ -87,5 +86,9 @@ def finish_block(
     if sums:
         in_vectors(columns[0], columns[1], lanes, add_up, ragged)
         return
+    is_long = formula.is_long(lambda: [read(x, (*batch, 0, 0), lanes) for x in inputs])
+    middle = columns[0] + ((columns[1] - columns[0]) & -2 * lanes) if is_long else columns[0]
     for row in kl.range(*rows):
-        in_vectors(columns[0], columns[1], lanes, lambda column, count: finish(row, column, count), ragged)
+        for column in kl.range(columns[0], middle, 2 * lanes) if is_long else ():
+            finish(row, column, None, 2 * lanes)
+        in_vectors(middle, columns[1], lanes, lambda column, count: finish(row, column, count), ragged)

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 from .._base.dtypes import DType
 from .._base.layout import broadcast_strides
 from .._base.sizes import Shape
+from .._kernel import ir
 from .._kernel import language as kl
 from .._kernel.kernel import View, fix_unit_stride
+
+_LONG, _TOO_LONG_TO_REPEAT = 16, 80  # instructions
 
 
 class Term(NamedTuple):
@@ -50,6 +53,13 @@ class Formula(NamedTuple):
             for result, dtype in zip(results if isinstance(results, tuple) else (results,), term.results):
                 values.append(kl.as_value(result, dtype).to(dtype))
         return [values[index] for index in self.outputs]
+
+    def is_long(self, operands: Callable[[], Sequence[Any]]) -> bool:
+        """Within a kernel: whether one vector's chain of instructions is too long for the processor to see past."""
+        with kl.when(False):
+            values, start = operands(), ir.current().value_count
+            self.evaluate(values)
+        return _LONG <= ir.current().value_count - start < _TOO_LONG_TO_REPEAT
 
 
 def identity(x: kl.Value) -> kl.Value:

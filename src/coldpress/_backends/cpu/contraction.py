@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..._base.dtypes import arithmetic_type, float32, int64
+from ..._base.dtypes import arithmetic_type, float32, int64, uint8
 from ..._base.layout import merge_dimensions
 from ..._base.sizes import Shape, ceil_div, round_up
 from ..._kernel import language as kl
@@ -22,12 +22,12 @@ from ..._loops.formula import Formula, Positions
 from ..._loops.mapping import block, map_body
 from ..._runtime.program import Builder
 from .packing import ROW_GROUP, pack_rows, packed_row
-from .tile import best_vectors, depth_block, lines_from, multiply_tile, tile_rows
+from .tile import best_tile, best_vectors, depth_block, lines_from, multiply_tile, tile_rows
 
 TASK_ROWS = 120  # a multiple of every tile height; a depth block of them is a quarter of the second-level cache
 _TASK_COLUMNS = 128
-_DEPTH = 256  # a panel this deep stays in the first-level cache
-_LEFT_ROOM = _DEPTH + 2
+DEPTH = 256  # a panel this deep stays in the first-level cache
+_LEFT_ROOM = DEPTH + 2
 
 
 class Axis(NamedTuple):
@@ -108,6 +108,7 @@ def contraction_kernel(
     sizes: Any,
     finishing: Any,
     *,
+    height: int,
     adds: bool,
     packs_left: bool,
     formula: Formula | None,
@@ -120,11 +121,12 @@ def contraction_kernel(
     rows, task_rows, task_panels, split_depth, block_depth = sizes
     lanes, (_, panels, depth, width) = kl.target().lanes(out.dtype), right.shape
     parts = [(lane, width - lane) for lane in range(0, width, lanes)]
-    height, pitch = tile_rows(kl.target(), len(parts)), right.strides[2]
+    pitch = right.strides[2]
     packed = kl.scratch(out.dtype, (TASK_ROWS + 8) * _LEFT_ROOM * packs_left)
     for group, split, row_block, panel_block in kl.parallel():
         top, bottom = block(row_block, task_rows, rows)
         first, last = block(split, split_depth, depth)
+        pace = ceil_div(pitch * out.dtype.itemsize, kl.maximum(4, ceil_div(bottom - top, height)))  # bytes a step
         first_panel, last_panel = block(panel_block, task_panels, panels)
         for start, panel, row in kl.nest((first, last, block_depth), (first_panel, last_panel), (top, bottom, height)):
             numbers = [kl.minimum(row + below, bottom - 1) for below in range(height)]
@@ -142,11 +144,11 @@ def contraction_kernel(
                 starts = [packed_row(packed, number - top, _LEFT_ROOM) + -start * ROW_GROUP for number in numbers]
             else:
                 starts = [left.at(group) + _offset(left_rows, number) for number in numbers]
-            # Four tiles of rows between them prefetch the next panel, which may be far off in memory.
-            coming = right.at(group, first_panel, block_depth).if_else(
-                panel + 1 == last_panel, right.at(group, panel + 1)
+            # The tiles of rows between them prefetch the next panel, which may be far off in memory.
+            coming = right.at(group, first_panel, stop).if_else(
+                panel + 1 == last_panel, right.at(group, panel + 1, start)
             )
-            coming += (3 * start + kl.minimum((row - top) // height, 3) * block_depth) * pitch // 4
+            coming = kl.Pointer(coming.address, uint8) + ((row - top) // height * block_depth - start) * pace
             with kl.when(stop == last):
                 for number in kl.range(row, numbers[-1] + 1):
                     (out.at(group, split) + column + _offset(out_rows, number)).prefetch()
@@ -162,7 +164,7 @@ def contraction_kernel(
                 (start, stop),
                 scalars,
                 lambda k: [(columns + k * pitch + lane).load(lanes, count=count) for lane, count in parts],
-                lambda k: lines_from(coming + k * (pitch // 4), pitch),
+                lambda k: lines_from(coming + k * pace, pitch * out.dtype.itemsize),
             )
 
             def write(base: Any) -> None:
@@ -238,12 +240,14 @@ def contract(
     split_depth, segments = ceil_div(depth.extent, splits), segments or Axis((), ())
     for start, view in right:
         panels, width = view.shape[1], int(view.shape[3])
+        height = tile_rows(b.target, vectors := ceil_div(width, b.target.lanes(out.dtype)))
+        if rows.extent < TASK_ROWS and vectors == best_vectors(b.target) and not packs_left:
+            height = best_tile(b.target, out.dtype, rows.extent, width, vectors)[0]
         if rows_that_overlap:
             runs = rows.extent // rows_that_overlap
             task_rows = rows_that_overlap * max(1, min(TASK_ROWS // rows_that_overlap, ceil_div(runs, b.threads)))
             task_panels = panels
         else:
-            height = tile_rows(b.target, ceil_div(width, b.target.lanes(out.dtype)))
             task_rows = round_up(
                 ceil_div(rows.extent, ceil_div(rows.extent, TASK_ROWS)),
                 math.lcm(height, ROW_GROUP if packs_left else 1),
@@ -260,10 +264,11 @@ def contract(
             bias and bias.narrowed(1, start, panels * width),
             out.narrowed(2, start, out.shape[2] - start),
             (*axes, places.offsets(b), numbers),
-            (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth, _DEPTH)),
+            (rows.extent, task_rows, task_panels, split_depth, depth_block(split_depth, DEPTH)),
             finishing and finishing.operands(),
             grid=(groups, splits, row_blocks, ceil_div(panels, task_panels)),
             work=groups * rows.extent * panels * max(width, 8) * depth.extent // 8,
+            height=height,
             adds=bool(rows_that_overlap),
             packs_left=packs_left,
             formula=epilogue and epilogue.formula,

@@ -1,4 +1,4 @@
-"""Which kernel runs a convolution or one of its gradients: depthwise, Winograd's or direct."""
+"""Which kernel runs a convolution or one of its gradients: depthwise, a matrix product, Winograd's or direct."""
 
 from __future__ import annotations
 
@@ -13,10 +13,14 @@ from ..._kernel.kernel import Fixed, View
 from ..._loops.copying import fill, in_order
 from ..._loops.epilogue import Epilogue
 from ..._ops.convolution import Geometry, convolution, convolution_input_gradient, convolution_weight_gradient
+from ..._ops.products import flipped
 from ..._runtime.program import Builder
-from . import depthwise, direct, winograd, winograd_gradient
+from . import contraction, depthwise, direct, matmul, skinny, winograd, winograd_gradient
 from .tuning import choose
 from .winograd_costs import Problem, forward_options, gradient_options
+
+_MANY_PIXELS = 512  # with fewer, the weights are the larger operand, and the direct kernel streams them better
+_UNSPLIT_WEIGHTS = 32 << 10  # enough of a gradient to share out among threads without splitting its sums
 
 
 def _pixels(b: Builder, image: View) -> View:
@@ -27,22 +31,36 @@ def _pixels(b: Builder, image: View) -> View:
     return image.restrided(image.shape, (*image.strides[:-1], Fixed(1)))
 
 
-def _stencil(weight: View, geometry: Geometry, transposed: bool = False) -> depthwise.Stencil | None:
-    """If the convolution is depthwise."""
-    taps = weight.shape[2:]
-    if weight.shape[:2] != (geometry.groups, 1) or geometry.groups == 1 or weight.dtype not in (float32, float64):
+def _stencil(b: Builder, weight: View, geometry: Geometry, transposed: bool = False) -> depthwise.Stencil | None:
+    """If the convolution is depthwise, or its groups are so small that a vector holds whole ones."""
+    outputs, group, *taps = weight.shape
+    if outputs != geometry.groups * group or geometry.groups == 1 or weight.dtype not in (float32, float64):
         return None
-    if len(taps) > 2 or math.prod(taps) > depthwise.MOST_TAPS or max(geometry.stride) > 4:
+    if len(taps) > 2 or group * math.prod(taps) > depthwise.MOST_TAPS or max(geometry.stride) > 4:
         return None
-    sizes = [(usual, *given)[-2:] for usual, given in zip((1, 1, 0, 1), (taps, *geometry[:3]))]
-    return depthwise.Stencil(sizes[0], sizes[1], sizes[2], sizes[3], transposed)
-
-
-def _taps_first(weight: View) -> View:
-    """A depthwise weight as (taps, taps, C)."""
-    return weight.restrided(
-        (1, *weight.shape[2:], weight.shape[0])[-3:], (0, *weight.strides[2:], weight.strides[0])[-3:]
+    kernel, stride, padding, dilation = (
+        (usual, *given)[-2:] for usual, given in zip((1, 1, 0, 1), (taps, *geometry[:3]))
     )
+    fits = b.target.lanes(weight.dtype) % group == 0
+    return depthwise.Stencil(kernel, stride, padding, dilation, group, transposed) if fits else None
+
+
+def _taps_first(weight: View, back: bool = False) -> View:
+    """As (taps, taps, inputs of a group, groups, outputs of a group)."""
+    weight = weight if len(weight.shape) == 4 else weight.split(2, 1, weight.shape[2])
+    grouped = weight.split(0, weight.shape[0] // weight.shape[1], weight.shape[1])
+    return grouped.permuted((3, 4, 1, 0, 2) if back else (3, 4, 2, 0, 1))
+
+
+def _is_pointwise(weight: View, geometry: Geometry) -> bool:
+    plain = geometry.groups == max(geometry.stride) == 1 and not any(geometry.padding)
+    return plain and math.prod(weight.shape[2:]) == 1 and min(weight.shape[:2]) > 1
+
+
+def _as_matrix(b: Builder, image: View) -> View:
+    """As a packed (1, pixels, C)."""
+    image = in_order(b, image, channels_last_order(len(image.shape)))
+    return image.restrided((1, image.numel // image.shape[1], image.shape[1]), (0, image.shape[1], 1))
 
 
 def _problem(b: Builder, result: View, weight: View, geometry: Geometry, inputs: int) -> Problem | None:
@@ -61,8 +79,21 @@ def _convolve(
     if epilogue is not None and (finishing is None or out.dtype is not arithmetic_type(out.dtype)):
         return NotImplemented
     bias = bias and in_order(b, bias, (0,)).restrided(bias.shape, (Fixed(1),))
-    if stencil := _stencil(weight, geometry, back):
-        return depthwise.convolve(b, _pixels(b, out), _pixels(b, x), _taps_first(weight), bias, stencil, finishing)
+    if stencil := _stencil(b, weight, geometry, back):
+        return depthwise.convolve(
+            b, _pixels(b, out), _pixels(b, x), _taps_first(weight, back), bias, stencil, finishing
+        )
+    if _is_pointwise(weight, geometry):
+        left, right = (
+            _as_matrix(b, x),
+            flipped(weight.restrided((1, *weight.shape[:2]), (0, *weight.strides[:2])), not back),
+        )
+        is_skinny = skinny.suits(left.shape[1], right)
+        if (is_skinny or left.shape[1] >= _MANY_PIXELS) and not (finishing and finishing.sums):
+            # In the direct kernel's blocks, so that the two round alike.
+            return matmul.multiply(b, _as_matrix(b, out), left, right, bias, finishing, contraction.DEPTH)
+        if is_skinny:
+            return NotImplemented
 
     def lower(b: Builder, plan: Any, out: View, x: View, weight: View, bias: Any = None, finishing: Any = None) -> Any:
         if plan is None:
@@ -106,8 +137,11 @@ def _(
 def _(b: Builder, out: View, x: View, incoming: View, *, geometry: Geometry, like: Layout) -> None:
     if not incoming.numel:
         return fill(b, out)
-    if stencil := _stencil(out, geometry):
+    if stencil := _stencil(b, out, geometry):
         return depthwise.correlate(b, _taps_first(out), _pixels(b, x), _pixels(b, incoming), stencil)
+    if _is_pointwise(out, geometry) and out.numel >= _UNSPLIT_WEIGHTS and out.strides[1] == 1:
+        goal = out.restrided((1, *out.shape[:2]), (0, *out.strides[:2]))
+        return matmul.multiply(b, goal, flipped(_as_matrix(b, incoming), True), _as_matrix(b, x), None, None)
 
     def lower(b: Builder, plan: Any, out: View, x: View, incoming: View) -> None:
         if plan is None:

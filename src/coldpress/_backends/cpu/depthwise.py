@@ -1,4 +1,4 @@
-"""Convolution with one filter for each channel, and its gradients. Images are (N, H, W, C).
+"""Convolution with one filter for each channel or small group, and its gradients. Images are (N, H, W, C).
 
 Vectors run along the channels, and a few neighbouring pixels share each load. A tap outside the image reads zeros.
 """
@@ -6,6 +6,8 @@ Vectors run along the channels, and a few neighbouring pixels share each load. A
 from __future__ import annotations
 
 import collections
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -34,6 +36,7 @@ class Stencil(NamedTuple):
     stride: Shape
     padding: Shape
     dilation: Shape
+    group: int  # channels, which must divide a vector
     transposed: bool = False
 
     @property
@@ -66,6 +69,26 @@ def _reads(stencil: Stencil, image: kl.Buffer, corner: Sequence[Any], zeros: kl.
             [((start + at * image.strides[2]).if_else(within & fits, zeros), uses[at]) for at, fits in across.items()]
         )
     return rows
+
+
+def _member(place: kl.Pointer, count: Any, member: int, stencil: Stencil) -> kl.Value:
+    """In each lane, that channel of the lane's own group."""
+    lanes = kl.target().lanes(place.dtype)
+    if stencil.group == lanes:
+        return kl.splat(place[member], lanes)
+    value = place.load(lanes, count=count)
+    picks = [lane - lane % stencil.group + member for lane in range(lanes)]
+    return value if stencil.group == 1 else kl.shuffle(value, value, picks)
+
+
+def _prefetch(stencil: Stencil, image: kl.Buffer, reads: Any, other: kl.Buffer, pixels: Any, channel: Any) -> None:
+    """What the group after next is the first to touch. The processor cannot follow so many short streams."""
+    fresh = stencil.pixels // stencil.stride[1] if stencil.transposed else stencil.pixels * stencil.stride[1]
+    for sources in reads[-1 if stencil.transposed else -stencil.stride[0] :]:
+        for source, _ in sources[-fresh:]:
+            (source + (channel + 2 * fresh * image.strides[2])).prefetch()
+    for pixel in pixels:
+        (pixel + (channel + 2 * stencil.pixels * other.strides[2])).prefetch()
 
 
 def _corners(stencil: Stencil, image: kl.Buffer, task_rows: Any) -> Iterator[tuple[Any, ...]]:
@@ -103,14 +126,16 @@ def depthwise_kernel(
                 kl.constant(0, out.dtype, lanes) if bias is None else bias.at(first + channel).load(lanes, count=count)
             )
             totals = [start] * stencil.pixels
-            for row, sources in enumerate(reads):
+            for (row, sources), member in itertools.product(enumerate(reads), range(stencil.group)):
                 taps = [
-                    weight.at(row, tap, first + channel).load(lanes, count=count) for tap in range(stencil.kernel[1])
+                    weight.at(row, tap, member, first + channel).load(lanes, count=count)
+                    for tap in range(stencil.kernel[1])
                 ]
                 for source, uses in sources:
-                    value = (source + channel).load(lanes, count=count)
+                    value = _member(source + channel, count, member, stencil)
                     for pixel, tap in uses:
                         totals[pixel] = kl.fma(value, taps[tap], totals[pixel])
+            _prefetch(stencil, image, reads, out, goals, channel)
             for goal, total in zip(goals[::-1], totals[::-1]):
                 (goal + channel).store(total, count=count)
 
@@ -124,7 +149,7 @@ def depthwise_kernel(
 def depthwise_gradient_kernel(
     image: kl.Buffer, incoming: kl.Buffer, out: kl.Buffer, task_rows: Any, *, stencil: Stencil, ragged: bool
 ) -> None:
-    """Adds to `out`, which is (blocks of rows, taps, taps, C)."""
+    """Adds to `out`, which is (blocks of rows, taps, taps, group, C)."""
     lanes, zeros = kl.target().lanes(out.dtype), zero_scratch(out.dtype, _TASK_CHANNELS)
     for part, corner, pixels, channels in _corners(stencil, incoming, task_rows):
         (sample, y, x, first), reads = corner, _reads(stencil, image, corner, zeros)
@@ -132,11 +157,12 @@ def depthwise_gradient_kernel(
 
         def correlate(channel: Any, count: Any) -> None:
             grads = [(place + channel).load(lanes, count=count) for place in places]
-            for row, sources in enumerate(reads):
-                goals = [out.at(part, row, tap, first + channel) for tap in range(stencil.kernel[1])]
+            _prefetch(stencil, image, reads, incoming, places, channel)
+            for (row, sources), member in itertools.product(enumerate(reads), range(stencil.group)):
+                goals = [out.at(part, row, tap, member, first + channel) for tap in range(stencil.kernel[1])]
                 totals = [goal.load(lanes, count=count) for goal in goals]
                 for source, uses in sources:
-                    value = (source + channel).load(lanes, count=count)
+                    value = _member(source + channel, count, member, stencil)
                     for pixel, tap in uses:
                         totals[tap] = kl.fma(value, grads[pixel], totals[tap])
                 for goal, total in zip(goals, totals):
@@ -153,19 +179,23 @@ def _launch(
         kernel,
         *arguments,
         grid=(ceil_div(samples * height, task_rows), ceil_div(channels, _TASK_CHANNELS)),
-        work=over.numel * stencil.kernel[0] * stencil.kernel[1] // 4,
+        work=over.numel * math.prod(stencil.kernel) * stencil.group // 4,
         stencil=stencil,
         ragged=channels % b.target.lanes(float32) > 0,
         **more,
     )
 
 
+def _by_channel(packed: View) -> View:
+    return packed.restrided((*packed.shape[:-2], math.prod(packed.shape[-2:])), (*packed.strides[:-2], Fixed(1)))
+
+
 def convolve(
     b: Builder, out: View, image: View, weight: View, bias: View | None, stencil: Stencil, epilogue: Epilogue | None
 ) -> None:
-    """`weight` is (taps, taps, C)."""
-    weight = in_order(b.deriving(weight), weight, (0, 1, 2))
-    weight = weight.restrided(weight.shape, (*weight.strides[:2], Fixed(1)))
+    """`weight` is (taps, taps, inputs of a group, groups, outputs of a group)."""
+    weight = in_order(b.deriving(weight), weight, (0, 1, 2, 3, 4))
+    weight = _by_channel(weight)
     task_rows = max(1, _TASK_ELEMENTS // (out.shape[2] * min(out.shape[3], _TASK_CHANNELS)))
     with summing_in_parts(b, epilogue, ceil_div(out.shape[0] * out.shape[1], task_rows)) as finishing:
         arguments = (image, weight, bias, out, task_rows, finishing and finishing.operands())
@@ -173,9 +203,9 @@ def convolve(
 
 
 def correlate(b: Builder, out: View, image: View, incoming: View, stencil: Stencil) -> None:
-    """`out` is (taps, taps, C)."""
+    """`out` is like the weight of `convolve`."""
     task_rows = ceil_div(_SPLIT_PIXELS, incoming.shape[2])
     with summed_over_splits(b, out, ceil_div(incoming.shape[0] * incoming.shape[1], task_rows), packed=True) as partial:
         fill(b, partial)
-        arguments = (image, incoming, partial.with_fixed_stride(), task_rows)
+        arguments = (image, incoming, _by_channel(partial), task_rows)
         _launch(b, depthwise_gradient_kernel, incoming, task_rows, stencil, *arguments)

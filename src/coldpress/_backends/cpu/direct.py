@@ -21,25 +21,28 @@ from .contraction import TASK_ROWS, Axis, contract, fixed_splits, flat, panels_o
 from .tile import accumulating_into
 
 _MOST_PHASES = 16
+_FEW_CHANNELS = 4
 
 
 def _order(image: View) -> Shape:
     return channels_last_order(len(image.shape))
 
 
-def _with_margins(b: Builder, image: View, padding: Sequence[int]) -> tuple[View, View]:
-    """A new channels-last image larger than `image` by `padding`, and its interior."""
+def _with_margins(b: Builder, image: View, padding: Sequence[int], order: Shape) -> tuple[View, View]:
+    """A new image larger than `image` by `padding`, and its interior."""
     shape = (*image.shape[:2], *(size + 2 * margin for size, margin in zip(image.shape[2:], padding)))
-    whole = interior = b.temporary(arithmetic_type(image.dtype), shape, _order(image))
+    whole = interior = b.temporary(arithmetic_type(image.dtype), shape, order)
     for dim, margin in enumerate(padding, 2):
         interior = interior.narrowed(dim, margin, image.shape[dim])
     return whole, interior
 
 
 def _padded(b: Builder, x: View, padding: Sequence[int]) -> View:
+    """Channels-last; but the few channels of a first layer stay in planes, since interleaving them gains nothing."""
+    order = tuple(range(len(x.shape))) if x.shape[1] <= _FEW_CHANNELS and x.strides[-1] == 1 else _order(x)
     if not any(padding):
-        return in_order(b, x, _order(x))
-    whole, interior = _with_margins(b, x, padding)
+        return in_order(b, x, order)
+    whole, interior = _with_margins(b, x, padding, order)
     for dim, margin in enumerate(padding, 2):
         for start in (0, whole.shape[dim] - margin):
             fill(b, whole.narrowed(dim, start, margin))
@@ -56,11 +59,11 @@ def _pixels(image: View, sizes: Sequence[int] | None = None, stride: Sequence[in
 def _window(image: View, weight: View, geometry: Geometry) -> Axis:
     """From a window's corner: its taps, and then one group's channels."""
     steps = (a * b for a, b in zip(image.strides[2:], geometry.dilation))
-    return Axis((*weight.shape[2:], weight.shape[1]), (*steps, 1))
+    return Axis((*weight.shape[2:], weight.shape[1]), (*steps, image.strides[1]))
 
 
 def _by_group(image: View, groups: int, *more: tuple[int, int]) -> View:
-    return flat(image, (groups, image.shape[1] // groups), *more)
+    return flat(image, (groups, image.shape[1] // groups * image.strides[1]), *more)
 
 
 def _grouped(weight: View, groups: int) -> View:
@@ -152,7 +155,7 @@ def convolve_back(
                 b,
                 _by_group(image, groups),
                 _pixels(image, [part.pixels for part in phase]),
-                Axis((*taps, right.shape[-2]), (*backwards, 1), corner),
+                Axis((*taps, right.shape[-2]), (*backwards, image.strides[1]), corner),
                 panels_of(b, reaching),
                 _by_group(out, groups, (1, 0)),
                 _of_phase(out, phase, stride),
@@ -166,7 +169,7 @@ def _scatter(b: Builder, out: View, incoming: View, weight: View, right: View, g
     """Each incoming pixel adds a whole window to the result, so no stride or padding multiplies any zeros."""
     groups, rank = geometry.groups, len(out.shape)
     direct = not any(geometry.padding) and out.dtype is arithmetic_type(out.dtype)
-    whole, interior = (out, out) if direct else _with_margins(b, out, geometry.padding)
+    whole, interior = (out, out) if direct else _with_margins(b, out, geometry.padding, _order(out))
     fill(b, whole)
     incoming, window = in_order(b, incoming, _order(incoming)), _window(whole, weight, geometry)
     segments = Axis(window.shape[:-1], window.strides[:-1])

@@ -193,7 +193,7 @@ def matmul_kernel(
                 reached.value = kl.minimum(row + kl.where(row < bottom - short, height, 4), bottom)
                 if formula is not None:
                     with kl.when(is_last):
-                        finish_block(formula, finishing, batch, (row, reached.value), (left, right), vectors=2)
+                        finish_block(formula, finishing, batch, (row, reached.value), (left, right))
 
 
 def _bands(threads: int, batch: int, along: int, across: int, prefers_one: bool) -> int:
@@ -248,16 +248,23 @@ def _(
         return NotImplemented
     if columns == 1:
         result, x, y, rows = flipped(result, True), flipped(y, True), flipped(x, True), 1
-    is_skinny = skinny.suits(rows, y)
-    if rows == 1 and not is_skinny:  # nothing is used twice, so tiles gain nothing
+    if rows == 1 and not skinny.suits(rows, y):  # nothing is used twice, so tiles gain nothing
         return NotImplemented
+    return multiply(b, result, x, y, bias, epilogue)
+
+
+def multiply(
+    b: Builder, result: View, x: View, y: View, bias: View | None, epilogue: Epilogue | None, most_depth: int = _DEPTH
+) -> None:
+    """For real matrices that are not empty. Terms are added up at most `most_depth` at a time."""
+    (*_, rows, columns), depth = result.shape, x.shape[-1]
     with accumulating_into(b, result) as out:
         epilogue, bias = epilogue and epilogue.arranged(_batched), bias or x.restrided((0,), (0,))
-        if is_skinny:
+        if skinny.suits(rows, y):
             return skinny.multiply(b, _batched(out), _batched(x), _batched(y), bias, epilogue)
         (height, width), deep = (
             tile_shape(b.target, out.dtype),
-            depth_block(depth, _DEPTH if x.strides[-1] == 1 and x.dtype is out.dtype else _TRANSPOSED_DEPTH),
+            depth_block(depth, most_depth if x.strides[-1] == 1 and x.dtype is out.dtype else _TRANSPOSED_DEPTH),
         )
         most_columns = min(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.

@@ -14,9 +14,13 @@ from ..._base.sizes import Shape, ceil_div
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, Kernel, View
 from ..._loops.copying import in_order
+from ..._loops.epilogue import Epilogue, finish_block
+from ..._loops.formula import Formula
 from ..._loops.mapping import block
+from ..._loops.reducing import summing_in_parts
 from ..._ops.pooling import Windows, average_pool, average_pool_gradient, max_pool, max_pool_gradient
 from ..._runtime.program import Builder
+from .direct import as_matrices
 
 _TASK_CHANNELS = 64
 _MOST_UNROLLED = 9
@@ -72,12 +76,21 @@ def _flat_position(tap: Sequence[Any], sizes: Sequence[Any]) -> Any:
     return kl.as_value(position).to(int32)
 
 
+def _finish(formula: Formula | None, finishing: Any, out: kl.Buffer, part: Any, sizes: Any, channel_block: Any) -> None:
+    """The epilogue of the task whose pixels are the block of `sizes` that is numbered `part`."""
+    if formula is not None:
+        pixels, channels = math.prod(sizes), block(channel_block, _TASK_CHANNELS, out.shape[-1])
+        finish_block(formula, finishing, (0,), (part * pixels, (part + 1) * pixels), channels, part)
+
+
 @kl.kernel
 def pool_kernel(
     x: kl.Buffer,
     out: kl.Buffer,
     winners: kl.Buffer | None,
+    finishing: Any,
     *,
+    formula: Formula | None,
     windows: Windows,
     spare: int,
     unrolled: Shape | None,
@@ -109,6 +122,7 @@ def pool_kernel(
                 out.at(*place, channel).store(total.value.to(dtype) / kl.as_value(divisor).to(dtype), count=count)
 
             _each_vector(x, channel_block, spare, average if winners is None else maximum)
+        _finish(formula, finishing, out, sample * counts[0] + row, counts[1:], channel_block)
 
 
 @kl.kernel
@@ -116,7 +130,9 @@ def unpool_kernel(
     out: kl.Buffer,
     incoming: kl.Buffer,
     winners: kl.Buffer | None,
+    finishing: Any,
     *,
+    formula: Formula | None,
     windows: Windows,
     spare: int,
     unrolled: Shape | None,
@@ -148,6 +164,7 @@ def unpool_kernel(
                     goal.store(share if tiles else goal.load(lanes, count=count) + share, count=count)
 
             _each_vector(out, channel_block, spare, spread)
+        _finish(formula, finishing, out, sample, sizes, channel_block)
 
 
 def _is_uncut(windows: Windows, sizes: Shape) -> bool:
@@ -166,43 +183,57 @@ def _tiles(windows: Windows, sizes: Shape) -> bool:
 
 
 def _launch(
-    b: Builder, kernel: Kernel, windows: Windows, *images: View | None, rows: Sequence[int] = (), **constants: Any
-) -> None:
+    b: Builder,
+    kernel: Kernel,
+    windows: Windows,
+    images: Sequence[Any],
+    epilogue: Epilogue | None,
+    rows: Sequence[int] = (),
+    **constants: Any,
+) -> Any:
     """The images are the large one, the pooled one and the winners."""
-    large: Any = images[0]
-    order = channels_last_order(len(large.shape))
-    arguments = []
+    large, matrices = images[0], epilogue and epilogue.arranged(lambda view: as_matrices(view, 1))
+    if epilogue is not None and (matrices is None or not large.numel):
+        return NotImplemented
+    order, arguments, taps = channels_last_order(len(large.shape)), [], math.prod(windows.kernel or ())
     for image in images:
         view = image and in_order(b, image, order).permuted(order)
         arguments.append(view and view.restrided(view.shape, (*view.strides[:-1], Fixed(1))))
-    taps = math.prod(windows.kernel or ())
-    b.launch(
-        kernel,
-        *arguments,
-        grid=(large.shape[0], *rows, ceil_div(large.shape[1], _TASK_CHANNELS)),
-        work=large.numel + math.prod((*large.shape[:2], *windows.counts)) * taps,
-        windows=windows._replace(counts=()),  # so that image sizes share kernels
-        unrolled=windows.kernel if taps <= _MOST_UNROLLED and _is_uncut(windows, large.shape[2:]) else None,
-        spare=large.shape[1] % b.target.lanes(large.dtype),
-        **constants,
-    )
+    with summing_in_parts(b, matrices, large.shape[0] * math.prod(rows)) as finishing:
+        b.launch(
+            kernel,
+            *arguments,
+            finishing and finishing.operands(),
+            grid=(large.shape[0], *rows, ceil_div(large.shape[1], _TASK_CHANNELS)),
+            work=large.numel + math.prod((*large.shape[:2], *windows.counts)) * taps,
+            formula=finishing and finishing.formula,
+            windows=windows._replace(counts=()),  # so that image sizes share kernels
+            unrolled=windows.kernel if taps <= _MOST_UNROLLED and _is_uncut(windows, large.shape[2:]) else None,
+            spare=large.shape[1] % b.target.lanes(large.dtype),
+            **constants,
+        )
+    return None
 
 
 @max_pool.tuned("cpu")
-def _(b: Builder, out: View, winners: View, x: View, *, windows: Windows) -> None:
-    _launch(b, pool_kernel, windows, x, out, winners, rows=windows.counts[:1])
+def _(b: Builder, out: View, winners: View, x: View, *, windows: Windows, epilogue: Any = None) -> Any:
+    return _launch(b, pool_kernel, windows, (x, out, winners), epilogue, windows.counts[:1])
 
 
 @average_pool.tuned("cpu")
-def _(b: Builder, out: View, x: View, *, windows: Windows) -> None:
-    _launch(b, pool_kernel, windows, x, out, None, rows=windows.counts[:1])
+def _(b: Builder, out: View, x: View, *, windows: Windows, epilogue: Any = None) -> Any:
+    return _launch(b, pool_kernel, windows, (x, out, None), epilogue, windows.counts[:1])
 
 
 @max_pool_gradient.tuned("cpu")
-def _(b: Builder, out: View, incoming: View, winners: View, *, windows: Windows, like: Layout) -> None:
-    _launch(b, unpool_kernel, windows, out, incoming, winners, tiles=_tiles(windows, out.shape[2:]))
+def _(b: Builder, out: View, grad: View, winners: View, *, windows: Windows, like: Layout, epilogue: Any = None) -> Any:
+    return _launch(b, unpool_kernel, windows, (out, grad, winners), epilogue, tiles=_tiles(windows, out.shape[2:]))
 
 
 @average_pool_gradient.tuned("cpu")
-def _(b: Builder, out: View, incoming: View, *, windows: Windows, like: Layout) -> None:
-    _launch(b, unpool_kernel, windows, out, incoming, None, tiles=_tiles(windows, out.shape[2:]))
+def _(b: Builder, out: View, grad: View, *, windows: Windows, like: Layout, epilogue: Any = None) -> Any:
+    return _launch(b, unpool_kernel, windows, (out, grad, None), epilogue, tiles=_tiles(windows, out.shape[2:]))
+
+
+for _op in (max_pool, average_pool, max_pool_gradient, average_pool_gradient):
+    _op.takes_epilogue = _op.takes_sums = True

@@ -165,7 +165,7 @@ def _sees_in_order(use: Use) -> bool:
 
 
 def fuse_epilogues(graph: Graph) -> None:
-    """An elementwise group joins the product or convolution that it reads, unless it overwrites the caller's memory."""
+    """An elementwise group joins the product, convolution or pool that it reads, unless it overwrites the caller's memory."""
     merger = _Merger(graph)
     for step in graph.steps:
         if not _is_plain_map(step) or any(value.slot in graph.inputs for value in step.outputs):
@@ -174,13 +174,15 @@ def fuse_epilogues(graph: Graph) -> None:
         heads = [head for use in uses if type(head := merger.producer(use)) is Node and head.primitive.takes_epilogue]
         head = max(heads, key=lambda head: merger.producers[head.outputs[0]], default=None)
         reads = {use for use in uses if head is not None and use.value is head.outputs[0]}
+        if head is not None and any(use.value in head.outputs[1:] for use in uses):
+            continue
         if len(reads) == 1 and all(_sees_in_order(use) and use.layout.shape == shape for use in reads):
             merger.merge("epilogue", [head, step], _MAX_DELAY)
     merger.finish()
 
 
 def fuse_moments(graph: Graph) -> None:
-    """A batch norm's sums join the convolution that makes what they add up, after its epilogue if it has one."""
+    """A batch norm's sums join the convolution or pool that makes what they add up, after its epilogue if it has one."""
     merger = _Merger(graph)
     for step in graph.steps:
         source = merger.producer(step.inputs[0]) if _is(step, moments) and step.inputs[0].is_whole else None

@@ -55,11 +55,7 @@ def _argument(union: Any) -> Any:
     if kind in ("as_float", "as_floats"):  # infinity is written as text
         return float(value) if kind == "as_float" else [float(item) for item in value]
     if kind in ("as_scalar_type", "as_memory_format"):
-        return (
-            dtypes.from_numpy(dtype_of(value))
-            if kind == "as_scalar_type"
-            else getattr(cp, _MEMORY_FORMATS[value])
-        )
+        return dtypes.from_numpy(dtype_of(value)) if kind == "as_scalar_type" else getattr(cp, _MEMORY_FORMATS[value])
     if kind == "as_complex":
         return complex(value["real"], value["imag"])
     return value if kind in _LITERALS else None

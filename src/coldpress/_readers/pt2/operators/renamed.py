@@ -108,9 +108,7 @@ def _real_fft(x: Tensor, dims: list[int], norm: int, onesided: bool) -> Tensor:
 
 @add("_fft_c2c")
 def _complex_fft(x: Tensor, dims: list[int], norm: int, forward: bool) -> Tensor:
-    return (cp.fft.fftn if forward else cp.fft.ifftn)(
-        x, dim=dims, norm=_NORMS[norm if forward else 2 - norm]
-    )
+    return (cp.fft.fftn if forward else cp.fft.ifftn)(x, dim=dims, norm=_NORMS[norm if forward else 2 - norm])
 
 
 @add("_fft_c2r")

@@ -52,9 +52,21 @@ adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d celu_ gelu glu har
 leaky_relu leaky_relu_ linear mish one_hot pad relu6 selu_ silu softplus softshrink threshold_
 """
 _PREFIXED = (
-    ("linalg_", linalg, "cholesky cross det inv matrix_exp matrix_norm norm pinv solve solve_triangular vecdot vector_norm"),
-    ("fft_", fft, "fft fft2 fftfreq fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn"),
-    ("special_", special, "entr erf erfc erfcx expit gammaln i0 i0e i1 i1e log1p log_ndtr log_softmax logit ndtr softmax xlog1py"),
+    (
+        "linalg_",
+        linalg,
+        "cholesky cross det inv matrix_exp matrix_norm norm pinv solve solve_triangular vecdot vector_norm",
+    ),
+    (
+        "fft_",
+        fft,
+        "fft fft2 fftfreq fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn",
+    ),
+    (
+        "special_",
+        special,
+        "entr erf erfc erfcx expit gammaln i0 i0e i1 i1e log1p log_ndtr log_softmax logit ndtr softmax xlog1py",
+    ),
 )
 
 

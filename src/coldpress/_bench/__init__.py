@@ -1,0 +1,1 @@
+"""`coldpress bench`: the same models timed in Coldpress and in whichever peers are installed."""
