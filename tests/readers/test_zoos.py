@@ -147,15 +147,9 @@ def test_mxnet_reads_the_oldest_arrays_and_takes_the_last_epoch(tmp_path):
 )
 def test_what_a_framework_saves_matches_it(environment, least, tmp_path):
     zoos.run_script(environment, zoos.SAVERS / f"save_{environment.replace('paddle2', 'paddle')}.py", tmp_path)
-    folders, failures = sorted(tmp_path.iterdir()), {}
+    folders = sorted(tmp_path.iterdir())
     assert sum(not folder.name.startswith("op-") for folder in folders) >= least
-    for folder in folders:
-        try:
-            zoos.check_case(folder)
-            zoos.check_case(folder, compiled=True)
-        except (AssertionError, InputError) as error:
-            failures[folder.name] = str(error)[:500]
-    assert not failures
+    zoos.check_cases(folders)
 
 
 @pytest.mark.full

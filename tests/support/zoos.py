@@ -16,11 +16,13 @@ import numpy as np
 import pytest
 
 import coldpress
+from coldpress._formats.errors import InputError
 
 SAVERS = Path(__file__).parents[1] / "readers" / "savers"
 _FROM_PIP = {
     "mxnet": ["mxnet==1.9.1", "numpy<1.24"],
     "paddle": ["paddlepaddle==3.3.1", "setuptools"],
+    "tensorflow": ["tensorflow-cpu==2.21.0", "tf-keras==2.21.0", "keras==3.16.0", "ai-edge-litert==2.4.1"],
     "paddle2": ["paddlepaddle==2.6.2", "setuptools", "numpy<2"],
 }
 _FROM_CONDA = {"caffe": ["caffe"], "caffe2": ["pytorch=1.9.1=cpu_py38*", "protobuf", "future", "six", "numpy<1.23"]}
@@ -46,6 +48,8 @@ def _install(name, folder):
 
 
 def python_with(name):
+    if name == "torch":  # the tests have it already
+        return sys.executable
     default = Path(tempfile.gettempdir(), f"coldpress-environments-{os.getuid()}")
     root = Path(os.environ.get("COLDPRESS_TEST_ENVIRONMENTS", default))
     folder, unfinished = root / name, root / f"{name}.unfinished"
@@ -80,10 +84,28 @@ def as_tuple(result):
 
 def check_case(folder, compiled=False):
     model, inputs, expected = open_case(folder)
+    tolerance = json.loads((folder / "case.json").read_text()).get("tolerance", 2e-4)
     function = coldpress.compile(model) if compiled else model
     with coldpress.no_grad():
         for _ in range(3 if compiled else 1):
             results = as_tuple(function(*inputs))
     for name, got, wanted in zip(model.output_names, results, expected, strict=True):
         scale = np.abs(wanted[np.abs(wanted) < 1e30].astype(float)).max(initial=0)
-        np.testing.assert_allclose(got.detach().numpy(), wanted, 1e-4, 2e-4 * scale, err_msg=name, strict=True)
+        np.testing.assert_allclose(got.detach().numpy(), wanted, 1e-4, tolerance * scale, err_msg=name, strict=True)
+
+
+def check_cases(folders):
+    """Eagerly and compiled, reporting all that fail."""
+    failures = {}
+    for folder in folders:
+        try:
+            check_case(folder)
+            check_case(folder, compiled=True)
+        except (AssertionError, InputError) as error:
+            failures[folder.name] = str(error)[:500]
+    assert not failures
+
+
+def save_and_check(environment, script, names, folder):
+    run_script(environment, SAVERS / script, folder, *names)
+    check_cases([folder / name for name in names])

@@ -104,6 +104,16 @@ def _unconsumed(flow: Dataflow) -> dict[str, Edge]:
     return found
 
 
+def _guess_channels(graph: Graph) -> None:
+    """A convolution would also take any multiple of its kernel's channels, as groups, which is seldom meant."""
+    inputs = {each.name: each for each in graph.inputs}
+    for node in graph.nodes:
+        if node.operator == "Conv2D" and node.inputs[0] in inputs and node.inputs[1] in graph.weights:
+            image, axis = inputs[node.inputs[0]], node.attributes.get("data_format", "NHWC").index("C")
+            shape = image.shape = list(image.shape or [None] * 4)
+            shape[axis] = shape[axis] or graph.weights[node.inputs[1]].shape[2]
+
+
 def read(model: Source, weights: Source | None, *, signature: str | None = None, inputs: Sequence[str] = ()) -> Graph:
     """`signature` chooses among a SavedModel's. `inputs` names inner nodes at which to feed the model instead."""
     if model.is_folder:
@@ -148,4 +158,5 @@ def read(model: Source, weights: Source | None, *, signature: str | None = None,
             graph.roles[name] = "parameter"
     rejoin_layers(graph, graph.weights)
     keep_sizes_on_host(graph, OPERATORS)
+    _guess_channels(graph)
     return graph

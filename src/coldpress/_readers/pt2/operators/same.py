@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-from typing import Any
-
 import coldpress as cp
 
 from .... import fft, linalg, special
