@@ -235,3 +235,20 @@ def test_the_backend_interface():
     assert backend.supports_device("CPU") and not backend.supports_device("CUDA") and not backend.is_compatible(model)
     with pytest.raises(InputError, match=r"Odd, Pad \(mode=fancy\), my.Own"):
         backend.prepare(model)
+
+
+def test_a_small_file_cannot_ask_for_much_memory():
+    copies = " ".join(f"w{n} = Identity (w)  y{n + 1} = Add (y{n}, w{n})" for n in range(1100))
+    with pytest.raises(InputError, match="declares but does not store"):
+        backend.prepare(build(f"net (float y0) => (y1100) {{ {copies} }}", w=np.zeros(1 << 18, np.float32)))
+    model = build("net (float x) => (y) { y = Add (x, w) }")
+    parts = numpy_helper.from_array(np.float32([1]), "w"), numpy_helper.from_array(np.int64([0]))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [1 << 30]))
+    with pytest.raises(InputError, match="declares but does not store"):
+        backend.prepare(model)
+
+
+def test_exponents_and_epsilons_are_not_learned():
+    weights = {"two": np.float32([2]), "w": normal(3, 1), "b": normal(1)}
+    model = build("net (float[2, 3] x) => (y) { p = MatMul (x, w)  s = Add (p, b)  y = Pow (s, two) }", **weights)
+    assert [name for name, _ in backend.prepare(model).module.named_parameters()] == ["w", "b"]

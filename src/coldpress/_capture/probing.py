@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._core.interop import peek
+from .._core.state import no_grad
 from .._core.tensor import Tensor
 from .._ops.creation import arange
 from .program import Call, CaptureError, Program, SizeError, Value, varying
@@ -66,6 +67,9 @@ def capture(
     for each, example in zip(free, examples):
         if not example or any(inputs[number].shape[axis] != example for number, axis in each.places):
             raise CaptureError(f"the sizes named {each.name!r} must be equal and not 0 in the example inputs")
+    if free:
+        with no_grad():  # so that whatever a model keeps from its first call is the same in every run
+            function(*_resized(inputs, (), ()))
     first, has_data_sizes = trace(function, _resized(inputs, (), ()), vocabulary, weights)
     if not free and not has_data_sizes:
         return first

@@ -102,6 +102,15 @@ class _Plainly:
         pass
 
 
+class _Open(NamedTuple):
+    """A call that has begun."""
+
+    frame: FrameType
+    call: Call
+    tensors: list[Tensor]
+    bases: dict[int, Value]  # by the identity of a storage, the first argument that views it
+
+
 class _Tracer:
     def __init__(self, vocabulary: Vocabulary, weights: Mapping[int, str], extra_rows: int) -> None:
         self.vocabulary, self.weights, self.extra_rows = vocabulary, weights, extra_rows
@@ -109,7 +118,7 @@ class _Tracer:
         self.known: dict[int, tuple[Any, Value]] = {}  # by a tensor's identity
         self.stored: weakref.WeakKeyDictionary[Any, list[tuple[Any, Value]]] = weakref.WeakKeyDictionary()
         self.from_data: set[Value] = set()  # the roots whose elements depend on the inputs', or on chance
-        self.open: tuple[FrameType, Call, list[Tensor]] | None = None
+        self.open: _Open | None = None
         self.scopes: list[tuple[FrameType, str]] = []
         self.has_escaped = self.is_random = self.has_data_sizes = False
         self.callers_line = users_line()
@@ -181,9 +190,10 @@ class _Tracer:
         if self.open is not None and code in _ENTRIES:
             self.is_random |= "primitive" in given and given["primitive"].name in _RANDOM
             for target in given["targets"] if code is _WRITE else ():
-                _, call, tensors = self.open
-                tensors = [target] if frame is self.open[0] else tensors
-                call.written += [self.value_of(each) for each in tensors if each._storage is target._storage][:1]
+                # A write within a whole function is one to the argument that has that memory.
+                value = self.value_of(target) if frame is self.open.frame else self.open.bases.get(id(target._storage))
+                if value is not None and value not in self.open.call.written:
+                    self.open.call.written.append(value)
 
     def refuse_escape(self) -> None:
         self.refuse("brings data to Python, as `if tensor` or `item()` does, so one run cannot stand for all")
@@ -191,7 +201,9 @@ class _Tracer:
     def begin(self, frame: FrameType, name: str, op: Any, given: Arguments) -> None:
         arguments, scope = mapped(self.argument, given), self.scopes[-1][1] if self.scopes else ""
         call = Call(name, op, arguments, len(self.program.values), scope, self.line())
-        self.open, self.has_escaped, self.is_random = (frame, call, list(leaves(given, Tensor))), False, False
+        tensors = list(leaves((given, frame.f_locals["targets"] if frame.f_code is _WRITE else ()), Tensor))
+        bases = {id(tensor._storage): self.value_of(tensor) for tensor in reversed(tensors)}
+        self.open, self.has_escaped, self.is_random = _Open(frame, call, tensors, bases), False, False
 
     def leave(self, frame: FrameType, result: Any) -> None:
         if frame.f_code in self.vocabulary.data_sized:
@@ -202,33 +214,29 @@ class _Tracer:
                 rows._storage, rows._layout, rows._offset = longer._storage, longer._layout, longer._offset
         if self.scopes and self.scopes[-1][0] is frame:
             self.scopes.pop()
-        if self.open is None or self.open[0] is not frame:
-            return
-        (_, call, tensors), self.open = self.open, None
-        used = list(leaves(call.arguments, Value))
-        follows_data = self.is_random or any(value.root in self.from_data for value in used)
+        if self.open is not None and self.open.frame is frame:
+            finished, self.open = self.open, None
+            self.end(finished, result)
+
+    def end(self, finished: _Open, result: Any) -> None:
+        _, call, tensors, bases = finished
+        follows_data = self.is_random or any(value.root in self.from_data for value in leaves(call.arguments, Value))
         if not call.written and next(leaves(result, Tensor), None) is None:
             if self.has_escaped and follows_data:
                 self.refuse_escape()
             return
-        bases = {
-            id(tensor._storage): self.value_of(tensor) for tensor in reversed(tensors) if tensor._storage in self.stored
-        }
 
         def made(item: Any) -> Any:
             if not isinstance(item, Tensor):
                 return item
-            if call.written and (value := self.known.get(id(item), (None, None))[1]) in call.written:
-                return value
+            if call.written and any(item is each for each in tensors):
+                return self.value_of(item)
             return self.add(item, "result", call=call, base=bases.get(id(item._storage)))
 
         call.results = mapped(made, result)
         if follows_data:
-            self.from_data.update(
-                value.root
-                for value in (*call.written, *leaves(call.results, Value))
-                if value.base is None or call.written
-            )
+            self.from_data.update(value.root for value in call.written)
+            self.from_data.update(value for value in leaves(call.results, Value) if value.base is None)
         self.program.calls.append(call)
 
 

@@ -16,7 +16,7 @@ from .._readers.extras import required
 from .._readers.files import Source
 from .._readers.loading import blaming, load_model
 from .._readers.module import LoadedModel
-from .._readers.onnx.tensors import decode
+from .._readers.onnx.tensors import Store, decode
 from .._readers.protobuf import parse_into
 from .._writers import python
 from .._writers.onnx import model as onnx_writer
@@ -65,6 +65,10 @@ def _to_onnx(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
     return conversion._replace(files=[out, *onnx_writer.save(proto, arrays, out)])
 
 
+def _steps(program: Program) -> set[tuple[str, str]]:
+    return {(call.scope, call.name) for call in program.calls}
+
+
 def _to_python(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
     in_training = None
     with contextlib.suppress(InputError):
@@ -77,7 +81,7 @@ def _to_python(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
 
     def write(program: Program, names: dict[Any, str]) -> Any:
         followers = python.mode_followers(program, in_training or program)
-        is_alike = in_training and [call.name for call in program.calls] == [call.name for call in in_training.calls]
+        is_alike = in_training is not None and _steps(program) == _steps(in_training)
         return *python.write_source(program, model.input_names, followers), is_alike
 
     (source, state, is_alike), conversion = _with_most_freedom(model, shapes, python.vocabulary, write)
@@ -91,14 +95,14 @@ def _to_python(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
 def _copy_onnx(model: LoadedModel, source: Source, out: Path) -> Conversion:
     """The model as it is, branches and loops included, with its external data gathered."""
     onnx = required("onnx")
-    proto = parse_into(onnx.ModelProto(), source.data)
+    proto, store = parse_into(onnx.ModelProto(), source.data), Store(source)
     stored = [each for each in proto.graph.initializer if each.data_location == each.EXTERNAL]
-    arrays = {each.name: decode(each, source) for each in stored}
+    arrays = {each.name: decode(each, store) for each in stored}
     for each in stored:
         proto.graph.initializer.remove(each)
     for each in onnx.external_data_helper._get_all_tensors(proto):
         if each.data_location == each.EXTERNAL:
-            each.CopyFrom(onnx.numpy_helper.from_array(decode(each, source), each.name))
+            each.CopyFrom(onnx.numpy_helper.from_array(decode(each, store), each.name))
     shapes = {slot.name: [size or "?" for size in slot.shape or ()] for slot in model._graph.inputs}
     return Conversion([out, *onnx_writer.save(proto, arrays, out)], dict(shapes), [])
 

@@ -17,6 +17,7 @@ from ..nn.modules.module import Module
 from ..nn.parameter import Parameter
 from . import registry
 from .graph import Array, Graph, Input, subgraphs
+from .limits import MAX_FILLED_BYTES, within
 from .linking import Linker, Routine, Run, Weight
 from .table import as_tensor
 
@@ -52,6 +53,7 @@ class LoadedModel(Module):
         self._graph, self._format = graph, format_name
         self.output_names = tuple(graph.outputs)
         self._routine, weights = self._link()
+        _check_growth(weights)
         self.input_names = tuple(each.name for each in graph.inputs)
         self._constants = [weight.array if weight.role == "constant" else None for weight in weights]
         self._places: list[tuple[int, Module, str]] = []
@@ -161,6 +163,17 @@ class LoadedModel(Module):
 
 
 _EMPTY: Array = np.empty(0, np.float32)
+
+
+def _repeats(array: Array) -> bool:
+    return any(size > 1 and not stride for size, stride in zip(array.shape, array.strides))
+
+
+def _check_growth(weights: list[Weight]) -> None:
+    """One array may serve many weights, or repeat one number, and each weight gets memory of its own."""
+    stored = {id(weight.array): weight.array.nbytes for weight in weights if not _repeats(weight.array)}
+    excess = sum(weight.array.nbytes for weight in weights) - 2 * sum(stored.values())
+    within(max(excess, 0), MAX_FILLED_BYTES, "the size in bytes of what it declares but does not store")
 
 
 def _result(value: Any) -> Any:

@@ -41,24 +41,16 @@ _BINARY = {
     "gt": ">", "ge": ">=",
 }  # fmt: skip
 _UNARY = {"__neg__": "-{}", "__invert__": "~{}", "__abs__": "abs({})", "__pos__": "+{}"}
-_BY_POSITION = ("torch.arange", "torch.randint", "Tensor.split", "Tensor.max", "Tensor.min")
+_BY_POSITION = (
+    "torch.arange",
+    "torch.randint",
+    *(f"Tensor.{name}" for name in ("split", "max", "min", "scatter", "scatter_")),
+)
 _CONVERSIONS = ("to", "float", "double", "long", "int", "bool")
 _GLOBALS = (
-    "self",
-    "torch",
-    "nn",
-    "F",
-    "Path",
-    "load_file",
-    "WEIGHTS",
-    "Model",
-    "abs",
-    "float",
-    "len",
-    "max",
-    "min",
+    "self", "torch", "nn", "F", "Path", "load_file", "WEIGHTS", "Model", "abs", "float", "max", "min", "slice",
     *_HELPERS,
-)
+)  # fmt: skip
 _ATTRIBUTES = (*dir(Module()), "T_destination", "dump_patches", "ipu", "mtia", "xpu")  # of a module, here or in PyTorch
 _MAX_LITERAL = 8  # elements of a constant that is written in the source
 _ENDLESS = (1 << 31) - 1  # the end of a slice, where a file means none
@@ -220,6 +212,8 @@ class _Writer:
         if isinstance(item, (tuple, list)):
             inner = ", ".join(map(self.text, item))
             return f"[{inner}]" if isinstance(item, list) else f"({inner}{',' * (len(item) == 1)})"
+        if isinstance(item, slice):
+            return f"slice{self.text((item.start, item.stop, item.step))}"
         if isinstance(item, (dtypes.DType, MemoryFormat)):
             return f"torch.{str(item).rpartition('.')[2]}"
         if item is None or item is ... or type(item) in (bool, int, float, complex, str, Device):

@@ -18,7 +18,7 @@ from .._readers.extras import required
 from .._readers.loading import blaming, load_model
 from .._readers.module import LoadedModel
 from .._readers.onnx.reader import describe
-from .._readers.onnx.tensors import decode
+from .._readers.onnx.tensors import Store, decode
 from .._readers.protobuf import parse_into
 from .._readers.table import as_array
 
@@ -27,7 +27,7 @@ _onnx, _base = required("onnx"), required("onnx.backend.base")
 
 
 def _taken(value: Any) -> Any:
-    return decode(value) if isinstance(value, _onnx.TensorProto) else value
+    return decode(value, Store()) if isinstance(value, _onnx.TensorProto) else value
 
 
 def _given(value: Any) -> Any:

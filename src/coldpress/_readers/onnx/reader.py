@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -17,15 +18,16 @@ from ..limits import MAX_HOST_ELEMENTS, MAX_NESTING, MAX_NODES, MAX_RANK, within
 from ..protobuf import parse_into
 from .fusing import fuse
 from .operators import OPERATORS
-from .tensors import TYPES, decode, decode_sparse, is_foreign, widened
+from .tensors import TYPES, Store, decode, decode_sparse, is_foreign, widened
 
 _PLAIN_ATTRIBUTES = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 11: "sparse_tensor", 13: "tp"}
 _LISTED_ATTRIBUTES = {6: "floats", 7: "ints", 8: "strings", 9: "tensors", 10: "graphs"}
 _CONSTANT_TYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
 _LAYERS = frozenset((
     "Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "InstanceNormalization", "LayerNormalization",
-    "GroupNormalization", "RMSNormalization", "PRelu", "LSTM", "GRU", "RNN",
+    "GroupNormalization", "RMSNormalization", "PRelu", "LSTM", "GRU", "RNN", "coldpress.Linear",
 ))  # fmt: skip
+_WEIGHT_NAME = re.compile("weight|bias|gamma|beta", re.I)
 _WEIGHT_WORDS = dict.fromkeys(("LSTM", "GRU", "RNN"), ("weight_ih", "weight_hh", "bias"))
 
 
@@ -53,18 +55,19 @@ def _input(proto: Any, name: str) -> Input:
 
 class _Reader:
     def __init__(self, model: Any, source: Source | None) -> None:
-        self.model, self.source, self.count = model, source, 0
+        self.model, self.store, self.count = model, Store(source), 0
         self.functions = {(each.domain, each.name, each.overload): each for each in model.functions}
         self.from_nodes: list[tuple[Graph, str]] = []  # the weights that were Constant nodes
+        self.graphs: list[Graph] = []
         self.layer_inputs: set[str] = set()
         self.has_stored_weights = False
 
     def graph(self, proto: Any, scope: _Scope) -> Graph:
         within(scope.depth, MAX_NESTING, "the nesting of its sub-graphs and functions")
         graph = Graph(outputs=[scope.rename(each.name) for each in proto.output], name=proto.name)
-        graph.weights = {scope.rename(each.name): decode(each, self.source) for each in proto.initializer}
+        graph.weights = {scope.rename(each.name): decode(each, self.store) for each in proto.initializer}
         for each in proto.sparse_initializer:
-            graph.weights[scope.rename(each.values.name)] = decode_sparse(each, self.source)
+            graph.weights[scope.rename(each.values.name)] = decode_sparse(each, self.store)
         self.has_stored_weights |= any(each.dtype.kind == "f" and each.ndim > 1 for each in graph.weights.values())
         inputs = [_input(each, scope.rename(each.name)) for each in proto.input]
         graph.inputs = [each for each in inputs if each.name not in graph.weights]
@@ -75,6 +78,8 @@ class _Reader:
         _settle_narrow_weights(graph)
         _label_weights(graph)
         fuse(graph)
+        self.layer_inputs.update(name for node in graph.nodes if node.operator in _LAYERS for name in node.inputs)
+        self.graphs.append(graph)
         return graph
 
     def attribute(self, proto: Any, scope: _Scope) -> Any:
@@ -85,7 +90,7 @@ class _Reader:
             if kind == "GraphProto":
                 return self.graph(value, scope._replace(depth=scope.depth + 1))
             decoder = {"TensorProto": decode, "SparseTensorProto": decode_sparse}.get(kind)
-            return decoder and decoder(value, self.source)
+            return decoder and decoder(value, self.store)
 
         if proto.type in _LISTED_ATTRIBUTES:
             return [converted(item) for item in getattr(proto, _LISTED_ATTRIBUTES[proto.type])]
@@ -119,7 +124,6 @@ class _Reader:
         elif operator not in OPERATORS and (found := self.standard_function(proto, domain, scope)):
             self.inline(graph, node, *found, scope)
         else:
-            self.layer_inputs.update(inputs if operator in _LAYERS else ())
             attributes["opset"] = scope.versions.get(domain, 1)
             graph.nodes.append(node)
 
@@ -175,10 +179,15 @@ class _Reader:
         return (onnx.FunctionProto.FromString(body), defaults) if body else None
 
     def settle_roles(self) -> None:
-        """Most exporters keep weights apart, and then a Constant node is such as a grid of anchors."""
+        """Most exporters keep weights apart, and then a Constant node is such as a grid of anchors. One number that
+        no layer takes, and that is not named as a weight, is such as an exponent or an epsilon."""
         for graph, name in self.from_nodes if self.has_stored_weights else ():
             if name not in self.layer_inputs:
                 graph.roles.setdefault(name, "buffer" if graph.weights[name].size > MAX_HOST_ELEMENTS else "constant")
+        for graph in self.graphs:
+            for name, array in graph.weights.items():
+                if array.size == 1 and name not in self.layer_inputs and not _WEIGHT_NAME.search(name):
+                    graph.roles.setdefault(name, "constant")
 
 
 def _constant(attributes: dict[str, Any]) -> Array:

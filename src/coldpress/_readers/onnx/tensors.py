@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -13,6 +14,7 @@ from ..._formats.errors import InputError
 from .. import arrays
 from ..files import Source
 from ..graph import Array
+from ..limits import MAX_FILLED_BYTES, within
 
 STRING = 8
 _NAMES = (
@@ -51,24 +53,38 @@ def widened(array: Array) -> Array:
     return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
 
 
-def _external_bytes(proto: Any, source: Source | None, needed: int) -> bytes:
-    entries = {entry.key: entry.value for entry in proto.external_data}
-    if source is None:
-        raise InputError(f"{proto.name!r} is stored in another file; load the model with its external data")
-    path, start = source.inside(entries["location"]), int(entries.get("offset", 0))
-    if not path.is_file():
-        raise InputError(f"its weights are in {entries['location']!r}, which is not beside it")
-    Source(path)  # which refuses a Git LFS pointer
-    if int(entries.get("length", needed)) != needed:
-        raise InputError(f"{proto.name!r} needs {needed:,} bytes, but {entries['length']} are set aside for it")
-    if not 0 <= start <= path.stat().st_size - needed:
-        raise InputError(
-            f"{path.name!r} is truncated, or holds the weights of another network: it has {path.stat().st_size:,} "
-            f"bytes, but {proto.name!r} should end at {start + needed:,}"
-        )
-    with path.open("rb") as file:
-        file.seek(start)
-        return file.read(needed)
+class Store:
+    """The files beside a model. It counts what is made beyond their size, so that a small file cannot fill memory."""
+
+    def __init__(self, source: Source | None = None) -> None:
+        self.source, self.excess = source, 0
+        self.sizes: dict[Path, int] = {}
+
+    def spend(self, count: int) -> None:
+        self.excess += count
+        within(max(self.excess, 0), MAX_FILLED_BYTES, "the size in bytes of what it declares but does not store")
+
+    def read(self, proto: Any, needed: int) -> bytes:
+        entries = {entry.key: entry.value for entry in proto.external_data}
+        if self.source is None:
+            raise InputError(f"{proto.name!r} is stored in another file; load the model with its external data")
+        path, start = self.source.inside(entries["location"]).resolve(), int(entries.get("offset", 0))
+        if path not in self.sizes:
+            if not path.is_file():
+                raise InputError(f"its weights are in {entries['location']!r}, which is not beside it")
+            self.sizes[path] = Source(path).path.stat().st_size  # `Source` refuses a Git LFS pointer
+            self.spend(-self.sizes[path])
+        if int(entries.get("length", needed)) != needed:
+            raise InputError(f"{proto.name!r} needs {needed:,} bytes, but {entries['length']} are set aside for it")
+        if not 0 <= start <= self.sizes[path] - needed:
+            raise InputError(
+                f"{entries['location']!r} is truncated, or holds the weights of another network: it has "
+                f"{self.sizes[path]:,} bytes, but {proto.name!r} should end at {start + needed:,}"
+            )
+        self.spend(needed)
+        with path.open("rb") as file:
+            file.seek(start)
+            return file.read(needed)
 
 
 def _unpacked(name: str, data: Any, bits: int, count: int) -> Array:
@@ -77,7 +93,7 @@ def _unpacked(name: str, data: Any, bits: int, count: int) -> Array:
     return np.packbits(each, axis=1, bitorder="little")
 
 
-def decode(proto: Any, source: Source | None = None) -> Array:
+def decode(proto: Any, store: Store) -> Array:
     """A `TensorProto` as an array."""
     name, code, kind = proto.name, proto.data_type, numpy_type(proto.data_type)
     shape = arrays.checked_shape(name, proto.dims)
@@ -85,7 +101,7 @@ def decode(proto: Any, source: Source | None = None) -> Array:
     if code == STRING:
         return arrays.from_numbers(name, [text.decode("utf-8", "replace") for text in proto.string_data], kind, shape)
     if proto.data_location == _EXTERNAL:
-        data = _external_bytes(proto, source, -(-count * bits // 8))
+        data = store.read(proto, -(-count * bits // 8))
     elif proto.HasField("raw_data"):
         data = proto.raw_data
     elif kind.kind == "c":
@@ -101,9 +117,11 @@ def decode(proto: Any, source: Source | None = None) -> Array:
     return arrays.from_bytes(name, data, kind, shape)
 
 
-def decode_sparse(proto: Any, source: Source | None = None) -> Array:
-    values, indices = decode(proto.values, source), decode(proto.indices, source)
-    dense = arrays.filled(proto.values.name, 0, values.dtype, proto.dims).copy()
+def decode_sparse(proto: Any, store: Store) -> Array:
+    values, indices = decode(proto.values, store), decode(proto.indices, store)
+    shape = arrays.checked_shape(proto.values.name, proto.dims)
+    store.spend(math.prod(shape) * values.itemsize)
+    dense = np.zeros(shape, values.dtype)
     if indices.ndim == 1:
         dense.reshape(-1)[indices] = values
     else:

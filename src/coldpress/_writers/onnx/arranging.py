@@ -171,16 +171,18 @@ def _gathered(g: Builder, x: str, rank: int, indices: dict[int, tuple[str, int]]
 
 def _plain_key(given: Arguments) -> Arguments | None:
     """Lists become tensors. The oddest keys are left to the function's inside."""
-    key = given["key"] if isinstance(given["key"], tuple) else (given["key"],)
-    listed = [item for item in key if isinstance(item, (list, tuple, range))]
-    is_odd = any(
-        isinstance(item, (bool, np.bool_))
-        or (getattr(item, "shape", None) == () and getattr(item, "dtype", None) is bool_)
-        for item in key
-    )
-    if is_odd or not all(isinstance(leaf, (int, range)) for leaf in _flat(listed)) or not all(listed):
-        return None
-    return {**given, "key": tuple(np.array(item) if isinstance(item, (list, tuple, range)) else item for item in key)}
+    is_whole_key = not isinstance(given["key"], tuple)
+    key = []
+    for item in (given["key"],) if is_whole_key else given["key"]:
+        if isinstance(item, (list, tuple, range)):
+            # A whole key that is a list of lists stands for a tuple.
+            if not item or not all(type(leaf) is int for leaf in (item if is_whole_key else _flat(item))):
+                return None
+            item = np.array(item)
+        if isinstance(item, (bool, np.bool_)) or (isinstance(item, Tensor) and item.dtype is bool_ and not item.ndim):
+            return None
+        key.append(item)
+    return {**given, "key": tuple(key)}
 
 
 @translates(Tensor.__getitem__, adapt=_plain_key)
@@ -277,7 +279,8 @@ def _add_reduction(name: str, kind: str) -> None:
     @translates(f"primitive.{name}")
     def translate(g: Builder, out: Value, x: Value, *, dims: Sequence[int], keepdim: bool, dtype: DType) -> str:
         wide = _orderable(dtype)
-        return g.convert(g.reduce(kind, g.cast(x, wide), dims if x.ndim else (), keepdim), wide, out.dtype)
+        terms = g.convert(g.cast(x, bool_), bool_, wide) if dtype is bool_ else g.cast(x, wide)
+        return g.convert(g.reduce(kind, terms, dims if x.ndim else (), keepdim), wide, out.dtype)
 
 
 for _name, _kind in {"sum": "Sum", "mean": "Mean", "prod": "Prod", "amax": "Max", "amin": "Min"}.items():

@@ -8,7 +8,7 @@ from typing import Any
 
 import coldpress as cp
 
-from ..._base.dtypes import bool_, float32, int32, int64
+from ..._base.dtypes import DType, bool_, float32, int32, int64
 from ..._capture.program import Value, Varying, in_each_run
 from ..._capture.tracing import Arguments
 from ..._ops import attention, recurrence
@@ -25,6 +25,9 @@ def _swapped(g: Builder, x: Any, rank: int) -> str:
 
 
 translates(cp.matmul)(lambda g, out, input, other: g.MatMul(input, other))
+
+
+translates("primitive.det")(lambda g, out, x: g.Det(x))
 
 
 @translates(F.linear)
@@ -77,19 +80,22 @@ def _padded(g: Builder, x: Any, pairs: Any, value: Any = None) -> str:
     return g.Pad(x, [pair[end] for end in (0, 1) for pair in ((0, 0), (0, 0), *pairs)], value)
 
 
+def _wide(x: Value) -> DType:
+    """Runtimes have windows for few types."""
+    return x.dtype if x.dtype is cp.float64 else float32
+
+
 @translates(windows.convolve)
 def _convolve(
     g: Builder, out: Value, x: Value, weight: Value, bias: Any, stride: Any, padding: Any, dilation: Any, groups: Any
 ) -> str:
     kernel, stride, dilation = weight.shape[2:], _each(stride, x.ndim - 2), _each(dilation, x.ndim - 2)
-    pairs, source = _pads(padding, x, kernel, stride, dilation), g.cast(x, float32)
+    pairs, source = _pads(padding, x, kernel, stride, dilation), g.cast(x, _wide(x))
     if pairs and any(isinstance(amount, Varying) or amount < 0 for pair in pairs for amount in pair):
         source, pairs = _padded(g, source, pairs), [(0, 0)] * len(pairs)
-    if x.dtype is cp.float64:
-        raise Lacking("convolution in float64, which runtimes do not have")
     how = _window(padding, pairs, kernel, stride, dilation)
     return g.convert(
-        g.Conv(source, g.cast(weight, float32), g.cast(bias, float32), group=groups, **how), float32, out.dtype
+        g.Conv(source, g.cast(weight, _wide(x)), g.cast(bias, _wide(x)), group=groups, **how), _wide(x), out.dtype
     )
 
 
@@ -127,12 +133,12 @@ def _pool(
     ):
         return g.node("GlobalMaxPool" if count_padding is None else "GlobalAveragePool", x)
     stride, dilation = _each(stride, len(kernel)), _each(dilation, len(kernel))
-    pairs, source = _pads(padding, x, kernel, stride, dilation), g.cast(x, float32)
+    pairs, source = _pads(padding, x, kernel, stride, dilation), g.cast(x, _wide(x))
     operator, sizes = "MaxPool" if count_padding is None else "AveragePool", out.shape[2:]
     is_wide = pairs and any(not 0 <= amount < taps for pair, taps in zip(pairs, kernel) for amount in pair)
     # Runtimes differ on whether a rounded-up window's overhang counts as padding.
     if pairs and any(map(any, pairs)) and ((is_wide and count_padding is not False) or (count_padding and ceil_mode)):
-        source = _padded(g, source, pairs, g.cast(-math.inf if count_padding is None else 0, float32))
+        source = _padded(g, source, pairs, g.cast(-math.inf if count_padding is None else 0, _wide(x)))
         grown = [
             size + sum(pair) - (taps - 1) * gap - 1
             for size, pair, taps, gap in zip(x.shape[2:], pairs, kernel, dilation)
@@ -147,7 +153,7 @@ def _pool(
     counts = {"count_include_pad": 1} if count_padding and (pairs is None or any(map(any, pairs))) else {}
     how = _window(padding, pairs, kernel, stride, dilation)
     pooled = g.node(operator, source, ceil_mode=int(ceil_mode and pairs is not None), **how, **counts)
-    return g.convert(_cut_to(g, pooled, out, sizes), float32, out.dtype)
+    return g.convert(_cut_to(g, pooled, out, sizes), _wide(x), out.dtype)
 
 
 def _add_pools(rank: int) -> None:

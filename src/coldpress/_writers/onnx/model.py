@@ -80,13 +80,16 @@ class _Translator:
                 found = translation(g, self._as_computed(call) or out, *call.arguments["inputs"], **constants)
             return [found] if isinstance(found, str) else list(found)
         except (Lacking, SizeError) as error:
-            # It matters only if an output needs it, and then all such are listed together.
-            name = g.fresh("lacking")
-            self.lacking[name] = error, call
-            self.inputs_of[name] = [self.names.get(value, "") for value in leaves(call.arguments, Value)]
-            return [name] * max(len(list(leaves(call.results, Value))), 1)
+            return [self._missing(error, call)] * max(len(list(leaves(call.results, Value))), 1)
         finally:
             g.call = before
+
+    def _missing(self, error: Exception, call: Call) -> str:
+        """It matters only if an output needs it, and then all such are listed together."""
+        name = self.g.fresh("lacking")
+        self.lacking[name] = error, call
+        self.inputs_of[name] = [self.names.get(value, "") for value in leaves(call.arguments, Value)]
+        return name
 
     def _as_computed(self, call: Call) -> Value | None:
         """A primitive that writes in place computes in its own type, which may be wider than its target's."""
@@ -118,8 +121,10 @@ class _Translator:
 
     def add(self, call: Call) -> None:
         names = self._translated(call)
-        if call.name.endswith(("batch_norm", "instance_norm")) or not call.written:
-            self._bind(call, names)  # the update of running statistics is no part of the result
+        if not call.written or call.name.endswith(("batch_norm", "instance_norm")):
+            self._bind(call, names)
+            for statistic in call.written:
+                self._write(statistic, self._missing(Lacking("running statistics after their update"), call))
             return
         target, computed = call.written[0], call.name.startswith("primitive.") and self._as_computed(call)
         name = self.g.convert(names[0], computed.dtype, target.dtype) if computed else names[0]

@@ -9,7 +9,7 @@ from typing import Any
 from ..._base import dtypes
 from ..._base.dtypes import DType, bool_, float32, int32
 from ..._capture.program import Like, Value, Varying
-from .builder import Builder, Lacking
+from .builder import Builder, Lacking, code_of
 from .table import translates
 
 _SAME = "abs acos acosh asin asinh atan atanh cos cosh erf exp log neg reciprocal sigmoid sign sin sinh sqrt tan tanh"
@@ -139,12 +139,16 @@ def _log1p(x: _Term) -> _Term:
     return (x.Abs() < 1e-2).choose(x * ((x * (1 / 3) - 0.5) * x + 1), (x + 1).Log())
 
 
-def _shift(direction: str) -> Callable[..., _Term]:
-    def shift(x: _Term, y: _Term) -> _Term:
-        factor = _Term(x.g, x.of(2), x.dtype).Pow(y)
-        return x * factor if direction == "left" else _division(x, factor, floor=True, quotient=True)
+def _shifted(x: _Term, places: _Term, direction: str) -> _Term:
+    """ONNX shifts only unsigned integers, and by less than their width."""
+    unsigned = (each.Cast(to=code_of(dtypes.uint64)).name for each in (x, places.Max(0).Min(63)))
+    moved = _Term(x.g, x.g.BitShift(*unsigned, direction=direction), x.dtype).Cast(to=code_of(x.dtype))
+    return (places < 0).Or(places > 63).choose(0, moved)
 
-    return shift
+
+def _shifted_right(x: _Term, places: _Term) -> _Term:
+    moved = _shifted((x < 0).choose(-1 - x, x), places, "RIGHT")
+    return (x < 0).choose(-1 - moved, moved)
 
 
 _FORMULAS: dict[str, Callable[..., _Term]] = {
@@ -194,8 +198,9 @@ _FORMULAS: dict[str, Callable[..., _Term]] = {
     "fmax": lambda x, y: (x < y).Or(x.Equal(x).Not()).choose(y, x),
     "fmin": lambda x, y: (x > y).Or(x.Equal(x).Not()).choose(y, x),
     "huber": lambda gap, delta: (gap.Abs() < delta).choose(gap * gap * 0.5, (gap.Abs() - delta * 0.5) * delta),
-    "bitwise_left_shift": _shift("left"),
-    "bitwise_right_shift": _shift("right"),
+    "bitwise_left_shift": lambda x, places: _shifted(x, places, "LEFT"),
+    "bitwise_right_shift": _shifted_right,
+    "times_log": lambda x, y, *, shift: x.Equal(0).choose(0, x * (_log1p(y) if shift else y.Log())),
 }
 for _name, _body in _FORMULAS.items():
     _formula(_name)(_body)
@@ -252,7 +257,7 @@ def _arange(g: Builder, out: Value, start: Any, step: Any, *, like: Like) -> str
 
 @translates("primitive.linspace")
 def _linspace(g: Builder, out: Value, start: Any, end: Any, last: Any, *, like: Like) -> str:
-    places = _Term(g, g.Cast(g.Range(0, like.shape[0], 1), to=11), dtypes.float64)
+    places = _Term(g, g.Cast(g.Range(0, like.shape[0], 1), to=code_of(dtypes.float64)), dtypes.float64)
     count, first = (_Term(g, places.of(each), places.dtype) for each in (like.shape[0], start))
     return g.convert((places * (first.Neg() + end) / (count - 1).Max(1) + first).name, places.dtype, like.dtype)
 
