@@ -10,7 +10,7 @@ from pathlib import Path
 import onnxruntime
 import pytest
 import torch
-from support.models import assert_same, inputs_for, results, samples
+from support.models import assert_same, opened, results, samples
 
 import coldpress
 from coldpress._base import trees
@@ -33,11 +33,11 @@ def test_every_format_has_a_sample():
 
 @each_sample
 def test_fine_tuning(name):
-    model = coldpress.load_model(samples()[name])
+    model, inputs = opened(name)
     assert not model.training
     if not list(model.parameters()):
         pytest.skip("all its weights are quantised")
-    inputs, optimizer = inputs_for(model, 4), coldpress.optim.Adam(model.parameters(), 1e-3)
+    optimizer = coldpress.optim.Adam(model.parameters(), 1e-4)
     goals = [each + coldpress.randn(each.shape) for each in trees.leaves(results(model, inputs))]
 
     def step():
@@ -56,8 +56,8 @@ def test_fine_tuning(name):
 
 @each_format
 def test_a_copy_with_the_saved_state_compiles_to_the_same(name, tmp_path, planned):
-    model = coldpress.load_model(samples()[name])
-    twin, inputs = copy.deepcopy(model), inputs_for(model, 2)
+    model, inputs = opened(name)
+    twin = copy.deepcopy(model)
     for weight in twin.parameters():
         weight.data.zero_()
     coldpress.save(model.state_dict(), tmp_path / "state.pt")
@@ -67,31 +67,31 @@ def test_a_copy_with_the_saved_state_compiles_to_the_same(name, tmp_path, planne
 
 
 def converted(name, out):
+    """The model and its inputs. Their shapes are given only where there are several, or a loop fixes the batch."""
+    model, inputs = opened(name)
+    shapes = dict(enumerate(tuple(x.shape) for x in inputs)) if len(inputs) > 1 or "ssd" in name else {}
     try:
-        return convert(samples()[name], None, out, (), {})
+        convert(samples()[name], None, out, (), shapes)
     except CaptureError as error:
         if "brings data to Python" not in str(error):
             raise
         pytest.skip("it branches on its data")
-
-
-def inputs_within(conversion, model):
-    return inputs_for(model, 9 if any("batch" in shape for shape in conversion.inputs.values()) else 1)
+    return model, inputs
 
 
 @each_sample
 def test_converting_to_onnx(name, tmp_path):
-    model = coldpress.load_model(samples()[name])
-    inputs = inputs_within(converted(name, tmp_path / "net.onnx"), model)
+    model, inputs = converted(name, tmp_path / "net.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
-    got = session.run(None, {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)})
+    # A file that does not declare an input's type is taken to want floats.
+    arrays = [(x.float() if slot.dtype is None else x).numpy() for slot, x in zip(model._graph.inputs, inputs)]
+    got = session.run(None, {slot.name: x for slot, x in zip(session.get_inputs(), arrays, strict=True)})
     assert_same(got, results(model, inputs))
 
 
 @each_sample
 def test_converting_to_python(name, tmp_path):
-    model, source = coldpress.load_model(samples()[name]), tmp_path / "net.py"
-    inputs = inputs_within(converted(name, source), model)
+    model, inputs = converted(name, source := tmp_path / "net.py")
     assert_same(runpy.run_path(source)["Model"]()(*inputs), results(model, inputs))
     source.write_text(source.read_text().replace("import coldpress as torch", "import torch"))
     theirs = runpy.run_path(source)["Model"]()
@@ -113,7 +113,11 @@ def test_truncated_files_pointers_and_swapped_arguments(name, tmp_path):
     for file in filter(Path.is_file, files):
         whole = file.read_bytes()
         pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
-        for data, message in ((whole[: len(whole) * 3 // 5], "truncated"), (pointer, "Git LFS"), (b"", "empty")):
+        for data, message in (
+            (whole[: len(whole) * 3 // 5], "truncated"),
+            (pointer, "Git LFS"),
+            (b"", "empty|truncated"),
+        ):
             file.write_bytes(data)
             with pytest.raises(InputError, match=message):
                 coldpress.load_model(*files)

@@ -7,7 +7,6 @@ import numpy as np
 
 import coldpress
 from coldpress._base import trees
-from coldpress._conversion import examples
 from coldpress._readers import registry
 from coldpress._readers.files import Source
 
@@ -26,14 +25,20 @@ def samples():
     return found
 
 
-def inputs_for(model, batch=1):
-    """Random ones. `batch` is used if the model leaves it free."""
-    shapes = examples.input_shapes(model, {})
-    places = [place for size in examples.free_sizes(model, shapes) if size.name == "batch" for place in size.places]
-    sized = [
-        [batch if (n, axis) in places else size for axis, size in enumerate(shape)] for n, shape in enumerate(shapes)
-    ]
-    return examples.example_inputs(model, sized)
+def recorded_inputs(path):
+    """Those that the sample was saved with, if any."""
+    stored = next((folder / "io.npz" for folder in path.parents[:2] if (folder / "io.npz").exists()), None)
+    arrays = np.load(stored) if stored else {}
+    return [coldpress.tensor(arrays[key]) for key in sorted(arrays) if key.startswith("in")]
+
+
+def opened(name):
+    """The model, and inputs for it."""
+    model, inputs = coldpress.load_model(samples()[name]), recorded_inputs(samples()[name])
+    if not inputs:
+        shapes = [[size if isinstance(size, int) else 5 for size in slot.shape] for slot in model._graph.inputs]
+        inputs = [coldpress.randn(shape) for shape in shapes]
+    return model, inputs
 
 
 def assert_same(got, expected):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -39,11 +41,16 @@ def _choices(example: int, size: FreeSize, is_batch: bool, chance: random.Random
     listed = (
         [*small, *small[::-1], example, *near, *multiples] if is_batch else [example, *spread, *multiples, *near[6:]]
     )
-    allowed = [each for each in listed if max(size.least, 2) <= each <= size.most]
-    if not allowed:
+    if not (room := _room(size)):
         raise SizeError(f"the size {size.name!r} has no room to vary between {size.least} and {size.most}")
-    while True:
-        yield from allowed
+    allowed = [each for each in listed if each in room]
+    if len(set(allowed)) < _RUNS and not is_batch:
+        allowed = [example, room[0], room[:64][-1], *(chance.choice(room[:64]) for _ in range(_ATTEMPTS))]
+    yield from itertools.cycle([each for each in allowed if each in room] or room[:_RUNS])
+
+
+def _room(size: FreeSize) -> range:
+    return range(max(size.least, 2), size.most + 1)
 
 
 def _resized(inputs: Sequence[Tensor], free: Sequence[FreeSize], sizes: Sequence[int]) -> list[Tensor]:
@@ -89,10 +96,9 @@ def capture(
                 raise
             except Exception as error:  # the model does not take these sizes
                 failure = f"at {dict(zip((each.name for each in free), sizes))} it fails: {error}"
-    stuck = [
-        each.name for each in free if len({run.inputs[each.places[0][0]].shape[each.places[0][1]] for run in runs}) < 3
-    ]
-    if len(runs) < _LEAST_RUNS or stuck:
+    taken = [{run.inputs[each.places[0][0]].shape[each.places[0][1]] for run in runs} for each in free]
+    stuck = [each.name for each, sizes in zip(free, taken) if len(sizes) < min(len(_room(each)), 3)]
+    if len(runs) < min(_LEAST_RUNS, math.prod(len(_room(each)) for each in free) if free else _LEAST_RUNS) or stuck:
         raise SizeError(f"the model does not take enough values of {', '.join(stuck) or 'its free sizes'}: {failure}")
     return _merged(runs)
 

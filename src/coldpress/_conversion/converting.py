@@ -22,7 +22,7 @@ from .._writers import python
 from .._writers.onnx import model as onnx_writer
 from .._writers.subjects import capture_module
 from ..safetensors import save_file
-from .examples import example_inputs, free_sizes, input_shapes
+from .examples import Shapes, declared_shapes, example_inputs, free_sizes, input_shapes, with_sizes
 
 Result = TypeVar("Result")
 
@@ -33,12 +33,18 @@ class Conversion(NamedTuple):
     notes: list[str]
 
 
+class _Subject(NamedTuple):
+    model: LoadedModel
+    shapes: Shapes
+    free: list[FreeSize]
+
+
 def _with_most_freedom(
-    model: LoadedModel, shapes: Any, vocabulary: Any, write: Callable[[Program, dict[Any, str]], Result]
+    subject: _Subject, vocabulary: Any, write: Callable[[Program, dict[Any, str]], Result]
 ) -> tuple[Result, Conversion]:
     """Sizes are left free where that works: all that the model allows, or the first, or the others, or none."""
+    model, shapes, every = subject
     inputs, reason = example_inputs(model, shapes), None
-    every = free_sizes(model, shapes)
     attempts: list[Sequence[FreeSize]] = [every, every[:1], every[1:], []] if every[1:] else [every, []][not every :]
     while True:
         free = attempts.pop(0)
@@ -57,11 +63,13 @@ def _with_most_freedom(
         return result, Conversion([], dict(zip(model.input_names, found)), notes)
 
 
-def _to_onnx(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
+def _to_onnx(subject: _Subject, out: Path) -> Conversion:
+    model = subject.model
+
     def write(program: Program, names: dict[Any, str]) -> Any:
         return onnx_writer.translate(program, onnx_writer.DEFAULT_OPSET, model.input_names, model.output_names, names)
 
-    (proto, arrays), conversion = _with_most_freedom(model, shapes, onnx_writer.vocabulary, write)
+    (proto, arrays), conversion = _with_most_freedom(subject, onnx_writer.vocabulary, write)
     return conversion._replace(files=[out, *onnx_writer.save(proto, arrays, out)])
 
 
@@ -69,13 +77,15 @@ def _steps(program: Program) -> set[tuple[str, str]]:
     return {(call.scope, call.name) for call in program.calls}
 
 
-def _to_python(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
+def _to_python(subject: _Subject, out: Path) -> Conversion:
+    model = subject.model
     in_training = None
     with contextlib.suppress(InputError):
         # Batch norm cannot train on one example.
-        batch = [place for each in free_sizes(model, shapes)[:1] for place in each.places]
+        batch = [place for each in subject.free if each.places[0] == (0, 0) for place in each.places]
         doubled = [
-            tuple(n * (1 + ((i, axis) in batch)) for axis, n in enumerate(shape)) for i, shape in enumerate(shapes)
+            with_sizes(shape, [axis for n, axis in batch if n == number], 2)
+            for number, shape in enumerate(subject.shapes)
         ]
         in_training = capture_module(model, model, example_inputs(model, doubled), (), python.vocabulary, training=True)
 
@@ -84,7 +94,7 @@ def _to_python(model: LoadedModel, shapes: Any, out: Path) -> Conversion:
         is_alike = in_training is not None and _steps(program) == _steps(in_training)
         return *python.write_source(program, model.input_names, followers), is_alike
 
-    (source, state, is_alike), conversion = _with_most_freedom(model, shapes, python.vocabulary, write)
+    (source, state, is_alike), conversion = _with_most_freedom(subject, python.vocabulary, write)
     if not is_alike:
         conversion.notes.append("some layers take other steps in training, and are written as they are in evaluation")
     save_file(state, out.with_suffix(".safetensors"))
@@ -124,7 +134,9 @@ def convert(
     if name == "onnx" and out.suffix.lower() == ".onnx" and not outputs and not shapes:
         with blaming(source):
             return _copy_onnx(model, source, out)
+    found = input_shapes(model, shapes)
+    subject = _Subject(model, found, free_sizes(model, found, declared_shapes(model, shapes)))
     try:
-        return (_to_python if out.suffix.lower() == ".py" else _to_onnx)(model, input_shapes(model, shapes), out)
+        return (_to_python if out.suffix.lower() == ".py" else _to_onnx)(subject, out)
     except CaptureError as error:
         raise CaptureError(f"{path} cannot be converted: {error}") from None

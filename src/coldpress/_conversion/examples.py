@@ -6,8 +6,9 @@ A file often declares sizes that could be others, and may declare none. So shape
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +23,8 @@ from .._readers.module import LoadedModel
 
 Shapes = list[tuple[int, ...]]
 _USUAL_SIZES = (32, 224, 28, 24, 48, 64, 227, 299, 112, 96, 128, 256, 12, 16, 300, 416, 512, 1)
-_MAX_GUESSES = 800
-_MAX_GUESSED_BYTES = 1 << 26
+_MAX_SCANNED, _MAX_REACH = 520, 64
+_MAX_GUESSED_ELEMENTS = 1 << 24
 
 
 def _example(slot: Input, shape: Sequence[int], chance: Any = None) -> Tensor:
@@ -38,13 +39,20 @@ def example_inputs(model: LoadedModel, shapes: Shapes) -> list[Tensor]:
     return [_example(slot, shape, chance) for slot, shape in zip(model._graph.inputs, shapes)]
 
 
-def _failure(model: LoadedModel, shapes: Shapes) -> Exception | None:
+class _Trial(NamedTuple):
+    error: Exception | None
+    steps: int  # that ran before it
+
+
+def _tried(model: LoadedModel, shapes: Shapes) -> _Trial:
+    steps: list[None] = []
     try:
         with sketching():
-            model(*(_example(slot, shape) for slot, shape in zip(model._graph.inputs, shapes)))
+            inputs = tuple(_example(slot, shape) for slot, shape in zip(model._graph.inputs, shapes))
+            model._run(inputs, lambda *_: steps.append(None))
     except (InputError, TypeError) as error:
-        return error
-    return None
+        return _Trial(error, len(steps))
+    return _Trial(None, len(steps))
 
 
 def _filled(shape: Sequence[Any], first: int, middle: int, last: int) -> tuple[int, ...]:
@@ -62,74 +70,85 @@ def _forms(shape: Any, channels: Sequence[int]) -> list[Any]:
     return [*([shape[0], n, *shape[2:]] for n in channels), *([*shape[:-1], n] for n in channels), shape]
 
 
-def _guesses(model: LoadedModel, declared: Sequence[Any]) -> Iterator[Shapes]:
+def _guesses(model: LoadedModel, forms: Sequence[Any]) -> Iterator[tuple[Any, Shapes]]:
     """A size that is not declared is a batch of 1, a usual one, or that of an early weight."""
     early = [size for weight in itertools.islice(model.parameters(), 6) for size in weight.shape]
     sizes = dict.fromkeys((*_USUAL_SIZES, *early, *(size // gates for size in early for gates in (3, 4) if size > 4)))
-    forms = [
-        _forms(shape, list(dict.fromkeys((*(n for n in early[:4] if n == 3), 1, 3, *early[1:2])))) for shape in declared
-    ]
-    choices = [[each[min(n, len(each) - 1)] for each in forms] for n in range(max(map(len, forms), default=1))]
-    for size, shapes in itertools.product(sizes, choices):
-        yield [_filled(shape, 1, size, size) for shape in shapes]
-        yield [_filled(shape, 1, size if len(shape) > 3 else 1, size) for shape in shapes]
+    for size, form in itertools.product(sizes, forms):
+        yield form, [_filled(shape, 1, size, size) for shape in form]
+        yield form, [_filled(shape, 1, size if len(shape) > 3 else 1, size) for shape in form]
     for first, middle, last in itertools.product((1, 8), (8, 3), sizes):
-        yield [_filled(shape, first, middle, last) for shape in choices[-1]]
+        yield forms[-1], [_filled(shape, first, middle, last) for shape in forms[-1]]
 
 
-def input_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> Shapes:
-    """Shapes that the model takes. `given` has some by their input's name or number."""
+def declared_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> list[Any]:
+    """`given` has some by their input's name or number."""
     slots = model._graph.inputs
     if unknown := [key for key in given if key not in (*model.input_names, *range(len(slots)))]:
         raise InputError(f"a shape is given for {unknown[0]!r}, but the inputs are {', '.join(model.input_names)}")
-    declared = [given.get(slot.name, given.get(number, slot.shape)) for number, slot in enumerate(slots)]
-    first = None
-    tried: set[Any] = set()
-    for shapes in itertools.islice(_guesses(model, declared), _MAX_GUESSES):
-        if tuple(shapes) not in tried and (
-            not tried or all(4 * np.prod(each, dtype=float) <= _MAX_GUESSED_BYTES for each in shapes)
-        ):
-            tried.add(tuple(shapes))
-            if (failure := _failure(model, shapes)) is None:
+    return [given.get(slot.name, given.get(number, slot.shape)) for number, slot in enumerate(slots)]
+
+
+def input_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> Shapes:
+    """Shapes that the model takes. If no usual size does, every size is tried in the form that came furthest."""
+    first = next((weight.shape for weight in model.parameters() if weight.ndim > 2), (1, 1))
+    channels = list(dict.fromkeys((3, 1, first[1]) if 3 in first[1::2] else (1, 3, first[1])))
+    each = [_forms(shape, channels) for shape in declared_shapes(model, given)]
+    forms = [[own[min(n, len(own) - 1)] for own in each] for n in range(max(map(len, each), default=1))]
+    trials: dict[Any, tuple[_Trial, Any]] = {}
+
+    def furthest() -> Any:
+        return max(trials, key=lambda shapes: trials[shapes][0].steps)
+
+    def all_guesses() -> Iterator[tuple[Any, Shapes]]:
+        yield from _guesses(model, forms)
+        form = trials[furthest()][1]
+        yield from ((form, [_filled(shape, 1, size, size) for shape in form]) for size in range(2, _MAX_SCANNED))
+
+    for form, shapes in all_guesses():
+        if tuple(shapes) not in trials and (not trials or max(map(math.prod, shapes)) <= _MAX_GUESSED_ELEMENTS):
+            trials[tuple(shapes)] = (trial := _tried(model, shapes)), form
+            if trial.error is None:
                 return shapes
-            first = first or f"with {' and '.join(map(str, shapes))}, {failure}"
-    raise InputError(f"no shapes were found that the model takes ({first}); give them with --shape")
+    example = f"with {' and '.join(map(str, furthest()))}, {trials[furthest()][0].error}"
+    raise InputError(f"no shapes were found that the model takes ({example}); give them with --shape")
 
 
-def free_sizes(model: LoadedModel, shapes: Shapes) -> list[FreeSize]:
-    """Those that can grow, alone or together with others that are equal. The likely batch comes first."""
+def free_sizes(model: LoadedModel, shapes: Shapes, declared: Sequence[Any]) -> list[FreeSize]:
+    """Those that can grow, alone or together with others that are equal. The likely batch comes first.
 
-    def can_grow(places: Sequence[tuple[int, int]]) -> bool:
-        def grown(factor: int) -> Shapes:
-            return [
-                tuple(size * factor if (number, axis) in places else size for axis, size in enumerate(shape))
-                for number, shape in enumerate(shapes)
-            ]
+    A size that had to be guessed may be one of a few that the model takes, and is then free among those.
+    """
 
-        return all(_failure(model, grown(factor)) is None for factor in (2, 3))
+    def takes(places: Sequence[tuple[int, int]], size: int) -> bool:
+        resized = [
+            with_sizes(shape, [axis for n, axis in places if n == number], size) for number, shape in enumerate(shapes)
+        ]
+        return size > 1 and _tried(model, resized).error is None
 
-    declared = {
-        (number, axis): each
-        for number, slot in enumerate(model._graph.inputs)
-        if len(slot.shape or ()) == len(shapes[number])
-        for axis, each in enumerate(slot.shape or ())
-    }
-    left = sorted(
-        ((number, axis) for number, shape in enumerate(shapes) for axis in range(len(shape))),
-        key=lambda place: place[::-1],
-    )
+    def reach(place: tuple[int, int], size: int, step: int) -> int:
+        further = range(size + step, size + step * _MAX_REACH, step)
+        return [size, *itertools.takewhile(lambda other: takes([place], other), further)][-1]
+
+    said = {(n, axis): size for n, shape in enumerate(declared) for axis, size in enumerate(shape or ())}
+    left = sorted(((n, axis) for n, shape in enumerate(shapes) for axis in range(len(shape))), key=lambda p: p[::-1])
     found: dict[str, FreeSize] = {}
     while left:
         number, axis = place = left[0]
-        equal = [each for each in left if shapes[each[0]][each[1]] == shapes[number][axis]]
-        named = [
-            each for each in equal if isinstance(declared.get(place), str) and declared.get(each) == declared[place]
-        ]
+        size, own = shapes[number][axis], said.get(place)
+        equal = [each for each in left if shapes[each[0]][each[1]] == size]
+        named = [each for each in equal if isinstance(own, str) and said.get(each) == own]
         groups = dict.fromkeys(map(tuple, (named, [each for each in equal if each[1] == axis], [place], equal)))
-        places = next((group for group in groups if group and can_grow(group)), ())
-        name = str(declared[place]) if named else "batch" if place == (0, 0) else ""
+        places = next((group for group in groups if group and takes(group, 2 * size) and takes(group, 3 * size)), ())
+        name = str(own) if named else "batch" if place == (0, 0) else ""
         name = name if name and name not in found else f"{model.input_names[number]}_{axis}"
         if places:
             found[name] = FreeSize(name, places)
+        elif not isinstance(own, int) and (ends := (reach(place, size, -1), reach(place, size, 1))) != (size, size):
+            found[name] = FreeSize(name, [place], *ends)
         left = [each for each in left[1:] if each not in places]
     return list(found.values())
+
+
+def with_sizes(shape: Sequence[int], axes: Sequence[int], size: int) -> tuple[int, ...]:
+    return tuple(size if axis in axes else old for axis, old in enumerate(shape))

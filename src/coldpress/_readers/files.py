@@ -157,6 +157,8 @@ def beside(path: Path, patterns: Iterable[str]) -> Iterator[list[Path]]:
 
 def other_network(model: Source, weights: Source, problems: Sequence[str]) -> InputError:
     """The error for weights that do not fit, such as ["conv1 is missing", "fc has the shape (3, 4), not (3, 5)"]."""
+    if not weights.head and not weights.is_folder:
+        return InputError(f"{weights} is empty")
     more = f"; and {len(problems) - 3} more" if len(problems) > 3 else ""
     return InputError(f"{weights} holds the weights of another network than {model}: {'; '.join(problems[:3])}{more}")
 
