@@ -92,6 +92,7 @@ def test_written_python_follows_the_mode(tmp_path):
         (["inspect", CONVNET, "--shape", "picture=1,3,8,8"], "the inputs are image"),
         (["inspect", CONVNET, "--layer", "pool"], "the nearest are 'pooled'"),
         (["inspect", CONVNET, "--draw", "net.png"], "must end in .svg"),
+        (["inspect", CONVNET, "--option", "mean=3"], "no option 'mean'"),
         (["inspect", "gone.onnx"], "does not exist"),
     ],
 )

@@ -66,7 +66,8 @@ def sizes(x):
     return (
         x.reshape(batch * length, -1), x / math.sqrt(length), x[:, : length // 2], cp.arange(length) * batch,
         F.pad(x, (0, 0, 0, -length % 4)), cp.ones(batch, length + 1), cp.tensor([batch, 2 * length]),
-        cp.linspace(0, 1, length), x.expand(3, -1, -1, -1), x.transpose(0, 1).reshape(length, batch * 5),
+        cp.linspace(0, 1, length), x.expand(3, -1, -1, -1),
+        x[:, : min(length, 25)], x.transpose(0, 1).reshape(length, batch * 5),
     )  # fmt: skip
 
 
@@ -155,6 +156,7 @@ def test_external_data_is_read_back(tmp_path):
         (lambda x: sum(x.unbind()), "other steps at other sizes"),
         (lambda x: x * cp.tensor(np.ones(x.shape)), "made outside our ops"),
         (lambda x: x * 2 ** len(x), "cannot be told"),
+        (lambda x: x * (len(x) > 16), "other steps"),
         (lambda x: x.reshape(2, 3), "does not take enough values"),
         (lambda x: x.lgamma() + x.erfinv(), "erfinv.*lgamma"),
     ],

@@ -8,6 +8,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .._base.sizes import with_item
 from .._core.interop import peek
 from .._core.state import no_grad
 from .._core.tensor import Tensor
@@ -19,6 +20,7 @@ _RUNS, _BATCH_RUNS, _LEAST_RUNS, _ATTEMPTS = 8, 4, 4, 32
 # Rows added in each run to a result whose length depends on data. One is large, to show up a cap on their number.
 _EXTRA_ROWS = (0, 3, 1201, 14, 1, 37, 302, 6)
 _MAX_VARYING_ELEMENTS = 64
+_MAX_FAR_ELEMENTS = 1 << 16
 
 
 class FreeSize(NamedTuple):
@@ -83,19 +85,30 @@ def capture(
     chance, are_batches = random.Random(0), [each.places[0][1] == 0 for each in free]
     supplies = [_choices(*each, chance) for each in zip(examples, free, are_batches)]
     wanted = _BATCH_RUNS if are_batches == [True] and not has_data_sizes else _RUNS
-    runs, tried, failure = ([first], {tuple(examples)}, None) if min(examples, default=2) > 1 else ([], set(), None)
+    runs = [first] if min(examples, default=2) > 1 else []
+    tried, failure = {tuple(examples)}, None
+
+    def attempt(sizes: tuple[int, ...]) -> None:
+        nonlocal failure
+        if sizes in tried and free:
+            return
+        tried.add(sizes)
+        extra_rows = _EXTRA_ROWS[len(runs) % len(_EXTRA_ROWS)]
+        try:
+            runs.append(trace(function, _resized(inputs, free, sizes), vocabulary, weights, extra_rows)[0])
+        except CaptureError:
+            raise
+        except Exception as error:  # the model does not take these sizes
+            failure = f"at {dict(zip((each.name for each in free), sizes))} it fails: {error}"
+
     for _ in range(_ATTEMPTS):
-        sizes = tuple(map(next, supplies))
-        if len(runs) < wanted and (sizes not in tried or not free):
-            tried.add(sizes)
-            try:
-                runs.append(
-                    trace(function, _resized(inputs, free, sizes), vocabulary, weights, _EXTRA_ROWS[len(runs)])[0]
-                )
-            except CaptureError:
-                raise
-            except Exception as error:  # the model does not take these sizes
-                failure = f"at {dict(zip((each.name for each in free), sizes))} it fails: {error}"
+        if len(runs) < wanted:
+            attempt(tuple(map(next, supplies)))
+    # Where it is cheap, each size also goes far beyond its example, which shows up a cap on it or a coarse division.
+    usual, elements = [max(example, 2) for example in examples], sum(tensor.numel() for tensor in inputs)
+    for number, (each, size) in enumerate(zip(free, usual)):
+        if (far := 4 * size + 29) <= each.most and elements * far // examples[number] <= _MAX_FAR_ELEMENTS:
+            attempt(with_item(usual, number, far))
     taken = [{run.inputs[each.places[0][0]].shape[each.places[0][1]] for run in runs} for each in free]
     stuck = [each.name for each, sizes in zip(free, taken) if len(sizes) < min(len(_room(each)), 3)]
     if len(runs) < min(_LEAST_RUNS, math.prod(len(_room(each)) for each in free) if free else _LEAST_RUNS) or stuck:

@@ -23,8 +23,24 @@ def _shapes(context: click.Context, option: click.Parameter, values: tuple[str, 
     return shapes
 
 
+def _options(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+    options = {}
+    for name, sign, text in (value.partition("=") for value in values):
+        if not sign or name in ("path", "weights", "outputs"):
+            raise click.BadParameter(f"{name!r} is not an option given as NAME=VALUE")
+        try:
+            options[name] = json.loads(text.lower() if text in ("True", "False") else text)
+        except ValueError:
+            options[name] = text
+    return options
+
+
 def _opens_a_model(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
+        click.option(
+            "--option", "options", multiple=True, callback=_options, metavar="NAME=VALUE",
+            help="One of the format's own options, such as mean=FILE or signature=NAME.",
+        ),
         click.option(
             "--shape", "shapes", multiple=True, callback=_shapes, metavar="[NAME=]1,3,224,224",
             help="An input's shape, where the file does not tell it. Give one for each input.",
@@ -40,11 +56,11 @@ def _opens_a_model(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @_opens_a_model
 @click.option("-o", "--out", type=PATH, required=True, help="A .onnx file, or a .py file to go with a .safetensors.")
-def convert(model: Path, weights: Path | None, outputs: tuple[str, ...], shapes: Any, out: Path) -> None:
+def convert(model: Path, weights: Path | None, outputs: tuple[str, ...], shapes: Any, options: Any, out: Path) -> None:
     """Write another framework's model as ONNX, or as Python that also runs under PyTorch."""
     from .._conversion.converting import convert
 
-    conversion = convert(model, weights, out, outputs, shapes)
+    conversion = convert(model, weights, out, outputs, shapes, **options)
     for note in conversion.notes:
         click.echo(f"Note: {printable(note)}", err=True)
     inputs = "; ".join(f"{name} ({', '.join(map(str, shape))})" for name, shape in conversion.inputs.items())
@@ -56,13 +72,19 @@ def convert(model: Path, weights: Path | None, outputs: tuple[str, ...], shapes:
 @click.option("--draw", "picture", type=PATH, help="Also draw the graph, to a .svg or a .dot file.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def inspect(
-    model: Path, weights: Path | None, outputs: tuple[str, ...], shapes: Any, picture: Path | None, as_json: bool
+    model: Path,
+    weights: Path | None,
+    outputs: tuple[str, ...],
+    shapes: Any,
+    options: Any,
+    picture: Path | None,
+    as_json: bool,
 ) -> None:
     """List a model's layers, shapes, parameters, FLOPs and unsupported operators."""
     from .._conversion.drawing import draw
     from .._conversion.inspecting import inspect_model
 
-    report = inspect_model(model, weights, outputs, shapes)
+    report = inspect_model(model, weights, outputs, shapes, **options)
     if picture is not None:
         draw(report, picture)
     click.echo(json.dumps(report.as_json()) if as_json else "\n".join(map(printable, report.lines())))

@@ -45,7 +45,7 @@ def _with_most_freedom(
     """Sizes are left free where that works: all that the model allows, or the first, or the others, or none."""
     model, shapes, every = subject
     inputs, reason = example_inputs(model, shapes), None
-    attempts: list[Sequence[FreeSize]] = [every, every[:1], every[1:], []] if every[1:] else [every, []][not every :]
+    attempts = [every, every[:1], every[1:]][: 3 if len(every) > 1 else len(every)] + [[]]
     while True:
         free = attempts.pop(0)
         try:
@@ -123,6 +123,7 @@ def convert(
     out: Path,
     outputs: Sequence[str],
     shapes: Mapping[Any, Sequence[int]],
+    /,
     **options: Any,
 ) -> Conversion:
     if out.suffix.lower() not in (".onnx", ".py"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from .._capture.sketching import sketching
 from .._formats.errors import InputError
 from .._readers import registry
 from .._readers.graph import Graph, Node
-from .._readers.linking import Linker, Routine, Step, bodies_of
+from .._readers.linking import Linker, Routine, Step, Weight, bodies_of
 from .._readers.loading import blaming, read_graph
 from .._readers.module import LoadedModel
 from .._tools.wording import columns, counted, printable, shortened
@@ -97,61 +97,63 @@ def _measure(graph: Graph, name: str, shapes: Mapping[Any, Sequence[int]]) -> tu
     return found, measured
 
 
+def _runnable_part(graph: Graph, routine: Routine, lacking: set[int]) -> Graph:
+    blocked: set[int] = set()
+    for step in routine.steps:
+        if id(step) in lacking or not blocked.isdisjoint(step.reads):
+            blocked.update(step.outputs)
+    nodes = [step.node for step in routine.steps if blocked.isdisjoint(step.outputs)]
+    return dataclasses.replace(
+        graph, nodes=nodes, outputs=Graph(nodes=nodes).unconsumed() if blocked else graph.outputs
+    )
+
+
+def _layers(routine: Routine, lacking: set[int], measured: dict[int, Any]) -> Iterator[Row]:
+    """A parameter is counted for the first layer that uses it."""
+    makers = {slot: number for number, slot in enumerate(routine.inputs)}
+    stored, uses = dict(routine.weights), collections.Counter(step.node.name for step in routine.steps)
+    seen: set[Weight] = set()
+    for number, step in enumerate(routine.steps, len(routine.inputs)):
+        node = step.node
+        held = {stored[slot] for slot in step.reads if slot in stored}
+        held.update(weight for inner in _routines(step) for _, weight in inner.weights)
+        parameters = sum(weight.array.size for weight in held - seen if weight.role == "parameter")
+        sources = list(dict.fromkeys(makers[slot] for slot in step.reads if slot in makers))
+        seen |= held
+        makers |= dict.fromkeys(step.outputs, number)
+        name = node.name if node.name and uses[node.name] == 1 else next(filter(None, node.outputs))
+        shapes, flops = measured.get(id(node), (None, None))
+        yield Row(
+            name, node.operator.removeprefix("coldpress."), sources, shapes, parameters, flops, id(step) not in lacking
+        )
+
+
 def inspect_model(
-    path: Path, weights: Path | None, outputs: Sequence[str], shapes: Mapping[Any, Sequence[int]], **options: Any
+    path: Path, weights: Path | None, outputs: Sequence[str], shapes: Mapping[Any, Sequence[int]], /, **options: Any
 ) -> Report:
     """What comes before any unsupported operator is run, for its shapes."""
     graph, name = read_graph(path, weights, outputs or None, **options)
     linker = Linker(registry.operators(name))
     with blaming(path, weights):
         routine = linker.link(graph)
-    lacking = {
-        id(step)
-        for step in routine.steps
-        if any(linker.operators.lacks(each.node) for each in (step, *(s for r in _routines(step) for s in r.steps)))
-    }
-    blocked: set[int] = set()
-    for step in routine.steps:
-        if id(step) in lacking or not blocked.isdisjoint(step.reads):
-            blocked.update(step.outputs)
-    runnable = [step.node for step in routine.steps if blocked.isdisjoint(step.outputs)]
-    ends = Graph(nodes=runnable).unconsumed() if blocked else graph.outputs
-    part = dataclasses.replace(graph, nodes=runnable, outputs=ends)
-    counts = {weight: weight.array.size for weight in linker.weights if weight.role == "parameter"}
+
+    def is_lacking(step: Step) -> bool:
+        inner = (each for body in _routines(step) for each in body.steps)
+        return any(linker.operators.lacks(each.node) for each in (step, *inner))
+
+    lacking = {id(step) for step in routine.steps if is_lacking(step)}
     notes, found = [], [None] * len(graph.inputs)
     measured: dict[int, Any] = {}
     try:
         with blaming(path, weights):
-            found, measured = _measure(part, name, shapes)
+            found, measured = _measure(_runnable_part(graph, routine, lacking), name, shapes)
     except InputError as error:
         if shapes:
             raise
         notes.append(f"Shapes are unknown: {str(error).partition('cannot be opened: ')[2] or error}")
-    rows = [
+    inputs = [
         Row(slot.name, "input", [], None if shape is None else [shape], 0, None)
         for slot, shape in zip(graph.inputs, found)
     ]
-    makers = {slot: number for number, slot in enumerate(routine.inputs)}
-    stored, uses = dict(routine.weights), collections.Counter(node.name for node in graph.nodes)
-    for step in routine.steps:
-        node = step.node
-        held = [stored[slot] for slot in step.reads if slot in stored] + [
-            w for r in _routines(step) for _, w in r.weights
-        ]
-        sources = list(dict.fromkeys(makers[slot] for slot in step.reads if slot in makers))
-        makers |= dict.fromkeys(step.outputs, len(rows))
-        label = node.name if node.name and uses[node.name] == 1 else next(filter(None, node.outputs))
-        sizes, flops = measured.get(id(node), (None, None))
-        parameters = sum(counts.pop(weight, 0) for weight in held)
-        rows.append(
-            Row(
-                label,
-                node.operator.removeprefix("coldpress."),
-                sources,
-                sizes,
-                parameters,
-                flops,
-                id(step) not in lacking,
-            )
-        )
+    rows = [*inputs, *_layers(routine, lacking, measured)]
     return Report(registry.formats()[name].title, rows, list(graph.outputs), dict(linker.missing), notes)

@@ -17,6 +17,10 @@ from .module import LoadedModel
 PathLike = str | os.PathLike[str]
 
 
+class _UnknownOption(InputError, TypeError):
+    pass
+
+
 @contextlib.contextmanager
 def blaming(*paths: Any) -> Iterator[None]:
     """Whatever goes wrong within it is a fault of these files, and the error names them."""
@@ -42,7 +46,8 @@ def read_graph(
     read = registry.reader(name)
     allowed = [each.name for each in inspect.signature(read).parameters.values() if each.kind is each.KEYWORD_ONLY]
     if unknown := options.keys() - allowed:
-        raise TypeError(f"load_model: {registry.formats()[name].title} files have no option {min(unknown)!r}")
+        others = f"only {', '.join(allowed)}" if allowed else "nor any other"
+        raise _UnknownOption(f"{registry.formats()[name].title} files have no option {min(unknown)!r}, {others}")
     with blaming(model, stored):
         graph = read(model, stored, **options)
         if outputs is not None:

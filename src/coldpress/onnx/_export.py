@@ -88,7 +88,7 @@ def export(
     training: TrainingMode = TrainingMode.EVAL,
     **options: Any,
 ) -> Any:
-    """Write what `model(*args, **kwargs)` computes to the path or open file `f`, and return the `ModelProto`.
+    """Write what `model(*args, **kwargs)` computes to `f` (or `path`), a path or a file; return the `ModelProto`.
 
     `dynamic_shapes` has an entry for each argument, in order or by name, which maps axes to names: `({0: "batch"},)`.
     Axes with one name have one size. `dynamic_axes` says the same by `input_names`. The model is run at several such
@@ -96,6 +96,7 @@ def export(
 
     Weights go to `f` + ".data" if `external_data` is set, or if they pass 2 GB.
     """
+    f = options.pop("path", f)
     for name, value in options.items():
         if name not in _WITHOUT_EFFECT and name not in _ONLY_AS_DEFAULT:
             raise TypeError(f"export() got an unexpected keyword argument {name!r}")
