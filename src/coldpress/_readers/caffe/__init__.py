@@ -8,7 +8,7 @@ from pathlib import Path
 from ..files import BYTES, FIXED32, VARINT, Format, Kind, Source, fields
 
 HDF5_MARK = b"\x89HDF"
-_NETWORK = re.compile(r"^[^#\n]*?\b(layers?\s*:?\s*[{<]|input_dim\s*:|input_shape\b|base_lr\s*:)", re.M)
+_NETWORK = re.compile(r"^[^#\n]*?\b((layers?|input_shape)\s*:?\s*[{<]|(input_dim|base_lr)\s*:)", re.M)
 _LAYER, _OLD_LAYER = 100, 2
 
 

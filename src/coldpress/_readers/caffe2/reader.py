@@ -86,6 +86,9 @@ def _step(operator: Any, given: dict[str, Any]) -> dict[str, Any]:
     ends = dict(zip(given["alias_dst"], zip(given["alias_src"], given["alias_offset"], strict=True), strict=True))
     return {
         "body": Graph(inputs, [link[0] for link in writes], nodes),
+        "lengths": {
+            node.inputs[-2] for node in nodes if node.inputs[1:] and _input_type(node, len(node.inputs) - 2) == "i4"
+        },
         "reads": [sources[name] if name in sources else list(operator.input).index(name) for _, name, _ in reads],
         "writes": [sources[name] for _, name, _ in writes],
         "ends": [(sources[ends[name][0]], ends[name][1]) for name in operator.output if name in ends],
@@ -104,6 +107,20 @@ def _node(operator: Any) -> Node:
         settings = {"link_window": True} if has_windows else _step(operator, settings)
     outputs = operator.output[: 1 if kind in _KEEP_NOTES[:-3] else None]
     return Node(kind, list(operator.input), list(outputs), settings, operator.name)
+
+
+def _input_type(node: Node, place: int) -> np.dtype[Any] | None:
+    """The file declares none, but some operators show it."""
+    from_end = place - len(node.inputs)
+    if node.operator.endswith(("LengthsSum", "LengthsMean", "LengthsWeightedSum")) and place:
+        return {-1: np.dtype(np.int32), -2: np.dtype(np.int64)}.get(from_end)
+    if node.operator in ("Gather", "BatchGather") and place == 1:
+        return np.dtype(np.int64)
+    if node.operator in ("LSTMUnit", "GRUUnit") and from_end == -2 and node.attributes.get("sequence_lengths", 1):
+        return np.dtype(np.int32)
+    if node.operator == "RecurrentNetwork":
+        return np.dtype(np.int32) if node.inputs[place] in node.attributes.get("lengths", ()) else None
+    return np.dtype(np.float32) if node.operator in _WEIGHTED else None
 
 
 def _misfits(graph: Graph) -> list[str]:
@@ -138,9 +155,10 @@ def read(model: Source, weights: Source | None) -> Graph:
     if not graph.inputs and (first := next(iter(declared), None)) in graph.weights.keys() - learned:
         graph.inputs.append(Input(first, shape=None if graph.weights[first].size == 1 else graph.weights[first].shape))
         del graph.weights[first]
+    uses = ((name, _input_type(node, place)) for node in graph.nodes for place, name in enumerate(node.inputs))
+    types = {name: dtype for name, dtype in uses if dtype is not None}
     for each in graph.inputs:
-        if any(node.operator in _WEIGHTED and node.inputs[:1] == [each.name] for node in graph.nodes):
-            each.dtype = np.dtype(np.float32)
+        each.dtype = types.get(each.name)
     missing = [f"{name!r} is missing" for name in declared if name in learned and name not in graph.weights]
     if problems := missing + _misfits(graph):
         raise other_network(model, weights, problems) if weights else no_weights(model, "an init_net.pb")

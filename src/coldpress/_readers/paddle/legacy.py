@@ -109,7 +109,8 @@ class _Block:
             settings["values"] = settings.pop(name) or settings.get("values", [])
         if operation.type == "write_to_array":
             slots["Out"] = results["Out"]
-        rule = translation(operation.type, slots)
+        is_constant = operation.type == "fill_constant" and not any(slots.values())
+        rule = translation("constant_fill" if is_constant else operation.type, slots)
         if rule.operator not in OPERATORS:
             read, made = ([name for names in side.values() for name in names] for side in (slots, results))
             return self.add(Node(operation.type, read, made))

@@ -117,6 +117,7 @@ sequence_mask: sequence_mask X MaxLenTensor|=maxlen > Y
 shape: shape Input > Out
 size: numel Input > Out
 fill_constant: full_with_tensor ValueTensor|=value ShapeTensor|ShapeTensorList*|=shape > Out
+constant_fill: full > Out
 fill_any_like: full_like X =value > Out
 fill_zeros_like: full_like X > Out
 fill_constant_batch_size_like: full_batch_size_like Input > Out

@@ -189,7 +189,12 @@ def _gru_unit(
 
 @add("RecurrentNetwork")
 def _loop(
-    *inputs: Tensor, body: Callable[..., list[Tensor]], reads: Sizes, writes: Sizes, ends: Sequence[tuple[int, int]]
+    *inputs: Tensor,
+    body: Callable[..., list[Tensor]],
+    reads: Sizes,
+    writes: Sizes,
+    ends: Sequence[tuple[int, int]],
+    lengths: Any,
 ) -> tuple[Tensor, ...]:
     """A state or a sequence is known by its place among the inputs. `ends` give a state's history from an offset."""
     steps, batch = inputs[0].shape[:2]

@@ -264,8 +264,8 @@ add("repeat")(lambda x, *, repeats, axis=None: x.repeat_interleave(repeats, axis
 add("reverse", "flip")(lambda x, *, axis: x.flip(listed(axis)))
 add("broadcast_to")(lambda x, *, shape: x.expand([size or -1 for size in listed(shape)]))
 add("broadcast_axis", "broadcast_axes")(lambda x, *, axis=(), size=(): _stretched(x, listed(axis), listed(size)))
-add("zeros_like")(lambda x: zeros_like(x))
-add("ones_like")(lambda x: ones_like(x))
+add("zeros_like")(lambda x, *, dtype=None: zeros_like(x))  # MXNet overlooks the type
+add("ones_like")(lambda x, *, dtype=None: ones_like(x))
 add("shape_array")(lambda x: tensor(list(x.shape)))
 add("size_array")(lambda x: tensor([x.numel()]))
 add("where")(lambda test, x, y: x.where((test != 0).reshape(*test.shape, *[1] * (x.ndim - test.ndim)), y))

@@ -123,9 +123,8 @@ def _decay(
     for number, (own, rated) in enumerate(zip(corners.unbind(), scores.unbind())):
         parts = [own.new_zeros(0, 7)]
         for category, values in enumerate(boxes.without_class(rated, background_label).unbind()):
-            places = (values > score_threshold).nonzero()[:, 0]
-            places = places[boxes.best_first(values[places], nms_top_k)]
-            if len(places):
+            if count := int((values > score_threshold).sum()):
+                places = boxes.best_first(values, count if nms_top_k < 0 else min(count, nms_top_k))
                 overlap = boxes.overlaps(own[places, None], own[places], int(not normalized)).triu(1).detach()
                 worst = overlap.amax(0)[:, None]
                 decay = (

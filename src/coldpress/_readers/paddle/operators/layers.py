@@ -171,9 +171,18 @@ def _prelu(x: Tensor, slopes: Tensor, *, mode: str = "all", data_format: str = "
 
 
 @add("dropout")
-def _dropout(x: Tensor, seed: Value, p: Array, *, training: bool, mode: str = "downgrade_in_infer") -> Tensor:
-    y = F.dropout(x, p.item(), training)
-    return y if mode == "upscale_in_train" else y * (1 - p.item())
+def _dropout(
+    x: Tensor,
+    seed: Value,
+    given: Array | None = None,
+    *,
+    training: bool,
+    p: float = 0.5,
+    mode: str = "downgrade_in_infer",
+) -> Tensor:
+    p = p if given is None else given.item()
+    y = F.dropout(x, p, training)
+    return y if mode == "upscale_in_train" else y * (1 - p)
 
 
 @add("embedding")

@@ -74,9 +74,16 @@ def join(parts: Sequence[Value], axis: int, is_new_axis: bool = False) -> Value:
 def _full(value: Value, shape: Value, *, dtype: Any = "float32") -> Value:
     if isinstance(value, Tensor):
         return cast(value.reshape(()), dtype).expand(sizes(shape))
-    if not isinstance(shape, list) and len(sizes(shape)) <= 1 and math.prod(sizes(shape)) <= MAX_HOST_ELEMENTS:
-        return filled("a constant", _fitting(number(value), dtype), host_type(dtype), sizes(shape))
+    if not sizes(shape):
+        return _full_of_size(shape=[], value=number(value), dtype=dtype)
     return full(sizes(shape), _fitting(number(value), dtype), dtype=dtypes.from_numpy(host_type(dtype)))
+
+
+@add("full")
+def _full_of_size(*, shape: Ints, value: float = 0, dtype: Any = "float32") -> Value:
+    if math.prod(shape) > MAX_HOST_ELEMENTS:
+        return _full(value, shape, dtype=dtype)
+    return filled("a constant", _fitting(value, dtype), host_type(dtype), shape)
 
 
 def _fitting(value: Any, dtype: Any) -> Any:
@@ -149,11 +156,8 @@ def _shape(dtype: str) -> Callable[..., Array]:
 
 
 add("constant")(lambda *, value: value)
-add("full")(lambda *, shape, value, dtype="float32": _full(value, np.array(shape, np.int64), dtype=dtype))
 add("full_int_array")(lambda *, value, dtype="int64": np.array(value, host_type(dtype)))
-add("empty", host=lambda shape, *, dtype: _full(0, shape, dtype=dtype))(
-    lambda shape, *, dtype: _full(0, shape, dtype=dtype)
-)
+add("empty")(lambda shape, *, dtype: _full(0, shape, dtype=dtype))
 add("cast", host=lambda x, *, dtype: cast(x, dtype))(lambda x, *, dtype: cast(x, dtype))
 add("shape")(_shape("int32"))
 add("shape64")(_shape("int64"))
