@@ -105,6 +105,15 @@ def test_a_weight_cannot_lie_elsewhere_or_be_larger_than_the_file(way, tmp_path)
         coldpress.load_model(edited(tmp_path, change))
 
 
+def test_a_damaged_heap_of_strings_does_not_hang(tmp_path):
+    data = bytearray((CONVNET / "model.h5").read_bytes())
+    first_entry = data.index(b"GCOL") + 16
+    data[first_entry : first_entry + 16] = bytes(16)
+    (tmp_path / "model.h5").write_bytes(data)
+    with pytest.raises(InputError, match="impossible length"):
+        coldpress.load_model(tmp_path / "model.h5")
+
+
 def test_a_zip_bomb(tmp_path):
     with zipfile.ZipFile(tmp_path / "bomb.keras", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("config.json", bytes(80 << 20))

@@ -56,6 +56,19 @@ def test_a_text_graph_in_any_order(encoding, tmp_path):
     assert coldpress.load_model(path, inputs="sum")(coldpress.tensor([-1.0, 5.0])).tolist() == [0, 5]
 
 
+def test_only_the_inputs_that_are_named_are_taken(tmp_path):
+    nodes = (
+        node("labels", "Placeholder", dtype="type: DT_FLOAT"),
+        node("y", "Relu", "x"),
+        node("loss", "Sub", "y", "labels"),
+    )
+    path = graph(tmp_path, *nodes)
+    assert coldpress.load_model(path).input_names == ("x", "labels")
+    assert coldpress.load_model(path, outputs="y", inputs="x").input_names == ("x",)
+    with pytest.raises(UnsupportedModel, match="the input 'labels'"):
+        coldpress.load_model(path, inputs="x")
+
+
 def test_all_that_is_missing_is_listed(tmp_path):
     nodes = node("a", "DecodeJpeg", "x"), node("b", "Relu", "a", novel="b: true"), node("c", "AssignAdd", "x", "x")
     with pytest.raises(UnsupportedModel, match=r"AssignAdd, DecodeJpeg, Relu \(novel\)"):
@@ -150,7 +163,7 @@ WIDER = {
     "precisions": ("keras", "small_convnet", "float16 weights int8 uint8 int16"),
     "quantised": ("keras", "unet mobilenet_v2", "int8"),
     "old": ("tensorflow", "old_convnet old_recurrent old_detector old_nested_loops", "frozen text saved"),
-    "control": ("tensorflow", "control", "saved frozen functions tflite"),
+    "control": ("tensorflow", "control", "saved unsigned frozen functions tflite"),
     "operators": ("tensorflow", "arithmetic shapes images", "frozen tflite"),
     "custom": (
         "tflite",

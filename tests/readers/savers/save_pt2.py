@@ -185,6 +185,7 @@ def operators():
             *(F.interpolate(x, (3, 3), mode="bilinear", antialias=True), F.interpolate(y, 7, mode="linear"), x.erf()),
             *(F.grid_sample(x, x[:, :2].permute(0, 2, 3, 1), align_corners=True), F.adaptive_max_pool2d(x, 3)),
             *(F.pad(x, (1, 2, 0, 1), mode) for mode in ("constant", "replicate", "circular")),
+            *(F.max_pool2d(x, 3, ceil_mode=True), F.avg_pool2d(x, 3, ceil_mode=True), *F.max_pool2d_with_indices(x, 2)),
             *(F.max_pool1d(y, 2), F.avg_pool1d(y, 2)),
             *(F.max_pool3d(x[None], 2), F.conv1d(y, m.kernel), F.cosine_similarity(x, z)),
             *(x.scatter(1, ids[:, :1, None, None] % 3, 5.0), x.index_select(1, ids[0] % 3), torch.cdist(y, y + 1)),

@@ -124,6 +124,12 @@ def save_control(form, folder):
     if form == "saved":
         tf.saved_model.save(module, str(folder / "model"), concrete)
         record_saved_model(folder, inputs)
+    elif form == "unsigned":
+        module.__call__ = tf.function(lambda x, training: [y * (1 + training) for y in Control.__call__(module, x)])
+        for training in (True, False):
+            module.__call__.get_concrete_function(*specs, training)
+        tf.saved_model.save(module, str(folder / "model"), signatures={})
+        record(folder, "model", inputs, concrete(*map(tf.constant, inputs)))
     elif form == "tflite":
         save_tflite(folder, tf.lite.TFLiteConverter.from_concrete_functions([concrete], module), inputs)
     else:
@@ -189,7 +195,16 @@ def shapes(x, y, ids, lite):
     return results
 
 
+DEQUANTISERS = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
+
+
+def lstm_operands():
+    sizes = {"cs_prev": (8, 3), "h_prev": (8, 3), "w": (7, 12), "wci": (3,), "wcf": (3,), "wco": (3,), "b": (12,)}
+    return {name: normal(*shape) for name, shape in sizes.items()}
+
+
 def images(x, lite):
+    levels = None if lite else tf.bitcast(np.uint8([0, 7, 130, 255]), tf.quint8)
     nn, kernel, corners = tf.nn, normal(3, 2, 4, 6), np.abs(normal(12, 2)) / 3
     boxes, scores = np.concatenate([corners, corners + 0.4], 1), tf.reshape(x, [-1])[:12]
     results = [nn.conv2d(x, kernel, 2, way) for way in ("SAME", "VALID", [[0, 0], [1, 2], [0, 1], [0, 0]])]
@@ -223,6 +238,12 @@ def images(x, lite):
             tf.image.crop_and_resize(x, boxes[:3] * 1.5, [0, 1, 0], (3, 1), way) for way in ("bilinear", "nearest")
         ]
         results += [tf.image.extract_patches(x, [1, 3, 2, 1], [1, 2, 2, 1], [1, 1, 2, 1], "SAME")]
+        edges, settings = [[0, 0], [1, 2], [2, 0], [0, 0]], {"filter": kernel, "strides": [1] * 4, "padding": "VALID"}
+        results += [raw.FusedResizeAndPadConv2D(input=x[:1], size=(9, 7), paddings=edges, mode="REFLECT", **settings)]
+        results += [raw.SpaceToBatch(input=x, paddings=[[1, 1], [0, 0]], block_size=2)]
+        results += [nn.dilation2d(x, kernel[..., 0], [1, 2, 1, 1], "SAME", "NHWC", [1, 1, 2, 1])]
+        results += [*raw.BlockLSTM(seq_len_max=np.int64(5), x=x[0], **lstm_operands(), use_peephole=True)][1::5]
+        results += [raw.Dequantize(input=levels, min_range=-1.0, max_range=3.0, mode=way) for way in DEQUANTISERS]
         results += [pool(x[None], 2, 2, "SAME") for pool in (nn.max_pool3d, nn.avg_pool3d)]
         results += [tf.image.resize(x, (4, 5), way, antialias=True) for way in ("bilinear", "bicubic", "lanczos3")]
         results += [*nn.max_pool_with_argmax(x, 2, 2, "SAME"), *v1.nn.fused_batch_norm(x, normal(4), normal(4))]
@@ -250,7 +271,9 @@ MAKERS = {
     for build, inputs in OLD.items()
     for form in ("frozen", "text", "saved")
 }
-MAKERS |= {f"control.{form}": partial(save_control, form) for form in ("saved", "frozen", "functions", "tflite")}
+MAKERS |= {
+    f"control.{form}": partial(save_control, form) for form in ("saved", "unsigned", "frozen", "functions", "tflite")
+}
 MAKERS |= {
     f"{tour.__name__}.{form}": partial(save_tour, tour, form)
     for tour in (arithmetic, shapes, images)

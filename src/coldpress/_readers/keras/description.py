@@ -13,6 +13,7 @@ from ..limits import MAX_NESTING, within
 
 MODELS = ("Functional", "Model", "Sequential")
 CELLS = ("SimpleRNN", "GRU", "LSTM", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", "CuDNNLSTM", "CuDNNGRU")
+_BATCH_NORMS = ("BatchNormalizationV1", "BatchNormalizationV2", "SyncBatchNormalization")
 
 
 class Link(NamedTuple):
@@ -44,7 +45,8 @@ class Layer:
     @property
     def kind(self) -> str:
         """Its class, without the package that it was registered under."""
-        return self.class_name.rpartition(">")[2]
+        name = self.class_name.rpartition(">")[2]
+        return "BatchNormalization" if name in _BATCH_NORMS else name
 
     def walk(self) -> Iterator[Layer]:
         yield self

@@ -11,11 +11,13 @@ import io
 import itertools
 import math
 import re
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from ..._base.sizes import round_up
 from ..._formats.errors import InputError
 from ..archives import FREE_BYTES, MAX_EXPANSION
 from ..extras import required
@@ -83,12 +85,26 @@ def _natural(name: str) -> tuple[int, int, str]:
     return next((place for place, part in enumerate(_PROJECTIONS) if part in name), -1), len(name), name
 
 
+def _check_heaps(data: bytes) -> None:
+    """HDF5 keeps strings in heaps, and the library never ends its walk of one that has an entry with no length."""
+    end = 0
+    while (start := data.find(b"GCOL\1\0\0\0", end)) >= 0:
+        place, end = start + 16, start + max(int.from_bytes(data[start + 8 : start + 16], "little"), 16)
+        while place + 16 <= min(end, len(data)):
+            number, size = struct.unpack_from("<H6xQ", data, place)
+            step = 16 + round_up(size, 8) if number else size  # entry 0 is the free space, and counts its own header
+            if not 16 <= step <= end - place:
+                raise InputError("the HDF5 file is damaged: one of its strings has an impossible length")
+            place += step
+
+
 class Store:
     """An open file. After `fill`, `problems` says where its weights do not fit."""
 
     def __init__(self, data: bytes) -> None:
         if is_cut(data):
             raise InputError(f"the HDF5 file is truncated: it ends after {len(data):,} bytes")
+        _check_heaps(data)
         self._h5py = required("h5py")
         self.file = self._h5py.File(io.BytesIO(data), "r")
         self.problems: list[str] = []
@@ -101,7 +117,9 @@ class Store:
     def _child(self, group: Any, path: str) -> Any:
         """Never through a link, which could lead into another file."""
         for name in filter(None, path.split("/")):
-            self._visits = within(self._visits - 1, self._visits, "what is left of the file's groups")
+            self._visits -= 1
+            if self._visits < 0:
+                raise InputError("its groups contain one another, or are listed many times over")
             link = group.get(name, getlink=True) if isinstance(group, self._h5py.Group) else None
             if link is not None and not isinstance(link, self._h5py.HardLink):
                 raise InputError(f"{path!r} is a link to another place, which is not followed")
@@ -132,6 +150,8 @@ class Store:
         root = self._child(self.file, "model_weights") or self.file
         if any(name.startswith("layer_names") for name in root.attrs):
             self._fill_from_lists(model, root)
+            for layer in model.walk() if _text(root.attrs.get("backend")) == "theano" else ():
+                _turn_kernels(layer)
         else:
             self._fill_from_tree(model, root, {})
 
@@ -195,6 +215,12 @@ class Store:
         path = f"{part.attribute}/{name}_{turn}" if turn else f"{part.attribute}/{name}"
         inner = self._child(group, path)
         return self._child(group, path.replace("/", "\\")) if inner is None else inner  # as saved on Windows
+
+
+def _turn_kernels(layer: Layer) -> None:
+    """Theano convolved, where the others correlate."""
+    for name, array in layer.arrays.items() if "Conv" in layer.kind else ():
+        layer.arrays[name] = np.flip(array, tuple(range(array.ndim - 2)))
 
 
 def _wanted(layer: Layer) -> list[tuple[Layer, str]]:

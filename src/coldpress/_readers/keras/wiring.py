@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import graphlib
 import heapq
 import inspect
@@ -15,6 +14,7 @@ import numpy as np
 
 from ..graph import Graph, Input, Node
 from ..limits import MAX_NODES, within
+from ..names import Names
 from .description import CELLS, MODELS, Call, Layer, Link, found, mapped
 from .functions import FUNCTIONS, SYNONYMS
 from .operators import OPERATORS
@@ -48,15 +48,8 @@ class Wiring:
     def __init__(self, release: tuple[int, int], supplied: Mapping[str, Callable[..., Any]]) -> None:
         self.graph, self.release, self.version, self.supplied = Graph(), release, release[0], supplied
         self._sequences_keep_masks = release < (3, 16)
-        self._counts: collections.Counter[str] = collections.Counter({"": 1})
+        self.fresh = Names().fresh
         self._weights: dict[int, str] = {}
-
-    def fresh(self, name: str) -> str:
-        while self._counts[name]:
-            self._counts[name] += 1
-            name = f"{name}_{self._counts[name] - 1}"
-        self._counts[name] = 1
-        return name
 
     def add(self, operator: str, name: str, inputs: list[str], results: int = 1, **attributes: Any) -> list[str]:
         within(len(self.graph.nodes), MAX_NODES, "the number of its nodes")

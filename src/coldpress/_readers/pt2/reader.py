@@ -12,24 +12,14 @@ from ..archives import Archive
 from ..files import Source, parse_json
 from ..graph import Array, Graph, Input, Node
 from ..limits import MAX_NESTING, within
+from ..table import words
 from . import PROGRAM
-from .operators.table import RESHAPES, SIZED, VIEWS, Call, Slot
+from .operators.table import OPERATORS, RESHAPES, SIZED, VIEWS, Call, Slot
 from .tensors import dtype_of, read_tensors
 
 _DROPPED = ("layout", "device", "pin_memory", "non_blocking")
 # Files from before PyTorch 2.6 do not say which arguments were keywords.
-_KEYWORDS = (
-    "dtype",
-    "memory_format",
-    "alpha",
-    "beta",
-    "rounding_mode",
-    "approximate",
-    "correction",
-    "keepdim",
-    "scale",
-    "stable",
-)
+_KEYWORDS = words("dtype memory_format alpha beta rounding_mode approximate correction keepdim scale stable enable_gqa")
 _MEMORY_FORMATS = ("", "contiguous_format", "channels_last", "channels_last_3d", "preserve_format")
 _LITERALS = ("as_int", "as_ints", "as_bool", "as_bools", "as_string", "as_strings", "as_int_lists", "as_float_lists")
 _WEIGHTS = {"parameter": "parameter_name", "buffer": "buffer_name", "tensor_constant": "tensor_constant_name"}
@@ -98,7 +88,10 @@ def _node(entry: dict[str, Any], renamed: dict[str, str], depth: int) -> Node:
             call.keywords[name] = placed(_argument(each["arg"]))
     results = [_argument(each) for each in entry["outputs"]]
     outputs = [renamed.get(name, str(name)) for result in results for name in _names(result) or [""]]
-    return Node(_operator(entry["target"]), inputs, outputs, {"call": call} | ({"graphs": graphs} if graphs else {}))
+    operator = _operator(entry["target"])
+    if f"first.{operator}" in OPERATORS and all("_unused_" in name for name in outputs[1:]):
+        operator, outputs = f"first.{operator}", outputs[:1]
+    return Node(operator, inputs, outputs, {"call": call} | ({"graphs": graphs} if graphs else {}))
 
 
 def _keep_writes(graph: Graph) -> None:

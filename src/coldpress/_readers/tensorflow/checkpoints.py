@@ -65,6 +65,15 @@ class Checkpoint:
         self._taken: dict[Any, int] = {}
 
     def read(self, key: str) -> Array:
+        entry, data = self._stored(key)
+        return arrays.from_bytes(key, data, dtype_of(entry.dtype), sizes_of(entry.shape) or ())
+
+    def objects(self) -> memoryview:
+        """The message that lists the saved objects. It is one string: a length, a checksum, and the bytes."""
+        cursor = Cursor(self._stored("_CHECKPOINTABLE_OBJECT_GRAPH")[1])
+        return cursor.take(_number(cursor) + 4)[4:]
+
+    def _stored(self, key: str) -> tuple[Any, bytes]:
         entry = SCHEMA.binary("BundleEntry", self.entries[key])
         if entry.slices or self.header.endianness:
             raise InputError(
@@ -79,4 +88,4 @@ class Checkpoint:
             raise InputError(f"{path} is truncated: it has {size:,} bytes, but its index needs at least {needed:,}")
         with path.open("rb") as file:
             file.seek(entry.offset)
-            return arrays.from_bytes(key, file.read(entry.size), dtype_of(entry.dtype), sizes_of(entry.shape) or ())
+            return entry, file.read(entry.size)

@@ -57,7 +57,25 @@ SCHEMA = Schema(f"""
     NamedSignature: 1 key string, 2 value Signature
     MetaInfo: 4 tags string*
     Saver: 3 restore_op_name string
-    MetaGraphDef: 1 meta_info_def MetaInfo, 2 graph_def GraphDef, 3 saver_def Saver, 5 signature_def NamedSignature*
+    MetaGraphDef: 1 meta_info_def MetaInfo, 2 graph_def GraphDef, 3 saver_def Saver, 5 signature_def NamedSignature*,
+        7 object_graph_def Objects
+    Spec: 2 shape Shape, 3 dtype DataType
+    Structure: 14 bool_value bool, 33 tensor_spec_value Spec, 51 list_value Items, 52 tuple_value Items,
+        53 dict_value Fields
+    Items: 1 values Structure*
+    Field: 1 key string, 2 value Structure
+    Fields: 1 fields Field*
+    Child: 1 node_id int32, 2 local_name string
+    Traces: 1 concrete_functions string*
+    Variable: 6 name string
+    Constant: 1 operation string
+    Object: 1 children Child*, 6 function Traces, 7 variable Variable, 9 constant Constant
+    Trace: 2 bound_inputs int32*, 3 canonicalized_input_signature Structure
+    NamedTrace: 1 key string, 2 value Trace
+    Objects: 1 nodes Object*, 2 concrete_functions NamedTrace*
+    StoredTensor: 3 checkpoint_key string
+    StoredObject: 2 attributes StoredTensor*
+    StoredObjects: 1 nodes StoredObject*
     SavedModel: 2 meta_graphs MetaGraphDef*
     BundleHeader: 1 num_shards int32, 2 endianness int32
     BundleEntry: 1 dtype DataType, 2 shape Shape, 3 shard_id int32, 4 offset int64, 5 size int64, 7 slices bytes*

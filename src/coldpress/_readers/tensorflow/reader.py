@@ -13,7 +13,8 @@ from ..graph import Array, Graph, Input
 from . import SAVED_MODEL_FILES, message_in
 from .checkpoints import Checkpoint
 from .dataflow import OUTPUT_NAMES, Dataflow, Edge, Op
-from .messages import SCHEMA, dtype_of, sizes_of
+from .messages import SCHEMA, attributes_of, dtype_of, sizes_of
+from .objects import add_signature
 from .operators import OPERATORS
 from .rewrites import keep_sizes_on_host, rejoin_layers
 from .translation import CALLS, Translator
@@ -81,6 +82,11 @@ def _input(name: str, dtype: Any, sizes: Sequence[int] | None) -> Input:
     return Input(name, dtype, None if sizes is None else [size if size >= 0 else None for size in sizes])
 
 
+def _placeholder(name: str, attributes: dict[str, Any]) -> Input:
+    """Older versions wrote an empty shape for an unknown one."""
+    return _input(name, attributes.get("dtype"), attributes.get("shape") or None)
+
+
 def _signature(meta: Any, wanted: str | None) -> Any:
     signatures = {each.key: each.value for each in meta.signature_def if not each.key.startswith("__")}
     if wanted is None and len(signatures) < 2:
@@ -115,7 +121,7 @@ def _guess_channels(graph: Graph) -> None:
 
 
 def read(model: Source, weights: Source | None, *, signature: str | None = None, inputs: Sequence[str] = ()) -> Graph:
-    """`signature` chooses among a SavedModel's. `inputs` names inner nodes at which to feed the model instead."""
+    """`signature` chooses among a SavedModel's. `inputs` names the nodes to feed, in place of its own inputs."""
     if model.is_folder:
         model = Source(next(path for name in SAVED_MODEL_FILES if (path := model.path / name).is_file()))
     kind, message = _message(model)
@@ -131,22 +137,25 @@ def read(model: Source, weights: Source | None, *, signature: str | None = None,
     if unknown := set(cuts) - {node.name for node in graph_def.node}:
         raise InputError(f"it has no node named {min(unknown)!r}")
     variables = _Variables(model, weights, meta.saver_def.restore_op_name)
+    if meta.object_graph_def.nodes and _signature(meta, signature) is None:
+        variables.keys = add_signature(meta, lambda: variables.checkpoint)
     translator = variables.translator = Translator(graph_def, cuts, variables)
     flow, chosen = translator.flow, _signature(meta, signature)
 
-    taken = {(name, 0): Input(name) for name in cuts}
+    declared = {
+        node.name: attributes_of(node) for node in graph_def.node if node.name in cuts and "Placeholder" in node.op
+    }
+    taken = {(name, 0): _placeholder(name, declared.get(name, {})) for name in cuts}
     if chosen is not None:
         outputs = {each.key: flow.edge(each.value.name) for each in sorted(chosen.outputs, key=lambda each: each.key)}
         for each in () if cuts else sorted(chosen.inputs, key=lambda each: each.key):
             shape = sizes_of(each.value.tensor_shape)
             taken[flow.edge(each.value.name)] = _input(each.key, dtype_of(each.value.dtype), shape)
-    elif kind == "SavedModel" and not cuts and len(graph_def.library.function):
-        raise InputError("it was saved with no signature, so it does not say what to run; save it with `signatures`")
     else:
         outputs = _unconsumed(flow)
-        for op in flow.needed(outputs.values(), 0, taken):
-            if op.kind == "Placeholder":  # older versions wrote an empty shape for an unknown one
-                taken[op.name, 0] = _input(op.name, op.attributes["dtype"], op.attributes.get("shape") or None)
+        for op in () if cuts else flow.needed(outputs.values(), 0, taken):
+            if op.kind == "Placeholder":
+                taken[op.name, 0] = _placeholder(op.name, op.attributes)
     graph = translator.translate(taken, outputs)
     if kind == "GraphDef" and weights is not None and not translator.variables:
         raise InputError(f"{model} is frozen, so it has no variables to take from {weights}")

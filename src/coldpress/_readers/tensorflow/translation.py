@@ -11,6 +11,7 @@ from typing import Any
 from ..._formats.errors import InputError
 from ..graph import Array, Graph, Input, Node
 from ..limits import MAX_FILLED_BYTES, MAX_NESTING, MAX_NODES, within
+from ..names import Names
 from .dataflow import PASSING, Dataflow, Edge, Loop, Op
 from .messages import array_of
 
@@ -52,7 +53,7 @@ class Translator:
         self._variable = variable
         self._weights: dict[Op, str] = {}
         self._unclaimed = set(self.flow.ops)
-        self._counts = collections.Counter(self._unclaimed)
+        self._names = Names(self._unclaimed)
         self._work = self._filled = 0
 
     def function(self, name: str) -> tuple[Dataflow, list[str], list[Edge]]:
@@ -70,7 +71,7 @@ class Translator:
         return self._flows[name]
 
     def translate(self, inputs: dict[Edge, Input], outputs: dict[str, Edge]) -> Graph:
-        self._counts.update([*outputs, *(each.name for each in inputs.values())])
+        self._names.reserve([*outputs, *(each.name for each in inputs.values())])
         self._unclaimed -= {each.name for each in inputs.values()}
         scope = Scope(self.flow, self.graph, collections.ChainMap({edge: each.name for edge, each in inputs.items()}))
         self.graph.inputs, self.graph.outputs = list(inputs.values()), list(outputs)
@@ -85,11 +86,7 @@ class Translator:
         if scope is not None and scope.flow is self.flow and name in self._unclaimed:
             self._unclaimed.remove(name)
             return name
-        while self._counts[name]:
-            self._counts[name] += 1
-            name = f"{name}_{self._counts[name] - 1}"
-        self._counts[name] = 1
-        return name
+        return self._names.fresh(name)
 
     def _spend(self, count: int) -> None:
         self._work = within(self._work + count, MAX_NODES, "the number of its nodes, once calls are inlined")
@@ -117,8 +114,8 @@ class Translator:
         if op.kind == "Exit":
             self._loop(scope, scope.flow.loops[op.name], op)
             return []
-        if op.kind == "Placeholder":
-            raise InputError(f"it needs the placeholder {op.name!r}, which is not among its inputs")
+        if op.kind == "Placeholder":  # listed as missing, unless the outputs that are chosen can do without it
+            return self._add(scope, op, f"the input {op.name!r}", [], {})
         inputs = [scope.names[edge] for edge in op.inputs]
         if change := next(filter(_changes_state, (scope.flow.ops[name] for name in op.controls)), None):
             return self._add(scope, op, change.kind, inputs, {})

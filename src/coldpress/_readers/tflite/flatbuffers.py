@@ -66,7 +66,7 @@ _TYPED_VECTORS = {11: _INTEGER, 12: _UNSIGNED, 13: _FLOAT, 14: _KEY, 36: _BOOL}
 
 class _Flexible:
     def __init__(self, data: bytes) -> None:
-        self.data, self.left = data, len(data)
+        self.data, self.count = data, 0
 
     def unsigned(self, position: int, width: int) -> int:
         return _number(self.data, position, {1: "B", 2: "H", 4: "I", 8: "Q"}[width])
@@ -74,7 +74,7 @@ class _Flexible:
     def value(self, position: int, width: int, tag: int, depth: int = 0) -> Any:
         """What is held in, or pointed to by, `width` bytes. `tag` has its kind, and the width of its own items."""
         kind, inner = tag >> 2, 1 << (tag & 3)
-        self.left = within(self.left - 1, len(self.data), "what is left of an operator's options")
+        self.count = within(self.count + 1, len(self.data), "the number of values in an operator's options")
         within(depth, MAX_NESTING, "the nesting of an operator's options")
         if kind in (_INTEGER, _FLOAT):
             return _number(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import struct
 from typing import Any
 
@@ -13,6 +12,7 @@ from ..arrays import Cursor
 from ..files import Source
 from ..graph import Graph, Input, Node
 from ..limits import MAX_FILLED_BYTES, MAX_NESTING, within
+from ..names import Names
 from ..table import words
 from ..tensorflow.rewrites import keep_sizes_on_host
 from .flatbuffers import Table, flexible
@@ -80,15 +80,8 @@ class _Builder:
         self.file, self.table, self.depth, self.graph = file, table, depth, Graph()
         self.slots = [Slot(each) for each in table.tables(0)]
         self.names: dict[int, str] = {-1: ""}
-        self.counts: collections.Counter[str] = collections.Counter({"": 1})
+        self.fresh = Names().fresh
         file.spend(len(self.slots))
-
-    def fresh(self, name: str) -> str:
-        while self.counts[name]:
-            self.counts[name] += 1
-            name = f"{name or 'tensor'}_{self.counts[name] - 1}"
-        self.counts[name] = 1
-        return name
 
     def add(self, operator: str, source: str, result: str, **attributes: Any) -> str:
         self.graph.nodes.append(Node(operator, [source], [result], attributes))

@@ -1,4 +1,7 @@
-"""The operators of layers. Those that depend on training follow the module's mode, not the one they were saved in."""
+"""The operators of layers. Those that depend on training follow the module's mode, not the one they were saved in.
+
+A name that begins with "first." is for when only the first result is used, which is cheaper and can be exported.
+"""
 
 from __future__ import annotations
 
@@ -94,6 +97,8 @@ add("_upsample_bicubic2d_aa")(_resizer("bicubic", True))
 def _pools(rank: int) -> None:
     adaptive, fixed = getattr(F, f"adaptive_max_pool{rank}d"), getattr(F, f"max_pool{rank}d")
     add(f"adaptive_max_pool{rank}d")(lambda x, size: adaptive(x, size, True))
+    add(f"first.aten.adaptive_max_pool{rank}d")(adaptive)
+    add(f"first.aten.max_pool{rank}d_with_indices")(fixed)
 
     @add(f"max_pool{rank}d_with_indices")
     def _(
@@ -132,7 +137,7 @@ def _instance_norm(
     return F.instance_norm(x, mean, variance, weight, bias, in_training or mean is None, *others[1:3])
 
 
-@add("layer_norm")
+@add("layer_norm", "first.aten.native_layer_norm")
 def _layer_norm(
     x: Tensor, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, cudnn_enable: bool = True
 ) -> Tensor:
@@ -144,6 +149,11 @@ def _group_norm(
     x: Tensor, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, cudnn_enabled: bool = True
 ) -> Tensor:
     return F.group_norm(x, groups, weight, bias, eps)
+
+
+@add("first.aten.native_group_norm")
+def _native_group_norm(x: Tensor, weight: Any, bias: Any, *sizes_and_settings: Any) -> Tensor:
+    return F.group_norm(x, sizes_and_settings[3], weight, bias, sizes_and_settings[4])
 
 
 def _dropout(name: str) -> None:

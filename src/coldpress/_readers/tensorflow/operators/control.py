@@ -46,6 +46,12 @@ def _while(*inputs: Value, cond: Body, body: Body) -> tuple[Value, ...]:
     raise ValueError(f"it has not ended after {MAX_LOOP_TURNS:,} turns")
 
 
+@add("OptionalFromValue", "OptionalNone")
+def _optional(*values: Value) -> list[Value]:
+    """What a branch keeps for TensorFlow's own gradients."""
+    return list(values)
+
+
 def _empty(count: int) -> list[Value]:
     return [None] * within(count, MAX_LOOP_TURNS, "the length of a list")
 

@@ -10,7 +10,8 @@ from ...._ops.creation import arange
 from ...._ops.images import cubic_weight
 from ....nn import functional as F
 from ...table import Array, Ints, only
-from .networks import channels_first, restored
+from .networks import channels_first, convolution, restored
+from .shapes import mirror_pad
 from .table import OPERATORS
 
 add = OPERATORS.add
@@ -54,6 +55,18 @@ def resize_bilinear(x: Tensor, size: Ints, *, align_corners: bool = False, half_
         first = places.floor()
         x = _along(x, dim, first, 1 - (places - first)) + _along(x, dim, first + 1, places - first)
     return x
+
+
+@add("FusedPadConv2D")
+def _pad_and_convolve(x: Tensor, amounts: Ints, kernel: Tensor, *, mode: str, strides: Ints, padding: str) -> Tensor:
+    return convolution(mirror_pad(x, amounts, mode=mode), kernel, strides=strides, padding=padding)
+
+
+@add("FusedResizeAndPadConv2D")
+def _resize_and_convolve(
+    x: Tensor, size: Ints, amounts: Ints, kernel: Tensor, *, resize_align_corners: bool = False, **others: Any
+) -> Tensor:
+    return _pad_and_convolve(resize_bilinear(x, size, align_corners=resize_align_corners), amounts, kernel, **others)
 
 
 @add("ResizeBicubic")

@@ -48,7 +48,7 @@ def _padding(padding: str, explicit: Ints | None = None, data_format: str = "NHW
 
 
 @add("Conv2D", "Conv3D", check=_LAYOUTS)
-def _convolution(
+def convolution(
     x: Tensor,
     kernel: Tensor,
     bias: Tensor | None = None,
@@ -73,7 +73,7 @@ def as_grouped(kernel: Tensor) -> Tensor:
 
 @add("DepthwiseConv2dNative", check=_LAYOUTS)
 def _depthwise(x: Tensor, kernel: Tensor, bias: Tensor | None = None, **settings: Any) -> Tensor:
-    return _convolution(x, as_grouped(kernel), bias, **settings)
+    return convolution(x, as_grouped(kernel), bias, **settings)
 
 
 def spread(

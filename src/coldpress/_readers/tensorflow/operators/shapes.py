@@ -212,7 +212,7 @@ def pad(x: Tensor, amounts: Ints, value: Value = None) -> Tensor:
 
 
 @add("MirrorPad")
-def _mirror_pad(x: Tensor, amounts: Ints, *, mode: str) -> Tensor:
+def mirror_pad(x: Tensor, amounts: Ints, *, mode: str) -> Tensor:
     skipped = {"REFLECT": 1, "SYMMETRIC": 0}[mode]
     for dim, (before, after) in enumerate(pairs_of(amounts)):
         if before or after:
@@ -238,6 +238,16 @@ def _batch_to_space(x: Tensor, blocks: Ints, crops: Ints) -> Tensor:
     order = [count, *(dim for i in range(count) for dim in (count + 1 + i, i)), *range(2 * count + 1, cut.ndim)]
     whole = cut.permute(order).reshape(batch, *(size * block for size, block in zip(x.shape[1:], blocks)), *rest)
     return pad(whole, [0, 0, *(-crop for crop in crops), *[0, 0] * len(rest)])
+
+
+@add("SpaceToBatch")
+def _square_space_to_batch(x: Tensor, amounts: Ints, *, block_size: int) -> Tensor:
+    return _space_to_batch(x, [block_size] * 2, amounts)
+
+
+@add("BatchToSpace")
+def _square_batch_to_space(x: Tensor, crops: Ints, *, block_size: int) -> Tensor:
+    return _batch_to_space(x, [block_size] * 2, crops)
 
 
 @add("DepthToSpace")

@@ -16,6 +16,7 @@ from ...tensorflow.operators import OPERATORS as TENSORFLOW
 from ...tensorflow.operators.arithmetic import round_to_grid
 from ...tensorflow.operators.indexing import gather
 from ...tensorflow.operators.networks import channels_first, filters_of, restored, spread
+from ...tensorflow.operators.shapes import mirror_pad
 from ...tensorflow.operators.table import dtype_of
 from ..schema import NAMES
 
@@ -131,7 +132,7 @@ def _gather(x: Value, indices: Value, *, axis: int, batch_dims: int) -> Value:
 
 @add("MIRROR_PAD")
 def _mirror_pad(x: Tensor, amounts: Ints, *, mode: int) -> Tensor:
-    return _tensorflow("MirrorPad")(x, amounts, mode=("REFLECT", "SYMMETRIC")[mode])
+    return mirror_pad(x, amounts, mode=("REFLECT", "SYMMETRIC")[mode])
 
 
 @add("DYNAMIC_UPDATE_SLICE")
