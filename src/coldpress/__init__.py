@@ -125,6 +125,7 @@ _ELSEWHERE = {
     "vmap": "func",
     "load": "serialization",
     "load_model": "_readers.loading",
+    "quantize": "_quantizing.calibration",
     "save": "serialization",
 }
 
@@ -170,6 +171,7 @@ if _typing.TYPE_CHECKING:
         vision,
         xpu,
     )  # fmt: skip
+    from ._quantizing.calibration import quantize
     from ._readers.loading import load_model
     from ._tools.explaining import explain
     from .amp import GradScaler, autocast

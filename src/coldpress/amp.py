@@ -1,4 +1,4 @@
-"""Mixed precision, as scripts use it when they find no GPU: turned off. Turning it on for the CPU is refused."""
+"""Mixed precision. Asked for on a device that is not here, it turns itself off, as in PyTorch."""
 
 from __future__ import annotations
 
@@ -7,23 +7,45 @@ import warnings
 from typing import Any
 
 from ._base.device import Device
+from ._base.dtypes import bfloat16, float16
+from ._core.state import thread
 
 __all__ = ["GradScaler", "autocast"]
 
 
-def _require_off(what: str, device_type: str, enabled: bool) -> None:
-    if enabled and Device(device_type).type == "cpu":
-        raise NotImplementedError(
-            f"{what} is not supported on the CPU; pass enabled=False, or convert the model with .to()"
-        )
-    if enabled:
+def _is_on_cpu(what: str, device_type: str, enabled: bool) -> bool:
+    if enabled and Device(device_type).type != "cpu":
         warnings.warn(f"{what}: device '{device_type}' is not available. Disabling.", stacklevel=3)
+    return Device(device_type).type == "cpu" if enabled else device_type == "cpu"
 
 
-class autocast(contextlib.nullcontext[None], contextlib.ContextDecorator):
+class autocast(contextlib.ContextDecorator):
+    """Within it, products, convolutions and attention take and give `dtype`, and losses float32.
+
+    It is bfloat16 unless given. Sums are still kept in float32, and so are the weights and their gradients.
+    """
+
     def __init__(self, device_type: str, dtype: Any = None, enabled: bool = True, cache_enabled: Any = None) -> None:
-        _require_off("autocast", device_type, enabled)
-        super().__init__()
+        self._applies, self._dtype = (
+            _is_on_cpu("autocast", device_type, enabled),
+            (dtype or bfloat16) if enabled else None,
+        )
+        if self._applies and self._dtype not in (None, bfloat16, float16):
+            warnings.warn(f"autocast: the CPU takes bfloat16 or float16, not {dtype}. Disabling.", stacklevel=2)
+            self._dtype = None
+        self._before: list[Any] = []
+
+    def _recreate_cm(self) -> autocast:
+        """A decorated function may be running on several threads."""
+        return autocast("cpu" if self._applies else "cuda", self._dtype, self._applies and self._dtype is not None)
+
+    def __enter__(self) -> autocast:
+        self._before.append(thread.autocast)
+        thread.autocast = self._dtype if self._applies else thread.autocast
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        thread.autocast = self._before.pop()
 
 
 class GradScaler:
@@ -38,7 +60,10 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        _require_off("GradScaler", device, enabled)
+        if _is_on_cpu("GradScaler", device, enabled) and enabled:
+            raise NotImplementedError(
+                "GradScaler is not supported on the CPU; pass enabled=False, as bfloat16 needs none"
+            )
 
     def is_enabled(self) -> bool:
         return False

@@ -344,6 +344,7 @@ def test_every_primitive_has_a_record_and_a_type_rule_that_takes_symbolic_sizes(
     tested_elsewhere |= {"statistics", "folded_weight", "folded_bias"}  # only plans have them; in test_passes.py
     tested_elsewhere |= {"moments", "statistics_of_moments", "gradients_of_moments", "norm_input_gradient"}  # likewise
     tested_elsewhere |= {"time_loop", "time_loop_gradient", "evaluate_norm"}  # in test_fused.py
+    tested_elsewhere |= {"to_levels", "integer_convolution"}  # in test_narrow.py
     untested = {name for name in primitive.REGISTRY if not name.endswith(("_update", "mark"))} - {
         key[0].name for key in keys
     }

@@ -139,8 +139,8 @@ def test_storages_and_resizing(T):
 def test_mixed_precision_is_off_or_refused():
     with pytest.warns(UserWarning, match="Disabling"), coldpress.cuda.amp.autocast():
         assert not coldpress.is_autocast_enabled()
-    with pytest.raises(NotImplementedError, match="autocast"):
-        coldpress.autocast("cpu")
+    with pytest.raises(NotImplementedError, match="GradScaler"):
+        coldpress.GradScaler("cpu")
 
 
 def test_weights_are_downloaded_once_and_checked(tmp_path, monkeypatch):

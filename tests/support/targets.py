@@ -9,7 +9,9 @@ NATIVE = target.runnable()
 _WIDEST = next(iter(NATIVE.values()))
 # Another processor's vector width and register count, compiled for this one: the same tiles, in other instructions.
 IMITATED = {
-    f"{name}-tiles": dataclasses.replace(other, triple=_WIDEST.triple, cpu=_WIDEST.cpu, features=_WIDEST.features)
+    f"{name}-tiles": dataclasses.replace(
+        other, triple=_WIDEST.triple, cpu=_WIDEST.cpu, features=_WIDEST.features, dots=()
+    )
     for name, other in target.TARGETS.items()
     if name in ("avx512", "neon") and name not in NATIVE
 }

@@ -23,6 +23,17 @@ _SIGNED_FORMS = {"div": ("udiv", "sdiv"), "rem": ("urem", "srem"), "shr": ("lshr
 _ARITHMETIC = {"add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr"}
 _INTRINSICS = {name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")}
 _INTRINSICS |= {"abs": "fabs", "fma": "fmuladd"}
+_DOTS = {  # by the kind, and whether it is x86's
+    ("vnni", True): "llvm.x86.avx512.vpdpbusd.{bits}",
+    ("bfloat16", True): "llvm.x86.avx512bf16.dpbf16ps.{bits}",
+    ("sdot", False): "llvm.aarch64.neon.sdot.v4i32.v16i8",
+    ("bfloat16", False): "llvm.aarch64.neon.bfdot.v4f32.v8bf16",
+}
+_PAIRS = {  # by the lanes
+    4: ("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd"),
+    8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+    16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+}
 
 
 def emit_module(functions: Sequence[Function]) -> str:
@@ -190,6 +201,17 @@ class _Emitter:
 
     def _on_shuffle(self, instruction: Instruction, a: Operand, b: Operand) -> str:
         return f"shufflevector {_typed(a, b)}, {_picks(instruction.attribute)}"
+
+    def _on_dot(self, instruction: Instruction, total: Operand, a: Operand, b: Operand) -> str:
+        how, lanes, words = instruction.attribute, total.lanes, _type(total)
+        part = f"<{2 * lanes} x bfloat>" if how == "bfloat16" else f"<{4 * lanes} x i8>"
+        parts = [(part, self.temporary(f"bitcast {_typed(x)} to {part}")) for x in (a, b)]
+        if how != "pairs":
+            callee = _DOTS[how, self.function.target.is_x86].format(bits=32 * lanes)
+            return self.call(words, callee, [(words, _name(total)), *parts])
+        halves, (pairs, fours) = f"<{2 * lanes} x i16>", _PAIRS[lanes]
+        sums = [(halves, self.temporary(self.call(halves, pairs, parts))), (halves, "splat (i16 1)")]
+        return f"add {_typed(total)}, {self.temporary(self.call(words, fours, sums))}"
 
     def _on_offset(self, instruction: Instruction, pointer: Operand, count: Operand) -> str:
         return f"getelementptr i{8 * instruction.attribute}, {_typed(pointer, count)}"

@@ -130,6 +130,13 @@ class _Machine:
     def _on_shuffle(self, instruction: Instruction, a: Any, b: Any) -> Any:
         return np.concatenate([a, b])[list(instruction.attribute)]
 
+    def _on_dot(self, instruction: Instruction, total: Any, a: Any, b: Any) -> Any:
+        if instruction.attribute == "bfloat16":
+            a, b = ((x.view(np.uint16).astype(np.uint32) << 16).view(np.float32) for x in (a, b))
+        else:
+            a, b = a.view(np.int8 if instruction.attribute == "sdot" else np.uint8).astype(np.int32), b.view(np.int8)
+        return total + (a * b).reshape(len(total), -1).sum(1, dtype=total.dtype)
+
     def _on_offset(self, instruction: Instruction, address: _Address, count: Any) -> _Address:
         return _Address(address.at + int(count[0]) * instruction.attribute, address.low, address.high)
 

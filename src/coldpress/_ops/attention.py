@@ -12,6 +12,7 @@ from .._core.random import default_generator
 from .._core.state import thread
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor
+from .autocasting import following_autocast
 from .expose import optional_tensor, require_float, require_same_dtype, require_tensor
 from .fused import may_fuse
 from .joining import cat
@@ -71,6 +72,7 @@ def _shared_heads(name: str, x: Tensor, heads: int) -> Tensor:
     return x.unsqueeze(-3).expand(*x.shape[:-2], heads // own, *x.shape[-2:]).flatten(-4, -3)
 
 
+@following_autocast
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -16,6 +16,7 @@ from .._core.primitive import NUMBER_TYPES
 from .._core.state import thread
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor, make_tensor
+from .autocasting import following_autocast
 from .keywords import SHARED, call_with_keywords, with_keywords
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -85,6 +86,7 @@ def method_only(function: F) -> F:
 
 def on_tensor(function: F) -> F:
     """Check that the first argument is a tensor."""
+    function = following_autocast(function)
 
     @functools.wraps(function)
     def checked(input: Any, *args: Any, **kwargs: Any) -> Any:
@@ -100,7 +102,7 @@ def on_tensor(function: F) -> F:
 
 def method(function: F) -> F:
     """A function that is also a method."""
-    return on_tensor(attach(function))
+    return on_tensor(attach(following_autocast(function)))
 
 
 def rounds_once(function: F) -> F:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._base.dtypes import is_half
+from .._base.dtypes import float32, is_half
 from .._base.layout import Layout
 from .._base.sizes import Shape, round_up
 from .._core.dispatch import call
 from .._core.primitive import primitive
-from .._core.state import thread
+from .._core.state import changed, thread
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor
+from .autocasting import cast
 from .fused import gradients_of, may_fuse
 from .joining import cat, stack
 from .products import linear
@@ -131,6 +132,16 @@ def sweep(
     mode: str, rows: Tensor, batch_sizes: Sequence[int], first: State, weights: Weights, reverse: bool
 ) -> tuple[Tensor, State]:
     """The time loop of one layer in one direction: every step's hidden values, and each sequence's last state."""
+    if thread.autocast is not None:  # errors of half precision would build up from step to step
+        with changed(autocast=None):
+            return sweep(
+                mode,
+                cast(rows, float32),
+                batch_sizes,
+                tuple(cast(x, float32) for x in first),
+                Weights(*(cast(x, float32) for x in weights)),
+                reverse,
+            )
     driven, (_, weight, _, bias, projection) = linear(rows, weights.weight_ih, weights.bias_ih), weights
     fits = all(x is None or x.dtype is driven.dtype for x in (*first, weight, bias)) and len(first[0]) == batch_sizes[0]
     if not (may_fuse(driven) and fits and projection is None and not is_half(driven.dtype)):

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._base.device import CPU, Device, available
 from .._base.dtypes import DType, bfloat16, float16
+from .._core.state import thread
 
 __all__ = [
     "are_deterministic_algorithms_enabled", "get_autocast_dtype", "get_default_device", "get_float32_matmul_precision",
@@ -57,8 +58,8 @@ def get_default_device() -> Device:
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
-    return False
+    return device_type == "cpu" and thread.autocast is not None
 
 
 def get_autocast_dtype(device_type: str) -> DType:
-    return bfloat16 if device_type == "cpu" else float16
+    return (thread.autocast or bfloat16) if device_type == "cpu" else float16

@@ -11,6 +11,7 @@ from .._compiler.graph import Group, Node, Use
 from .._core.primitive import Params, Primitive
 from .._ops.convolution import convolution, convolution_input_gradient, convolution_weight_gradient
 from .._ops.products import flipped, product
+from .._ops.quantized import integer_convolution
 from .._ops.recurrence import time_loop, time_loop_gradient
 from .._ops.tiled_attention import attention, attention_gradient
 from .wording import joined
@@ -41,7 +42,7 @@ def _flops(primitive: Primitive, params: Params, inputs: Sequence[Any], outputs:
         return 2 * math.prod(q.shape[:3]) * k.shape[2] * depths
     if primitive in (time_loop, time_loop_gradient):
         return 2 * outputs[0].shape[0] * inputs[2 if primitive is time_loop else 3].numel
-    if primitive is convolution:
+    if primitive in (convolution, integer_convolution):
         image, weight = outputs[0], inputs[1]
     elif primitive is convolution_input_gradient:
         image, weight = inputs

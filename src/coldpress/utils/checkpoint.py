@@ -24,7 +24,7 @@ class _Segment:
     """One checkpointed call. The tape holds numbers, which `unpack` turns into tensors by running it again."""
 
     def __init__(self, call: Callable[[], Any], inputs: list[Any], keeps_random_state: bool, context: Any) -> None:
-        self.call, self.context = call, context
+        self.call, self.context, self.autocast = call, context, thread.autocast
         self.inputs = [(x, x._version) for x in inputs if isinstance(x, Tensor)]
         self.random_state = default_generator._position() if keeps_random_state else None
         self.layouts: list[Layout] = []
@@ -53,7 +53,10 @@ class _Segment:
         now = default_generator._position()
         default_generator._move_to(self.random_state or now)
         try:
-            with changed(grad_enabled=True, saving=(collect, alias), transposing=False), self.context:
+            with (
+                changed(grad_enabled=True, saving=(collect, alias), transposing=False, autocast=self.autocast),
+                self.context,
+            ):
                 self.call()
         finally:
             if self.random_state is not None:

@@ -1,3 +1,3 @@
 """Kernels tuned for processors with vector registers and caches."""
 
-from . import convolution, matmul, pooling, recurrence, rows, tiled_attention
+from . import convolution, matmul, narrow, pooling, recurrence, rows, tiled_attention

@@ -51,7 +51,7 @@ class Axis(NamedTuple):
         return table.restrided((self.extent,), (Fixed(1),))
 
 
-def _offset(axis: Any, index: Any) -> Any:
+def offset_of(axis: Any, index: Any) -> Any:
     return axis[index] if isinstance(axis, kl.Buffer) else index * axis
 
 
@@ -133,17 +133,19 @@ def contraction_kernel(
             stop, columns, column = (
                 kl.minimum(start + block_depth, last),
                 right.at(group, panel),
-                _offset(out_panels, panel),
+                offset_of(out_panels, panel),
             )
             if packs_left:
                 with kl.when((panel == first_panel) & (row == top)):
                     pack_rows(
-                        lambda i, k: left.at(group) + (_offset(left_rows, top + i) + _offset(left_depth, start + k)),
+                        lambda i, k: (
+                            left.at(group) + (offset_of(left_rows, top + i) + offset_of(left_depth, start + k))
+                        ),
                         *(1, stop - start, bottom - top, packed, _LEFT_ROOM),
                     )
                 starts = [packed_row(packed, number - top, _LEFT_ROOM) + -start * ROW_GROUP for number in numbers]
             else:
-                starts = [left.at(group) + _offset(left_rows, number) for number in numbers]
+                starts = [left.at(group) + offset_of(left_rows, number) for number in numbers]
             # The tiles of rows between them prefetch the next panel, which may be far off in memory.
             coming = right.at(group, first_panel, stop).if_else(
                 panel + 1 == last_panel, right.at(group, panel + 1, start)
@@ -151,11 +153,11 @@ def contraction_kernel(
             coming = kl.Pointer(coming.address, uint8) + ((row - top) // height * block_depth - start) * pace
             with kl.when(stop == last):
                 for number in kl.range(row, numbers[-1] + 1):
-                    (out.at(group, split) + column + _offset(out_rows, number)).prefetch()
-                    prefetch_operands(finishing, (group, _offset(row_numbers, number), column))
+                    (out.at(group, split) + column + offset_of(out_rows, number)).prefetch()
+                    prefetch_operands(finishing, (group, offset_of(row_numbers, number), column))
 
             def scalars(k: Any) -> Any:
-                offset = k * ROW_GROUP if packs_left else _offset(left_depth, k)
+                offset = k * ROW_GROUP if packs_left else offset_of(left_depth, k)
                 return lambda below: starts[below][offset]
 
             tile = multiply_tile(
@@ -170,7 +172,7 @@ def contraction_kernel(
             def write(base: Any) -> None:
                 for below, vectors in enumerate(tile):
                     with kl.when(row + below < bottom):
-                        goal = out.at(group, split) + column + _offset(out_rows, row + below)
+                        goal = out.at(group, split) + column + offset_of(out_rows, row + below)
                         bases = base or [(goal + lane).load(lanes, count=count) for lane, count in parts]
                         for (lane, count), vector, addend in zip(parts, vectors, bases):
                             (goal + lane).store(vector + addend, count=count)
@@ -194,7 +196,7 @@ def contraction_kernel(
                 reached,
                 row_block,
                 width % kl.target().lanes(float32) > 0,
-                numbered=lambda row: _offset(row_numbers, row),
+                numbered=lambda row: offset_of(row_numbers, row),
             )
 
 

@@ -6,16 +6,17 @@ import math
 from typing import Any
 
 from ..._base import settings
-from ..._base.dtypes import arithmetic_type, float32, float64
-from ..._base.layout import Layout, channels_last_order
+from ..._base.dtypes import float32, float64, is_half
+from ..._base.layout import Layout, channels_last_order, memory_order
 from ..._base.sizes import Shape
 from ..._kernel.kernel import Fixed, View
-from ..._loops.copying import fill, in_order
+from ..._loops.copying import copy, fill, in_order
 from ..._loops.epilogue import Epilogue
 from ..._ops.convolution import Geometry, convolution, convolution_input_gradient, convolution_weight_gradient
 from ..._ops.products import flipped
 from ..._runtime.program import Builder
 from . import contraction, depthwise, direct, matmul, skinny, winograd, winograd_gradient
+from .tile import accumulating_into
 from .tuning import choose
 from .winograd_costs import Problem, forward_options, gradient_options
 
@@ -29,6 +30,15 @@ def _pixels(b: Builder, image: View) -> View:
     image = in_order(b, image, order).permuted(order)
     image = image if len(order) == 4 else image.split(1, 1, image.shape[1])
     return image.restrided(image.shape, (*image.strides[:-1], Fixed(1)))
+
+
+def _widened(b: Builder, view: Any) -> Any:
+    """Half precision is converted once, beforehand, since Winograd's algorithm gains more than narrow products do."""
+    if view is None or not is_half(view.dtype):
+        return view
+    wide = b.temporary(float32, view.shape, memory_order(view.shape, [view.strides]))
+    copy(b, view, wide)
+    return wide
 
 
 def _stencil(b: Builder, weight: View, geometry: Geometry, transposed: bool = False) -> depthwise.Stencil | None:
@@ -76,8 +86,11 @@ def _convolve(
 ) -> Any:
     """The convolution; or if `back`, its transpose."""
     finishing = epilogue and epilogue.arranged(lambda view: direct.as_matrices(view, 1))
-    if epilogue is not None and (finishing is None or out.dtype is not arithmetic_type(out.dtype)):
+    if epilogue is not None and (finishing is None or is_half(out.dtype)):
         return NotImplemented
+    if is_half(out.dtype):
+        with accumulating_into(b, out, channels_last_order(len(out.shape))) as wide:
+            return _convolve(b, wide, *(_widened(b, view) for view in (x, weight, bias)), geometry, back, None)
     bias = bias and in_order(b, bias, (0,)).restrided(bias.shape, (Fixed(1),))
     if stencil := _stencil(b, weight, geometry, back):
         return depthwise.convolve(
@@ -137,6 +150,11 @@ def _(
 def _(b: Builder, out: View, x: View, incoming: View, *, geometry: Geometry, like: Layout) -> None:
     if not incoming.numel:
         return fill(b, out)
+    with accumulating_into(b, out) as wide:
+        return _correlate(b, wide, _widened(b, x), _widened(b, incoming), geometry)
+
+
+def _correlate(b: Builder, out: View, x: View, incoming: View, geometry: Geometry) -> None:
     if stencil := _stencil(b, out, geometry):
         return depthwise.correlate(b, _taps_first(out), _pixels(b, x), _pixels(b, incoming), stencil)
     if _is_pointwise(out, geometry) and out.numel >= _UNSPLIT_WEIGHTS and out.strides[1] == 1:

@@ -8,7 +8,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..._base.dtypes import arithmetic_type
 from ..._base.layout import channels_last_order, packed_strides
 from ..._base.sizes import Shape, ceil_div
 from ..._kernel.kernel import View
@@ -18,7 +17,6 @@ from ..._loops.reducing import summed_over_splits, summing_in_parts
 from ..._ops.convolution import Geometry
 from ..._runtime.program import Builder
 from .contraction import TASK_ROWS, Axis, contract, fixed_splits, flat, panels_of
-from .tile import accumulating_into
 
 _MOST_PHASES = 16
 _FEW_CHANNELS = 4
@@ -28,10 +26,10 @@ def _order(image: View) -> Shape:
     return channels_last_order(len(image.shape))
 
 
-def _with_margins(b: Builder, image: View, padding: Sequence[int], order: Shape) -> tuple[View, View]:
+def with_margins(b: Builder, image: View, padding: Sequence[int], order: Shape) -> tuple[View, View]:
     """A new image larger than `image` by `padding`, and its interior."""
     shape = (*image.shape[:2], *(size + 2 * margin for size, margin in zip(image.shape[2:], padding)))
-    whole = interior = b.temporary(arithmetic_type(image.dtype), shape, order)
+    whole = interior = b.temporary(image.dtype, shape, order)
     for dim, margin in enumerate(padding, 2):
         interior = interior.narrowed(dim, margin, image.shape[dim])
     return whole, interior
@@ -42,7 +40,7 @@ def _padded(b: Builder, x: View, padding: Sequence[int]) -> View:
     order = tuple(range(len(x.shape))) if x.shape[1] <= _FEW_CHANNELS and x.strides[-1] == 1 else _order(x)
     if not any(padding):
         return in_order(b, x, order)
-    whole, interior = _with_margins(b, x, padding, order)
+    whole, interior = with_margins(b, x, padding, order)
     for dim, margin in enumerate(padding, 2):
         for start in (0, whole.shape[dim] - margin):
             fill(b, whole.narrowed(dim, start, margin))
@@ -50,13 +48,13 @@ def _padded(b: Builder, x: View, padding: Sequence[int]) -> View:
     return whole
 
 
-def _pixels(image: View, sizes: Sequence[int] | None = None, stride: Sequence[int] | None = None) -> Axis:
+def pixels_of(image: View, sizes: Sequence[int] | None = None, stride: Sequence[int] | None = None) -> Axis:
     """Every sample's pixels; or the corners of its `sizes` windows, `stride` apart."""
     steps = (a * b for a, b in zip(image.strides[2:], stride or (1,) * len(image.shape)))
     return Axis((image.shape[0], *(sizes or image.shape[2:])), (image.strides[0], *steps))
 
 
-def _window(image: View, weight: View, geometry: Geometry) -> Axis:
+def window_of(image: View, weight: View, geometry: Geometry) -> Axis:
     """From a window's corner: its taps, and then one group's channels."""
     steps = (a * b for a, b in zip(image.strides[2:], geometry.dilation))
     return Axis((*weight.shape[2:], weight.shape[1]), (*steps, image.strides[1]))
@@ -79,22 +77,19 @@ def as_matrices(image: View, groups: int) -> View | None:
 
 
 def convolve(
-    b: Builder, result: View, x: View, weight: View, bias: View | None, geometry: Geometry, epilogue: Epilogue | None
+    b: Builder, out: View, x: View, weight: View, bias: View | None, geometry: Geometry, epilogue: Epilogue | None
 ) -> None:
     image, groups = _padded(b, x, geometry.padding), geometry.groups
-    rows = _pixels(image, result.shape[2:], geometry.stride)
-    with (
-        accumulating_into(b, result, _order(result)) as out,
-        summing_in_parts(b, epilogue, ceil_div(rows.extent, TASK_ROWS)) as finishing,
-    ):
+    rows = pixels_of(image, out.shape[2:], geometry.stride)
+    with summing_in_parts(b, epilogue, ceil_div(rows.extent, TASK_ROWS)) as finishing:
         contract(
             b,
             _by_group(image, groups),
             rows,
-            _window(image, weight, geometry),
+            window_of(image, weight, geometry),
             panels_of(b, _grouped(weight, groups)),
             _by_group(out, groups, (1, 0)),
-            _pixels(out),
+            pixels_of(out),
             bias=bias and bias.split(0, groups, bias.shape[0] // groups),
             epilogue=finishing,
         )
@@ -122,27 +117,27 @@ def _phases(size: int, taps: int, stride: int, padding: int) -> list[_Phase]:
 
 def _of_phase(image: View, phase: Sequence[_Phase], stride: Shape) -> Axis:
     start = sum(part.first * step for part, step in zip(phase, image.strides[2:]))
-    return _pixels(image, [part.pixels for part in phase], stride)._replace(start=start)
+    return pixels_of(image, [part.pixels for part in phase], stride)._replace(start=start)
 
 
 def convolve_back(
-    b: Builder, result: View, incoming: View, weight: View, geometry: Geometry, epilogue: Epilogue | None
+    b: Builder, out: View, incoming: View, weight: View, geometry: Geometry, epilogue: Epilogue | None
 ) -> Any:
     """As a convolution whose window runs backwards for each phase of the stride, if it multiplies little padding."""
-    rank, (stride, padding, dilation, groups) = len(result.shape), geometry
+    rank, (stride, padding, dilation, groups) = len(out.shape), geometry
     right = _grouped(weight, groups).permuted([0, *range(1, rank - 1), rank, rank - 1])
     gaps = any(step > taps or min(step, spacing) > 1 for step, taps, spacing in zip(stride, weight.shape[2:], dilation))
-    wasteful = math.prod(result.shape[2:]) > 1.25 * math.prod((*incoming.shape[2:], *stride))
-    if gaps or wasteful or math.prod(stride) > _MOST_PHASES or right.shape[-1] < b.target.lanes(result.dtype):
-        return NotImplemented if epilogue else _scatter(b, result, incoming, weight, right, geometry)
-    phases = list(map(_phases, result.shape[2:], weight.shape[2:], stride, padding))
+    wasteful = math.prod(out.shape[2:]) > 1.25 * math.prod((*incoming.shape[2:], *stride))
+    if gaps or wasteful or math.prod(stride) > _MOST_PHASES or right.shape[-1] < b.target.lanes(out.dtype):
+        return NotImplemented if epilogue else _scatter(b, out, incoming, weight, right, geometry)
+    phases = list(map(_phases, out.shape[2:], weight.shape[2:], stride, padding))
     margins = [
         max(max(0, (part.taps - 1) * spacing - part.shift, part.pixels + part.shift - size) for part in parts)
         for parts, spacing, size in zip(phases, dilation, incoming.shape[2:])
     ]
-    image, parts = _padded(b, incoming, margins), ceil_div(result.numel // result.shape[1], TASK_ROWS)
-    numbers = result.restrided(result.shape, packed_strides((result.shape[0], 1, *result.shape[2:])))
-    with accumulating_into(b, result, _order(result)) as out, summing_in_parts(b, epilogue, parts) as finishing:
+    image, parts = _padded(b, incoming, margins), ceil_div(out.numel // out.shape[1], TASK_ROWS)
+    numbers = out.restrided(out.shape, packed_strides((out.shape[0], 1, *out.shape[2:])))
+    with summing_in_parts(b, epilogue, parts) as finishing:
         for phase in itertools.product(*phases):
             taps, backwards = [part.taps for part in phase], [-a * c for a, c in zip(image.strides[2:], dilation)]
             corner = sum((part.shift + margin) * step for part, margin, step in zip(phase, margins, image.strides[2:]))
@@ -154,7 +149,7 @@ def convolve_back(
             contract(
                 b,
                 _by_group(image, groups),
-                _pixels(image, [part.pixels for part in phase]),
+                pixels_of(image, [part.pixels for part in phase]),
                 Axis((*taps, right.shape[-2]), (*backwards, image.strides[1]), corner),
                 panels_of(b, reaching),
                 _by_group(out, groups, (1, 0)),
@@ -168,17 +163,17 @@ def convolve_back(
 def _scatter(b: Builder, out: View, incoming: View, weight: View, right: View, geometry: Geometry) -> None:
     """Each incoming pixel adds a whole window to the result, so no stride or padding multiplies any zeros."""
     groups, rank = geometry.groups, len(out.shape)
-    direct = not any(geometry.padding) and out.dtype is arithmetic_type(out.dtype)
-    whole, interior = (out, out) if direct else _with_margins(b, out, geometry.padding, _order(out))
+    direct = not any(geometry.padding)
+    whole, interior = (out, out) if direct else with_margins(b, out, geometry.padding, _order(out))
     fill(b, whole)
-    incoming, window = in_order(b, incoming, _order(incoming)), _window(whole, weight, geometry)
+    incoming, window = in_order(b, incoming, _order(incoming)), window_of(whole, weight, geometry)
     segments = Axis(window.shape[:-1], window.strides[:-1])
     if window.strides[-2] == window.shape[-1] and window.shape[-1] % (4 * b.target.lanes(out.dtype)):
         # A row of taps is contiguous in the result, and fills vectors better than one tap's channels do.
         rows = in_order(b, right.permuted([*range(rank - 2), rank - 1, rank - 2, rank]), tuple(range(rank + 1)))
         right = rows.reshaped((*rows.shape[:-2], rows.shape[-2] * rows.shape[-1])) or rows
         segments = Axis(window.shape[:-2], window.strides[:-2])
-    pixels = _pixels(incoming)
+    pixels = pixels_of(incoming)
     contract(
         b,
         _by_group(incoming, groups),
@@ -186,7 +181,7 @@ def _scatter(b: Builder, out: View, incoming: View, weight: View, right: View, g
         Axis((incoming.shape[1] // groups,), (1,)),
         panels_of(b, right, len(segments.shape)),
         _by_group(whole, groups, (1, 0)),
-        _pixels(whole, incoming.shape[2:], geometry.stride),
+        pixels_of(whole, incoming.shape[2:], geometry.stride),
         segments=segments,
         rows_that_overlap=pixels.extent // incoming.shape[0],
     )
@@ -197,7 +192,7 @@ def _scatter(b: Builder, out: View, incoming: View, weight: View, right: View, g
 def correlate(b: Builder, out: View, x: View, incoming: View, geometry: Geometry) -> None:
     """The weight's gradient."""
     image, groups, rank = _padded(b, x, geometry.padding), geometry.groups, len(out.shape)
-    window, corners = _window(image, out, geometry), _pixels(image, incoming.shape[2:], geometry.stride)
+    window, corners = window_of(image, out, geometry), pixels_of(image, incoming.shape[2:], geometry.stride)
     goal = _grouped(out, groups)
     columns = goal.shape[-1]
     splits = fixed_splits(groups * window.extent, columns, corners.extent)

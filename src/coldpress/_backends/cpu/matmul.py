@@ -22,7 +22,7 @@ from ..._loops.formula import Formula
 from ..._loops.mapping import map_body
 from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
-from . import skinny
+from . import narrow, skinny
 from .packing import ROW_GROUP, in_panels, pack_panels, pack_rows, packed_row, panel_depth
 from .tile import LINE_BYTES, accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
 
@@ -250,7 +250,9 @@ def _(
         result, x, y, rows = flipped(result, True), flipped(y, True), flipped(x, True), 1
     if rows == 1 and not skinny.suits(rows, y):  # nothing is used twice, so tiles gain nothing
         return NotImplemented
-    return multiply(b, result, x, y, bias, epilogue)
+    if skinny.suits(rows, y) or narrow.multiply_halves(b, result, x, y, bias) is NotImplemented:
+        multiply(b, result, x, y, bias, epilogue)
+    return None
 
 
 def multiply(

@@ -165,7 +165,7 @@ def _sees_in_order(use: Use) -> bool:
 
 
 def fuse_epilogues(graph: Graph) -> None:
-    """An elementwise group joins the product, convolution or pool that it reads, unless it overwrites the caller's memory."""
+    """An elementwise group joins the product, convolution or pool that it reads, unless it overwrites an input."""
     merger = _Merger(graph)
     for step in graph.steps:
         if not _is_plain_map(step) or any(value.slot in graph.inputs for value in step.outputs):
@@ -182,7 +182,7 @@ def fuse_epilogues(graph: Graph) -> None:
 
 
 def fuse_moments(graph: Graph) -> None:
-    """A batch norm's sums join the convolution or pool that makes what they add up, after its epilogue if it has one."""
+    """A batch norm's sums join the convolution or pool that makes what they add up, after any epilogue."""
     merger = _Merger(graph)
     for step in graph.steps:
         source = merger.producer(step.inputs[0]) if _is(step, moments) and step.inputs[0].is_whole else None

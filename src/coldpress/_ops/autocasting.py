@@ -1,0 +1,45 @@
+"""Which ops `autocast` runs in half precision, and which in float32. The lists are those of PyTorch's CPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .._base.dtypes import DType, bfloat16, float16, float32
+from .._core.state import changed, thread
+from .._core.tensor import Tensor
+
+_NARROW = frozenset((
+    "addbmm", "addmm", "baddbmm", "bmm", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
+    "conv_transpose3d", "linear", "matmul", "mm", "prelu", "scaled_dot_product_attention",
+))  # fmt: skip
+_WIDE = frozenset((
+    "avg_pool3d", "binary_cross_entropy", "binary_cross_entropy_with_logits", "cdist", "cosine_embedding_loss",
+    "cross_entropy", "ctc_loss", "grid_sample", "hinge_embedding_loss", "huber_loss", "kl_div", "l1_loss",
+    "margin_ranking_loss", "max_pool3d", "mse_loss", "multi_margin_loss", "multilabel_margin_loss", "nll_loss",
+    "poisson_nll_loss", "prod", "quantile", "smooth_l1_loss", "soft_margin_loss", "trace", "triplet_margin_loss",
+))  # fmt: skip
+
+
+def cast(item: Any, dtype: DType) -> Any:
+    """Double precision is taken to be meant."""
+    return item.to(dtype) if isinstance(item, Tensor) and item.dtype in (float32, bfloat16, float16) else item
+
+
+def following_autocast(function: Callable[..., Any]) -> Any:
+    """`function`, with its tensors converted first if its name is listed."""
+    narrows = function.__name__ in _NARROW
+    if not (narrows or function.__name__ in _WIDE) or hasattr(function, "follows_autocast"):
+        return function
+
+    @functools.wraps(function)
+    def casting(*args: Any, **kwargs: Any) -> Any:
+        if thread.autocast is None or kwargs.get("out") is not None:
+            return function(*args, **kwargs)
+        dtype = thread.autocast if narrows else float32
+        with changed(autocast=None):
+            return function(*[cast(x, dtype) for x in args], **{name: cast(x, dtype) for name, x in kwargs.items()})
+
+    casting.follows_autocast = True  # type: ignore[attr-defined]
+    return casting

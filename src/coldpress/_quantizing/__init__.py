@@ -1,0 +1,1 @@
+"""`coldpress.quantize`: calibration, and the layers that it puts in a model."""
