@@ -11,6 +11,7 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "quantized-v1.pt"
 def network():
     T.manual_seed(0)
     layers = [nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 20, 3, 2, 1), nn.BatchNorm2d(20), nn.ReLU()]
+    nn.init.normal_(layers[3].weight), nn.init.normal_(layers[3].running_mean)
     return nn.Sequential(*layers, nn.Conv2d(20, 12, 1), nn.Flatten(2), nn.Linear(16, 5))
 
 
@@ -22,12 +23,13 @@ def test_a_quantized_model_is_near_the_original_and_leaves_it_alone(planned):
     model, data = network(), batches()
     quantized = T.quantize(model, data)
     assert model.training and [type(layer).__name__ for layer in quantized].count("QuantizedLayer") == 3
+    assert type(quantized[3]) is nn.Identity
     with T.no_grad():
         expected, got = model.eval()(data[0]), quantized(data[0])
         assert (got - expected).norm() < 0.02 * expected.norm()
         assert (T.compile(quantized)(data[0]) - got).norm() < 0.005 * got.norm()
         assert T.allclose(T.vmap(quantized)(data[0][:, None])[:, 0], got, atol=0.01)
-        assert "3 epilogue (9 ops in all)" in str(T.explain(quantized, data[0]))
+        assert "3 epilogue (8 ops in all)" in str(T.explain(quantized, data[0]))
 
 
 def test_a_result_that_the_next_layer_quantizes_is_still_whole_if_it_is_kept(planned):
@@ -35,6 +37,17 @@ def test_a_result_that_the_next_layer_quantizes_is_still_whole_if_it_is_kept(pla
     layer = T.quantize(nn.Linear(8, 8), x)
     for function in (lambda x: (y := layer(x), layer(y)), lambda x: (layer(x).relu() + x,)):
         assert all(map(T.equal, T.compile(function)(x), function(x)))
+
+
+def test_a_norm_stays_if_what_it_normalizes_is_used_elsewhere_too():
+    class Branching(nn.Sequential):
+        def forward(self, x):
+            return self[1](y := self[0](x)) + y
+
+    model, x = Branching(nn.Conv1d(4, 4, 1), nn.BatchNorm1d(4)), T.randn(5, 4, 3)
+    nn.init.constant_(model[1].weight, -3)
+    quantized = T.quantize(model, x)
+    assert type(quantized[1]) is nn.BatchNorm1d and T.allclose(quantized(x), model.eval()(x), atol=0.1)
 
 
 def test_the_stored_sample_opens():

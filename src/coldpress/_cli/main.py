@@ -15,6 +15,7 @@ from .._base.version import __version__
 from .._formats.errors import InputError, MissingExtra
 from .._runtime.memory import OutOfMemoryError
 from . import solver as solving
+from .bench import bench
 from .model_files import convert, inspect
 from .text import PATH as _PATH
 from .text import printable as _printable
@@ -47,6 +48,7 @@ def main() -> None:
     """Train neural networks, and use them."""
 
 
+main.add_command(bench)
 main.add_command(convert)
 main.add_command(inspect)
 

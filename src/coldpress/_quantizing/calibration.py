@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -13,7 +14,8 @@ from .._core.tensor import Tensor
 from .._ops.creation import linspace
 from .._ops.joining import cat
 from .._ops.sampling import randint
-from ..nn import Module
+from ..nn import Identity, Module
+from .folding import fold_norms, is_foldable, replace, run
 from .layers import MOST_PAIR, QuantizedLayer, can_quantize, pair_sums
 
 _SAMPLE = 1 << 16  # values kept of a layer's inputs
@@ -72,13 +74,23 @@ def _fill(goal: Any, layer: Any, seen: _Observer) -> None:
 def _observe(model: Module, layers: Mapping[str, Module], batches: Iterable[Any]) -> dict[str, _Observer]:
     observers = {name: _Observer(name) for name in layers}
     hooks = [layers[name].register_forward_pre_hook(each, with_kwargs=True) for name, each in observers.items()]
-    for batch in [batches] if isinstance(batches, Tensor) else batches:
-        model(**batch) if isinstance(batch, Mapping) else model(*batch) if isinstance(batch, (tuple, list)) else model(
-            batch
-        )
+    for batch in batches:
+        run(model, batch)
     for hook in hooks:
         hook.remove()
     return {name: each for name, each in observers.items() if each.calls}
+
+
+def _calibrated(model: Module, layers: Mapping[str, Module], calibration: Any) -> dict[str, Module]:
+    batches = iter([calibration] if isinstance(calibration, Tensor) else calibration)
+    first = list(itertools.islice(batches, 1))
+    for batch in first:
+        fold_norms(model, layers.values(), batch)
+    observers = _observe(model, layers, itertools.chain(first, batches))
+    found: dict[str, Module] = {name: QuantizedLayer(layers[name]) for name in observers}
+    for name, seen in observers.items():
+        _fill(found[name], layers[name], seen)
+    return found
 
 
 def quantize(
@@ -92,7 +104,8 @@ def quantize(
 
     `calibration` gives typical batches, each a tensor, or the model's arguments as a tuple or a dict. The layers
     named in `skip` stay in floats, and so do grouped ones and those whose input channels are not a multiple of four.
-    To restore a quantized model, pass its `state_dict` instead. `compile` the result, which fuses its steps.
+    A batch norm after a quantized layer is folded into it. To restore a quantized model, pass its `state_dict` instead.
+    `compile` the result, which fuses its steps.
     """
     if not isinstance(model, Module):
         raise TypeError(f"quantize: expected a module, not {type(model).__name__}")
@@ -106,23 +119,22 @@ def quantize(
         for name, layer in model.named_modules()
         if can_quantize(layer) and not any(f"{name}.".startswith(f"{skipped}.") for skipped in skip)
     }
+    found: dict[str, Module]
     if state_dict is not None:
+        norms = {name: layer for name, layer in model.named_modules() if is_foldable(layer)}
+        replace(
+            model, {id(norm): Identity() for name, norm in norms.items() if f"{name}.running_var" not in state_dict}
+        )
         found = {
             name: QuantizedLayer(layer) for name, layer in layers.items() if f"{name}.zero".lstrip(".") in state_dict
         }
     else:
         with no_grad():
-            observers = _observe(model, layers, calibration)  # type: ignore[arg-type]
-            found = {name: QuantizedLayer(layers[name]) for name in observers}
-            for name, seen in observers.items():
-                _fill(found[name], layers[name], seen)
+            found = _calibrated(model, layers, calibration)
     if not found:
         cause = "the calibration data or state_dict reached none of them" if layers else "it has none that can be"
         raise ValueError(f"quantize: no linear layer or convolution of the model was quantized, since {cause}")
-    replacements = {id(layers[name]): layer.eval() for name, layer in found.items()}
-    for parent in list(model.modules()):
-        parent._modules.update({name: replacements.get(id(child), child) for name, child in parent._modules.items()})
-    model = replacements.get(id(model), model)
+    model = replace(model, {id(layers[name]): layer.eval() for name, layer in found.items()})
     if state_dict is not None:
         model.load_state_dict(state_dict)
     return model
