@@ -263,6 +263,56 @@ def regions(deform, x, boxes, counts):
             ops.box_coder(boxes, [0.1, 0.1, 0.2, 0.2], boxes[:3], box_normalized=False)]  # fmt: skip
 
 
+def first_version(folder):
+    """Operators that only Paddle 1's layers and PaddleSlim wrote, which version 2 still runs."""
+    P.enable_static()
+    program, (given,) = P.static.Program(), maps()
+    block, scope, outputs = program.global_block(), P.static.global_scope(), []
+
+    def weight(*shape):
+        made = block.create_var(name=f"w{len(block.vars)}", shape=shape, dtype="float32", persistable=True)
+        scope.var(made.name).get_tensor().set(uniform(*shape) + 1, P.CPUPlace())
+        return made
+
+    def operator(kind, results="Out", **both):
+        slots = {name: value for name, value in both.items() if name[0].isupper()}
+        made = {name: block.create_var(dtype="float32") for name in results.split()}
+        block.append_op(type=kind, inputs=slots, outputs=made, attrs={k: v for k, v in both.items() if k not in slots})
+        outputs.append(made[results.split()[0]])
+
+    with P.static.program_guard(program):
+        x = P.static.data("x", given.shape)
+        operator("mul", X=x, Y=weight(56, 3), x_num_col_dims=2)
+        operator("matmul", X=x, Y=x, transpose_Y=True, alpha=0.5)
+        operator("elementwise_mul", X=x, Y=weight(4, 7), axis=1)
+        operator("affine_channel", X=x, Scale=weight(4), Bias=weight(4), data_layout="NCHW")
+        operator("lrn", "Out MidOut", X=x, n=3, alpha=0.1)
+        operator("norm", "Out Norm", X=x, axis=1)
+        operator("flatten2", "Out XShape", X=x, axis=2)
+        operator("expand", X=x, expand_times=[1, 2, 1, 1])
+        operator("shuffle_channel", X=x, group=2)
+        operator("top_k", "Out Indices", X=x, k=2)
+        operator("temporal_shift", X=x, seg_num=2)
+        operator("fill_constant_batch_size_like", Input=x, shape=[-1, 3], value=2.0, dtype=5)
+        for method in "nearest", "bilinear":
+            for corners in True, False:
+                operator(
+                    f"{method}_interp", X=x, scale=1.5, interp_method=method, align_corners=corners, out_h=-1, out_w=-1
+                )
+        operator("fake_quantize_dequantize_abs_max", "Out OutScale", X=x)
+        operator("fake_channel_wise_quantize_dequantize_abs_max", "Out OutScale", X=x, quant_axis=1)
+        operator(
+            "fake_quantize_dequantize_moving_average_abs_max", "Out OutScale", X=x, InScale=weight(1), is_test=True
+        )
+        for kind in "quantize_linear", "dequantize_linear":
+            operator(kind, "Y", X=x, Scale=weight(4), ZeroPoint=weight(4), quant_axis=1)
+            operator(kind, "Y", X=x, Scale=weight(1), ZeroPoint=weight(1), quant_axis=-1)
+        executor = P.static.Executor()
+        P.static.save_inference_model(str(folder / "model"), [x], outputs, executor)
+        record(folder, ["model.pdmodel"], [given], executor.run(feed={"x": given}, fetch_list=outputs))
+    P.disable_static()
+
+
 def maps():
     return [normal(2, 4, 7, 8)]
 
@@ -291,4 +341,5 @@ OPERATORS = {
 
 if __name__ == "__main__":
     cases = {name: partial(save, *how) for name, how in ARCHITECTURES.items()}
+    cases |= {"op-first-version": first_version} if SUFFIX == ".pdmodel" else {}
     run({**cases, **{f"op-{name}": partial(save, *how, free_batch=False) for name, how in OPERATORS.items()}})

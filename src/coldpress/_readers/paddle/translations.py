@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 _BOUNDS = "StartsTensor|StartsTensorList*|=starts EndsTensor|EndsTensorList*|=ends"
 _AXES = "AxisTensor|AxisTensorList*|dim*|=dim"
+_AVERAGED = "fake_quantize_dequantize_moving_average_abs_max"
 _LINES = f"""
 conv2d depthwise_conv2d conv3d: conv2d Input Filter > Output
 conv2d_transpose depthwise_conv2d_transpose conv3d_transpose: conv2d_transpose Input Filter output_size*|=output_size Bias > Output
@@ -141,6 +142,10 @@ roi_align: roi_align X ROIs RoisNum > Out
 roi_pool: roi_pool X ROIs RoisNum > Out
 generate_proposals_v2: generate_proposals Scores BboxDeltas ImShape Anchors Variances > RpnRois RpnRoiProbs RpnRoisNum; pre_nms_topN:pre_nms_top_n post_nms_topN:post_nms_top_n
 distribute_fpn_proposals: distribute_fpn_proposals FpnRois RoisNum > MultiFpnRois* MultiLevelRoIsNum* RestoreIndex
+quantize_linear: quantize_linear X Scale ZeroPoint InAccum InState > Y
+dequantize_linear: dequantize_linear X Scale ZeroPoint InAccum InState > Y
+fake_quantize_dequantize_moving_average_abs_max: {_AVERAGED} X InScale InAccum InState > Out
+moving_average_abs_max_scale: moving_average_abs_max_scale X InAccum InState > Out
 select_input: select_input Mask X* > Out
 write_to_array: array_write Out X I > Out
 read_from_array: array_read X I > Out

@@ -17,6 +17,7 @@ from ..._capture.tracing import Arguments
 from ..._core.tensor import Tensor
 from ..._ops import indexing, sorting
 from ..._readers.layers import non_max_suppression
+from ..._readers.regions import aligned_means
 from ...nn import functional as F
 from .builder import Builder, Lacking, code_of
 from .table import translates
@@ -263,6 +264,25 @@ def _suppress(
 ) -> str:
     settings = (None if each is None else g.vector([each], dtypes.float32) for each in (iou_threshold, score_threshold))
     return g.NonMaxSuppression(g.cast(boxes, dtypes.float32), g.cast(scores, dtypes.float32), [limit], *settings)
+
+
+@translates(aligned_means)
+def _align_regions(
+    g: Builder,
+    out: Value,
+    x: Value,
+    pictures: Value,
+    boxes: Value,
+    size: Any,
+    scale: float,
+    samples: int,
+    aligned: bool,
+) -> str:
+    if aligned and g.opset < 16:
+        raise Lacking("aligned RoiAlign before opset 16")
+    mode = {"coordinate_transformation_mode": "half_pixel" if aligned else "output_half_pixel"} if g.opset >= 16 else {}
+    settings = {"output_height": size[0], "output_width": size[1], "sampling_ratio": max(samples, 0), **mode}
+    return g.RoiAlign(x, boxes, g.cast(pictures, dtypes.int64), spatial_scale=float(scale), **settings)
 
 
 def _orderable(dtype: DType) -> DType:

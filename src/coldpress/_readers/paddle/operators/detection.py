@@ -165,7 +165,7 @@ def _proposals(
 def _pictures(corners: Tensor, counts: Tensor | None) -> Tensor:
     """The picture that each box lies in."""
     numbers = ones_like(corners[:, 0]).cumsum(0)
-    return zeros_like(numbers).long() if counts is None else (numbers[:, None] > counts.cumsum(0)).sum(1)
+    return zeros_like(numbers).long() if counts is None else (numbers[:, None] > counts.cumsum(0)[:-1]).sum(1)
 
 
 @add("distribute_fpn_proposals")

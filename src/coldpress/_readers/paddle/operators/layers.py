@@ -151,7 +151,7 @@ def _group_norm(
 
 @add("affine_channel")
 def _affine(x: Tensor, scale: Tensor, shift: Tensor, *, data_layout: str = "") -> Tensor:
-    shape = [-1] + [1] * (0 if data_layout.endswith("C") else x.ndim - 2)
+    shape = [-1] + [1] * (x.ndim - 2 if data_layout == "NCHW" else 0)
     return x * scale.reshape(shape) + shift.reshape(shape)
 
 
