@@ -1,4 +1,4 @@
-"""A SavedModel with no signature, as many on TensorFlow Hub are, can still be called. This finds what that would run."""
+"""A SavedModel with no signature, as many on TensorFlow Hub are, can still be called. This finds what that runs."""
 
 from __future__ import annotations
 
@@ -26,13 +26,11 @@ def _for_inference(objects: Any) -> tuple[str, Any]:
         for name in objects.nodes[child.node_id].function.concrete_functions if child.local_name == "__call__" else ():
             if not any(leaf.bool_value for leaf in _leaves(traces[name].canonicalized_input_signature)):
                 return name, traces[name]
-    raise InputError(
-        "it has no signature and cannot be called, so it does not say what to run; save it with `signatures`"
-    )
+    raise InputError("it has no signature and cannot be called, so there is nothing to run; save it with `signatures`")
 
 
 def add_signature(meta: Any, checkpoint: Callable[[], Checkpoint]) -> dict[str, str]:
-    """Add the nodes and the signature that call the saved object. Returns the checkpoint's key for each new variable."""
+    """Add the nodes and the signature that call the saved object. Returns each new variable's stored key."""
     name, trace = _for_inference(meta.object_graph_def)
     graph, signature, arguments, keys = meta.graph_def, meta.signature_def.add(key="call").value, [], {}
     specs = [
