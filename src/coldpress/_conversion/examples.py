@@ -24,6 +24,7 @@ from .._readers.module import LoadedModel
 Shapes = list[tuple[int, ...]]
 _USUAL_SIZES = (32, 224, 28, 24, 48, 64, 227, 299, 112, 96, 128, 256, 12, 16, 300, 416, 512, 1)
 _MAX_SCANNED, _MAX_REACH = 520, 64
+_MAX_LOOPED_STEPS = 100_000
 _MAX_GUESSED_ELEMENTS = 1 << 24
 
 
@@ -42,17 +43,24 @@ def example_inputs(model: LoadedModel, shapes: Shapes) -> list[Tensor]:
 class _Trial(NamedTuple):
     error: Exception | None
     steps: int  # that ran before it
+    is_endless: bool = False
 
 
 def _tried(model: LoadedModel, shapes: Shapes) -> _Trial:
-    steps: list[None] = []
+    steps, most = 0, model._routine.total + _MAX_LOOPED_STEPS
+
+    def count(*_: Any) -> None:
+        nonlocal steps
+        steps += 1
+        if steps > most:
+            raise InputError(f"its loops take over {_MAX_LOOPED_STEPS:,} steps on example inputs")
+
     try:
         with sketching():
-            inputs = tuple(_example(slot, shape) for slot, shape in zip(model._graph.inputs, shapes))
-            model._run(inputs, lambda *_: steps.append(None))
+            model._run(tuple(_example(slot, shape) for slot, shape in zip(model._graph.inputs, shapes)), count)
     except (InputError, TypeError) as error:
-        return _Trial(error, len(steps))
-    return _Trial(None, len(steps))
+        return _Trial(error, steps, steps > most)
+    return _Trial(None, steps)
 
 
 def _filled(shape: Sequence[Any], first: int, middle: int, last: int) -> tuple[int, ...]:
@@ -110,6 +118,8 @@ def input_shapes(model: LoadedModel, given: Mapping[Any, Sequence[int]]) -> Shap
             trials[tuple(shapes)] = (trial := _tried(model, shapes)), form
             if trial.error is None:
                 return shapes
+            if trial.is_endless:
+                break
     example = f"with {' and '.join(map(str, furthest()))}, {trials[furthest()][0].error}"
     raise InputError(f"no shapes were found that the model takes ({example}); give them with --shape")
 

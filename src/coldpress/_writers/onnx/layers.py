@@ -290,6 +290,23 @@ def _group_norm(g: Builder, out: Value, input: Value, num_groups: int, weight: A
     return _affine(g, g.Reshape(groups, g.Shape(input)), weight, bias, input.ndim - 2)
 
 
+@translates("primitive.normalize")
+def _normalize(g: Builder, out: Any, x: Value, weight: Any, bias: Any, eps: Any, *, dims: Sequence[int]) -> list[str]:
+    dtype = out[1].dtype
+    mean = g.reduce("Mean", g.cast(x, dtype), dims)
+    centred = g.Sub(g.cast(x, dtype), mean)
+    variance = g.reduce("Mean", g.Mul(centred, centred), dims)
+    scale = g.Reciprocal(g.Sqrt(g.Add(variance, g.cast(eps, dtype))))
+    return [_affine(g, g.convert(g.Mul(centred, scale), dtype, x.dtype), weight, bias), mean, variance, scale]
+
+
+@translates("primitive.evaluate_norm")
+def _evaluate_norm(
+    g: Builder, out: Value, x: Value, mean: Value, variance: Value, weight: Any, bias: Any, eps: Any
+) -> str:
+    return _batch_norm(g, out, x, mean, variance, weight, bias, False, eps)
+
+
 def _last(normalized_shape: Any) -> range:
     return range(-len(normalized_shape) if isinstance(normalized_shape, (list, tuple)) else -1, 0)
 

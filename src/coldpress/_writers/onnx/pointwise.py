@@ -126,6 +126,11 @@ def _division(x: _Term, y: _Term, *, floor: bool, quotient: bool) -> _Term:
     return rest if not quotient else ((x - rest) / y).Round() if _is_float(x) else (x - rest) / y
 
 
+def _standardize(x: _Term, mean: _Term, scale: _Term, weight: _Term | None, bias: _Term | None) -> _Term:
+    x = (x - mean) * (scale if weight is None else scale * weight)
+    return x if bias is None else x + bias
+
+
 def _angle(rise: _Term, run: _Term) -> _Term:
     turn = (rise < 0).choose(-math.pi, math.pi)
     return rise.Equal(0).And(run.Equal(0)).choose(0, (rise / run).Atan() + (run < 0).choose(turn, 0))
@@ -181,6 +186,8 @@ _FORMULAS: dict[str, Callable[..., _Term]] = {
     "lerp": lambda start, end, weight: start + (end - start) * weight,
     "trunc": _truncated,
     "frac": lambda x: x - _truncated(x),
+    "inverse_deviation": lambda variance, eps: (variance + eps).Sqrt().Reciprocal(),
+    "standardize": _standardize,
     "rsqrt": lambda x: x.Sqrt().Reciprocal(),
     "expm1": _expm1,
     "log1p": _log1p,
