@@ -1,6 +1,5 @@
 """Products of 8-bit integers and of bfloat16 numbers."""
 
-import dataclasses
 import random
 
 import numpy as np
@@ -29,9 +28,8 @@ def check_integers(rng, most=1):
     weight = arrays.choice([-64, 64, 3, -20], (outputs, inputs, *kernel))
     zero, bias = float(rng.choice([0, 100])), arrays.integers(-9, 9, outputs)
     tensors = [T.tensor(x).float(), T.tensor(weight, dtype=T.int8), T.tensor(1.0), T.tensor(zero)]
-    got = quantized_layer(
-        *tensors, T.full((outputs,), 0.5), T.tensor(bias).float(), Geometry(stride, padding, dilation, 1)
-    )
+    tensors += [T.full((outputs,), 0.5), T.tensor(bias).float()]
+    got = quantized_layer(Geometry(stride, padding, dilation, 1), *tensors)
     operands = torch.tensor(np.clip(x + zero, 0, 255) - zero), torch.tensor(weight * 0.5), torch.tensor(bias * 1.0)
     plain = (
         getattr(torch, f"conv{rank}d")(*operands, stride, padding, dilation)
@@ -64,7 +62,7 @@ def test_dot_instructions_that_this_processor_may_lack(name, instructions, monke
     """The interpreter gives the right values for them, and their machine code has the instruction."""
     other, before = target.with_features(target.TARGETS[name], target.OPTIONAL[name]), target.current()
     monkeypatch.setenv("COLDPRESS_INTERPRET", "1")
-    target.use(dataclasses.replace(other))
+    target.use(other)
     try:
         check_integers(random.Random(2), 3)
         check_halves()

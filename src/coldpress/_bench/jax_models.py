@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import jax
@@ -85,7 +86,7 @@ def train_resnet18() -> tuple[Any, ...]:
         return linear(p[2], x.mean((1, 2)))
 
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    blocks = [(unit(3, a, b), unit(3, b, b), unit(1, a, b) if a != b else None) for a, b in zip(widths, widths[1:])]
+    blocks = [(unit(3, a, b), unit(3, b, b), unit(1, a, b) if a != b else None) for a, b in itertools.pairwise(widths)]
     return model, [unit(3, 3, 64), blocks, dense(512, 10)], optax.sgd(0.002, 0.9), floats(32, 32, 32, 3), labels(10, 32)
 
 
@@ -138,7 +139,7 @@ def runner(name: str) -> Any:
     carried = [params, optimizer.init(params)]
 
     def run() -> Any:
-        *carried[:], value = jax.block_until_ready(step(*carried, inputs, targets))
+        *carried[:], value = jax.block_until_ready(step(carried[0], carried[1], inputs, targets))
         return value
 
     return run

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._base.dtypes import float32, int8, int32, uint8
 from .._base.layout import Layout
 from .._core.dispatch import apply, call
@@ -37,7 +35,7 @@ def integer_convolution(
 
 
 def quantized_layer(
-    x: Tensor, weight: Tensor, levels_per_unit: Tensor, zero: Tensor, scale: Tensor, bias: Tensor, geometry: Any
+    geometry: Geometry, x: Tensor, weight: Tensor, levels_per_unit: Tensor, zero: Tensor, scale: Tensor, bias: Tensor
 ) -> Tensor:
     """For (N, C, *). The result has no gradient."""
     if may_fuse(x):

@@ -36,7 +36,7 @@ def is_foldable(layer: Any) -> bool:
 def _pairs(model: Module, layers: Iterable[Module], batch: Any) -> tuple[list[tuple[Any, Any]], Any]:
     """Each layer whose result went straight into a norm, if both ran once; and the model's result."""
     calls: collections.Counter[Module] = collections.Counter()
-    pairs = []
+    pairs: list[tuple[Any, Any]] = []
     latest: list[Any] = [None, None]
 
     def note(layer: Any, args: Any, result: Any) -> None:
@@ -55,7 +55,7 @@ def _pairs(model: Module, layers: Iterable[Module], batch: Any) -> tuple[list[tu
 
 
 def fold_norms(model: Module, layers: Iterable[Module], batch: Any) -> None:
-    """All are put back unless the model still gives the same for `batch`, since a layer's result may have other uses."""
+    """All are put back if the result for `batch` changes, as it will if a layer's result has other uses."""
     pairs, expected = _pairs(model, layers, batch)
     before = [(layer.weight, layer.bias) for layer, _ in pairs]
     for layer, norm in pairs:

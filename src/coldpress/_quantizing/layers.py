@@ -52,7 +52,7 @@ class QuantizedLayer(Module):
             tensors_of(self, "weight", "levels_per_unit", "zero", "scale", "bias"),
         )
         if len(input.shape) == rank + 2:
-            return quantized_layer(input, *tensors, geometry=self._geometry)
+            return quantized_layer(self._geometry, input, *tensors)
         if rank:
             return self.forward(batched("a quantized convolution", input, rank)).squeeze(0)
         return self.forward(input.reshape(input.shape[:-1].numel(), input.shape[-1])).view(

@@ -90,7 +90,7 @@ def _convolve(
         return NotImplemented
     if is_half(out.dtype):
         with accumulating_into(b, out, channels_last_order(len(out.shape))) as wide:
-            return _convolve(b, wide, *(_widened(b, view) for view in (x, weight, bias)), geometry, back, None)
+            return _convolve(b, wide, _widened(b, x), _widened(b, weight), _widened(b, bias), geometry, back, None)
     bias = bias and in_order(b, bias, (0,)).restrided(bias.shape, (Fixed(1),))
     if stencil := _stencil(b, weight, geometry, back):
         return depthwise.convolve(

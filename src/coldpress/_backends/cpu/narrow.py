@@ -191,7 +191,8 @@ def _(
     rows, depth = _in_words(pixels_of(image, out.shape[2:], geometry.stride), 4), _in_words(taps, 4)
     depth = Axis((*depth.shape[:-1], depth.shape[-1] // 4), (*depth.strides[:-1], 1))
     right = words.restrided((1, *words.shape[::-1]), (0, *words.strides[::-1]))
-    _launch(b, as_matrices(out, 1), _words(flat(image, (1, 0))), rows, depth, early, right, adjustments, finishing)
+    matrix: Any = as_matrices(out, 1)
+    _launch(b, matrix, _words(flat(image, (1, 0))), rows, depth, early, right, adjustments, finishing)
     return None
 
 
