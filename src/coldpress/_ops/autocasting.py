@@ -30,7 +30,7 @@ def cast(item: Any, dtype: DType) -> Any:
 def following_autocast(function: Callable[..., Any]) -> Any:
     """`function`, with its tensors converted first if its name is listed."""
     narrows = function.__name__ in _NARROW
-    if not (narrows or function.__name__ in _WIDE) or hasattr(function, "follows_autocast"):
+    if not (narrows or function.__name__ in _WIDE) or hasattr(function, "uncast"):
         return function
 
     @functools.wraps(function)
@@ -41,5 +41,5 @@ def following_autocast(function: Callable[..., Any]) -> Any:
         with changed(autocast=None):
             return function(*[cast(x, dtype) for x in args], **{name: cast(x, dtype) for name, x in kwargs.items()})
 
-    casting.follows_autocast = True  # type: ignore[attr-defined]
+    casting.uncast = function  # type: ignore[attr-defined]
     return casting

@@ -86,15 +86,18 @@ def method_only(function: F) -> F:
 
 def on_tensor(function: F) -> F:
     """Check that the first argument is a tensor."""
-    function = following_autocast(function)
+    cast_first = following_autocast(function)
+    function = getattr(cast_first, "uncast", function)
 
     @functools.wraps(function)
     def checked(input: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(input, Tensor):
             require_tensor(function.__name__, "input", input)
         if kwargs and not SHARED.isdisjoint(kwargs):
-            return call_with_keywords(function, (input, *args), kwargs)
-        return function(input, *args, **kwargs)
+            return call_with_keywords(cast_first, (input, *args), kwargs)
+        if cast_first is not function and thread.autocast is not None:
+            return cast_first(input, *args, **kwargs)
+        return function(input, *args, **kwargs) if kwargs else function(input, *args)
 
     checked.takes_shared_keywords = True  # type: ignore[attr-defined]
     return cast(F, checked)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._base.dtypes import bfloat16, float16, float32, float64
 from .._core import engine, tape
 from .._core.state import thread
 from .._core.tensor import Tensor
@@ -16,7 +15,7 @@ def may_fuse(x: Tensor) -> bool:
     layout, mode = x._layout, thread.mode
     if not (mode is None or getattr(mode, "runs_kernels", False)):
         return False
-    return layout.dtype in (float32, float64, bfloat16, float16) and layout.device.type == "cpu" and layout.numel > 0
+    return layout.dtype.is_floating_point and layout.device.type == "cpu" and layout.numel > 0
 
 
 def gradients_of(composition: Callable[..., Any], inputs: Sequence[Any], grads: Sequence[Any]) -> list[Any]:

@@ -278,15 +278,10 @@ def batch_norm(
     """
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm: eps must be positive, not {eps}")
-    if (
-        not (training or thread.grad_enabled)
-        and type(eps) is float
-        and may_fuse(input)
-        and len(input._layout.shape) > 1
-    ):
-        operands = (running_mean, running_var, weight, bias)
-        if all(isinstance(x, Tensor) for x in operands):
-            return apply(_evaluate_norm, (input, *operands, eps))
+    if not (training or thread.grad_enabled) and type(eps) is float and len(input._layout.shape) > 1:
+        is_whole = type(running_mean) is type(running_var) is Tensor and isinstance(weight, Tensor)
+        if is_whole and isinstance(bias, Tensor) and may_fuse(input):
+            return apply(_evaluate_norm, (input, running_mean, running_var, weight, bias, eps))
     if input.shape == (0,):
         return input.clone()
     if training and input.ndim > 1 and input.shape[0] * math.prod(input.shape[2:]) == 1:

@@ -38,8 +38,11 @@ STEP_COUNT, SLOT_COUNT, MOST_ARGUMENTS, RELEASES_GIL, HEADER_WORDS = range(5)
 _STEP_KERNEL, _STEP_TASKS, _STEP_THREADS, _STEP_IN_BULK, _STEP_SCRATCH, _STEP_ARGUMENT_COUNT, _STEP_WORDS = range(7)
 ZERO_SLOT, ARENA_SLOT, FIRST_SLOT = range(3)
 
-_SPINS = 1 << 15  # about a millisecond, which outlasts the Python between two steps of a training loop
+_SPINS = 1 << 17  # a few milliseconds, which outlast the Python between two calls of a compiled model
 _SPINS_PER_YIELD = 64
+_PATIENT_SPINS = (
+    1 << 12
+)  # outlast most waits within a plan, where a yield could cost another program's whole time slice
 
 C_SYMBOLS = (
     *("malloc", "free", "sched_yield", "pthread_create", "pthread_detach"),
@@ -57,7 +60,7 @@ def _relax(spins: kl.Variable) -> None:
     """One turn of a spin loop. It yields now and then, in case the awaited thread needs this core."""
     system.pause()
     spins.value += 1
-    with kl.when(spins.value % _SPINS_PER_YIELD == 0):
+    with kl.when((spins.value > _PATIENT_SPINS) & (spins.value % _SPINS_PER_YIELD == 0)):
         call("sched_yield", int32)
 
 

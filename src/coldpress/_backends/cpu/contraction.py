@@ -147,9 +147,8 @@ def contraction_kernel(
             else:
                 starts = [left.at(group) + offset_of(left_rows, number) for number in numbers]
             # The tiles of rows between them prefetch the next panel, which may be far off in memory.
-            coming = right.at(group, first_panel, stop).if_else(
-                panel + 1 == last_panel, right.at(group, panel + 1, start)
-            )
+            wraps = right.at(group, first_panel, stop).if_else(stop < last, right.at(group, last_panel, first))
+            coming = right.at(group, panel + 1, start).if_else(panel + 1 < last_panel, wraps)
             coming = kl.Pointer(coming.address, uint8) + ((row - top) // height * block_depth - start) * pace
             with kl.when(stop == last):
                 for number in kl.range(row, numbers[-1] + 1):
@@ -255,7 +254,7 @@ def contract(
                 math.lcm(height, ROW_GROUP if packs_left else 1),
             )
             others = groups * splits * ceil_div(rows.extent, task_rows)
-            task_panels = max(1, min(_TASK_COLUMNS // width, panels * others // (4 * b.threads)))
+            task_panels = max(1, min(_TASK_COLUMNS // width, panels * others // (12 * b.threads)))
         places = Axis((*segments.shape, panels // segments.extent), (*segments.strides, width))
         row_blocks = ceil_div(rows.extent, task_rows)
         finishing = epilogue and epilogue.arranged(lambda x: x.narrowed(2, start, panels * width))

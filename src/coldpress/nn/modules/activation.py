@@ -50,7 +50,9 @@ class _InPlace(FunctionLayer):
         self._keep(inplace=inplace)
 
 
-class ReLU(_InPlace, function=F.relu): ...
+class ReLU(_InPlace, function=F.relu):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.relu(input, self.inplace)  # the commonest layers skip gathering their settings by name
 
 
 class SiLU(_InPlace, function=F.silu): ...
@@ -122,6 +124,9 @@ class Hardtanh(FunctionLayer, function=F.hardtanh):
     ) -> None:
         low, high = min_val if min_value is None else min_value, max_val if max_value is None else max_value
         self._keep(min_val=low, max_val=high, inplace=inplace)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
 
 
 class ReLU6(Hardtanh):

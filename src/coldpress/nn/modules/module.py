@@ -65,7 +65,7 @@ class Module(HookedModule, StatefulModule):
         own = self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks
         if own or before_forward or after_forward or before_backward or after_backward:
             return _hooks.call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+        return self.forward(*args, **kwargs) if kwargs else self.forward(*args)
 
     def compile(self, **options: Any) -> None:
         """Make this module's own calls compiled, as `coldpress.compile` does for a twin of it."""
@@ -413,5 +413,10 @@ def register_module_module_registration_hook(hook: Hook) -> RemovableHandle:
 
 def tensors_of(module: Module, *names: str) -> list[Any]:
     """Attributes by name. Reaching a parameter through `__getattr__` costs an exception, and a microsecond."""
-    parameters, buffers = module._parameters, module._buffers
-    return [parameters[n] if n in parameters else buffers[n] if n in buffers else getattr(module, n) for n in names]
+    parameters, found = module._parameters, []
+    for name in names:
+        if name in parameters:
+            found.append(parameters[name])
+        else:
+            found.append(module._buffers[name] if name in module._buffers else getattr(module, name))
+    return found
