@@ -1,5 +1,6 @@
 """The whole package on an emulated Arm processor: conda-forge's Python and the Arm wheels, under `qemu-user`."""
 
+import fcntl
 import importlib.metadata
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import arm_cases, environments
+from support import arm_cases, zoos
 
 import coldpress
 
@@ -20,7 +21,7 @@ def arm():
     """The folder of an Arm Python, with the base install's packages in `site`."""
     if not (shutil.which("qemu-aarch64") and shutil.which("micromamba")):
         pytest.skip("this needs Debian's qemu-user, and micromamba")
-    folder = environments.HOME / f"arm-{importlib.metadata.version('llvmlite')}"
+    folder = zoos.environments_folder() / f"arm-{importlib.metadata.version('llvmlite')}"
     packages = [f"llvmlite=={importlib.metadata.version('llvmlite')}", "numpy", "ml_dtypes"]
     commands = [
         ["micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", "--platform", "linux-aarch64"],
@@ -28,7 +29,8 @@ def arm():
     ]
     commands[0] += ["python=3.11", "sysroot_linux-aarch64=2.28", "libstdcxx"]
     commands[1] += ["--python-version=3.11", *(f"--platform=manylinux_2_{n}_aarch64" for n in (17, 27, 28))]
-    with environments.locked(folder):
+    with folder.with_name("arm.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         for command in [] if (folder / "site" / "llvmlite").exists() else commands:
             if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -47,13 +47,18 @@ def _install(name, folder):
         library.with_suffix(".2").symlink_to(library.name)
 
 
+def environments_folder():
+    default = Path(tempfile.gettempdir(), f"coldpress-environments-{os.getuid()}")
+    root = Path(os.environ.get("COLDPRESS_TEST_ENVIRONMENTS", default))
+    root.mkdir(parents=True, exist_ok=True)
+    return root
+
+
 def python_with(name):
     if name == "torch":  # the tests have it already
         return sys.executable
-    default = Path(tempfile.gettempdir(), f"coldpress-environments-{os.getuid()}")
-    root = Path(os.environ.get("COLDPRESS_TEST_ENVIRONMENTS", default))
+    root = environments_folder()
     folder, unfinished = root / name, root / f"{name}.unfinished"
-    root.mkdir(parents=True, exist_ok=True)
     with open(root / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if unfinished.exists() or not folder.exists():

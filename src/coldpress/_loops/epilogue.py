@@ -30,8 +30,10 @@ class Epilogue(NamedTuple):
         return Epilogue(self.formula, *sides)
 
     def operands(self) -> tuple[Any, ...]:
-        """As a kernel's argument."""
-        return tuple([x.with_fixed_stride() if isinstance(x, View) else x for x in side] for side in self[1:])
+        """As a kernel's argument. Last come the views that are worth prefetching, each once."""
+        sides = [[x.with_fixed_stride() if isinstance(x, View) else x for x in side] for side in self[1:]]
+        views = [x for x in (*sides[0], *sides[1]) if isinstance(x, View) and x.strides[-1] == 1 and x.strides[-2]]
+        return *sides, list({(x.slot, x.offset): x for x in views}.values())
 
 
 def in_vectors(first: Any, stop: Any, lanes: int, run: Callable[[Any, Any], object], ragged: bool = True) -> None:
@@ -46,9 +48,8 @@ def in_vectors(first: Any, stop: Any, lanes: int, run: Callable[[Any, Any], obje
 
 def prefetch_operands(operands: Any, index: Sequence[Any]) -> None:
     """Within a kernel: start to fetch what the epilogue will read and write at `index`."""
-    for operand in (*operands[0], *operands[1]) if operands else ():
-        if isinstance(operand, kl.Buffer) and kl.is_constant(operand.strides[-1], 1):
-            operand.at(*index).prefetch()
+    for operand in operands[-1] if operands else ():
+        operand.at(*index).prefetch()
 
 
 def finish_block(
@@ -65,7 +66,7 @@ def finish_block(
 
     The operands' rows are `numbered(row)`.
     """
-    (inputs, outputs, sums), lanes = operands, kl.target().lanes(float32)
+    (inputs, outputs, sums, _), lanes = operands, kl.target().lanes(float32)
 
     def finish(row: Any, column: Any, count: Any, lanes: int = lanes) -> list[kl.Value]:
         index = (*batch, numbered(row), column)

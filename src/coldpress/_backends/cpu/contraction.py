@@ -152,7 +152,8 @@ def contraction_kernel(
             coming = kl.Pointer(coming.address, uint8) + ((row - top) // height * block_depth - start) * pace
             with kl.when(stop == last):
                 for number in kl.range(row, numbers[-1] + 1):
-                    (out.at(group, split) + column + offset_of(out_rows, number)).prefetch()
+                    if formula is None:
+                        (out.at(group, split) + column + offset_of(out_rows, number)).prefetch()
                     prefetch_operands(finishing, (group, offset_of(row_numbers, number), column))
 
             def scalars(k: Any) -> Any:

@@ -161,7 +161,8 @@ def matmul_kernel(
                     corner = out.at(*batch, row, left + column)
                     coming, pace = _ahead(y, prepacked, following, column, (bottom - 1 - row) // height, depth)
                     for below in range(tall):
-                        (corner + below * out.strides[-2]).prefetch()
+                        if formula is None:
+                            (corner + below * out.strides[-2]).prefetch()
                         prefetch_operands(finishing, (*batch, row + below, left + column))
                         if reads_in_place:  # the next rows' first lines, after which the processor follows them itself
                             x.at(*batch, row + height + below, start + column // width * 16).prefetch()

@@ -56,7 +56,8 @@ def pixels_ahead(
 
     def fetch(pixel: Any) -> None:
         for channel in kl.range(channels[0], channels[1], LINE_BYTES // image.dtype.itemsize):
-            image.at(0, 0, pixel, channel).prefetch()
+            if finishing is None:  # or else the image is among its operands
+                image.at(0, 0, pixel, channel).prefetch()
             prefetch_operands(finishing, (0, pixel, channel))
 
     return Stream(first, stop, turns, fetch)
