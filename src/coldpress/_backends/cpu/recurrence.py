@@ -19,7 +19,7 @@ from ..._loops.mapping import block
 from ..._ops.recurrence import GATES, KEPT, time_loop, time_loop_gradient
 from ..._runtime.program import Builder
 from .packing import in_panels
-from .tile import Rows, Tile, best_tile, multiply_blocks, multiply_tile
+from .tile import Rows, Stream, Tile, best_tile, multiply_blocks, multiply_tile, prefetch
 
 _TASK_ROWS = 64
 _DEPTH = 256
@@ -96,6 +96,16 @@ def recurrent_step_kernel(
     products = kl.scratch(dtype, (_TASK_ROWS + 8) * gates * width)
     for panel, row_block in kl.parallel():
         top, bottom = block(row_block, _TASK_ROWS, active)
+
+        def fetch(row: Any) -> None:
+            """Of a row, each task touches a few lines that lie far apart, which the processor cannot foresee."""
+            unit, places = panel * width, [driven.at(start + row, gate * units) for gate in range(gates)]
+            for place in (*places, out.at(start + row), previous.at(next_start + row)):
+                prefetch(place + unit, width)
+            if kept is not None:
+                prefetch(kept.at(panel, start + row), KEPT[mode] * width)
+
+        stream = Stream(top, bottom, gates * ceil_div(bottom - top, tile[0]), fetch)
         if tile[0] == 1:  # one row alone needs all the gates at once to keep the FMA units busy
             for row in kl.range(top, bottom):
                 (vectors,) = multiply_tile(
@@ -126,6 +136,7 @@ def recurrent_step_kernel(
                         )
                         + kl.minimum(row // tile[0], 3) * (_DEPTH * width // 4)
                     ),
+                    streams=[stream],
                     bounded=True,
                 )
 
@@ -169,7 +180,16 @@ def recurrent_gradient_kernel(
     width = tile[1] * lanes
     products = kl.scratch(dtype, (_TASK_ROWS + 8) * width)
     for panel, row_block in kl.parallel():
-        top, bottom = block(row_block, _TASK_ROWS, next_active)
+        (top, bottom), rows = block(row_block, _TASK_ROWS, next_active), block(row_block, _TASK_ROWS, active)
+
+        def fetch(row: Any) -> None:
+            prefetch(kept.at(panel, start + row), KEPT[mode] * width)
+            for gate in range(GATES[mode]):
+                prefetch(to_driven.at(start + row, gate * units + panel * width), width)
+            if incoming is not None:
+                prefetch(incoming.at(start + row, panel * width), width)
+
+        stream = Stream(rows[0], rows[1], ceil_div(depth, _DEPTH) * kl.maximum(1, (bottom - top) // tile[0]), fetch)
         for first in kl.range(0, depth, _DEPTH):
             multiply_blocks(
                 tile,
@@ -179,6 +199,7 @@ def recurrent_gradient_kernel(
                 (bottom - top, kl.minimum(_DEPTH, depth - first), width),
                 first > 0,
                 lambda row, _: weights.at(panel, first + _DEPTH + kl.minimum(row // tile[0], 3) * (_DEPTH // 4)),
+                streams=[stream],
                 bounded=True,
             )
 
@@ -200,7 +221,7 @@ def recurrent_gradient_kernel(
                 place.store(kl.splat(kl.as_value(value, dtype), lanes), count=count)
 
         _each_vector((top, bottom), panel * width, units, width, dtype, ragged, carry)
-        _each_vector(block(row_block, _TASK_ROWS, active), panel * width, units, width, dtype, ragged, retreat)
+        _each_vector(rows, panel * width, units, width, dtype, ragged, retreat)
 
 
 def _steps(batch_sizes: Shape, reverse: bool) -> Iterator[tuple[int, ...]]:

@@ -108,6 +108,11 @@ def lines_from(start: kl.Pointer, count: int) -> list[kl.Pointer]:
     return [start + skip for skip in range(0, count, LINE_BYTES // start.dtype.itemsize)]
 
 
+def prefetch(start: kl.Pointer, count: int) -> None:
+    for line in lines_from(start, count):
+        line.prefetch()
+
+
 class Stream:
     """Within a kernel: memory that will soon be needed, prefetched a little at a time so that arithmetic hides it."""
 
