@@ -161,9 +161,17 @@ def tanh(x: Value) -> Value:
     return copysign(grown / (grown + 2.0), x)
 
 
-def sigmoid(x: Value) -> Value:
-    small = exp_of_negative(-abs(x))
+def _logistic(x: Value, small: Value) -> Value:
     return where(x < 0.0, small, 1.0) / (small + 1.0)
+
+
+def sigmoid(x: Value) -> Value:
+    return _logistic(x, exp(-abs(x)))
+
+
+def logistic_gate(x: Value) -> Value:
+    """A quicker `sigmoid`, for use as a factor: what would be subnormal is zero."""
+    return _logistic(x, exp_of_negative(-abs(x)))
 
 
 def erf(x: Value) -> Value:

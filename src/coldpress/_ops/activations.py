@@ -12,7 +12,7 @@ from .._core.state import thread
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.language import Value
-from .._kernel.maths import normal_distribution
+from .._kernel.maths import logistic_gate, normal_distribution
 from .comparison import where
 from .elementwise import elementwise, numeric, only_float, unary
 from .expose import method, named, on_tensor, require_float, require_same_dtype, require_tensor
@@ -169,7 +169,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 @elementwise(only_float)
 def _silu(x: Value) -> Value:
-    return x * kl.sigmoid(x)
+    return x * logistic_gate(x)
 
 
 def _silu_gradient(grad: Tensor, x: Tensor) -> Tensor:
@@ -195,7 +195,7 @@ def _gelu_argument(x: Any) -> Any:
 
 @elementwise(only_float)
 def _gelu(x: Value, *, exact: bool) -> Value:
-    return x * (normal_distribution(x)[0] if exact else kl.sigmoid(2 * _gelu_argument(x)))
+    return x * (normal_distribution(x)[0] if exact else logistic_gate(2 * _gelu_argument(x)))
 
 
 @elementwise(only_float)
@@ -203,7 +203,7 @@ def _gelu_backward(grad: Value, x: Value, *, exact: bool) -> Value:
     if exact:
         share, slope = normal_distribution(x)
     else:
-        share = kl.sigmoid(2 * _gelu_argument(x))
+        share = logistic_gate(2 * _gelu_argument(x))
         slope = share * (1 - share) * (2 * _GELU_SCALE) * (1 + 3 * _GELU_CUBIC * x * x)
     return grad * kl.fma(x, slope, share)
 

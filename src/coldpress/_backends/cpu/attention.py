@@ -1,4 +1,4 @@
-"""`softmax(formula(q @ k)) @ v` in one kernel. A few rows of scores at a time stay in cache from start to end."""
+"""`softmax(formula(q @ k)) @ v`, as a plan finds it written out. A few rows of scores at a time stay in cache."""
 
 from __future__ import annotations
 

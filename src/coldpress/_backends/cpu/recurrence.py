@@ -13,6 +13,7 @@ from typing import Any
 from ..._base.sizes import Shape, ceil_div
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
+from ..._kernel.maths import logistic_gate
 from ..._loops.copying import copy, in_order
 from ..._loops.epilogue import in_vectors
 from ..._loops.mapping import block
@@ -29,14 +30,19 @@ Values = Sequence[kl.Value]
 def _cell(mode: str, driven: Values, recalled: Values, state: Values) -> tuple[Values, Values]:
     """The new state, and what the gradient needs."""
     if mode == "GRU":
-        reset, update = (kl.sigmoid(a + b) for a, b in zip(driven[:2], recalled))
+        reset, update = (logistic_gate(a + b) for a, b in zip(driven[:2], recalled))
         candidate = kl.tanh(kl.fma(reset, recalled[2], driven[2]))
         return [kl.fma(update, state[0] - candidate, candidate)], [reset, update, candidate, recalled[2], state[0]]
     gates = [a + b for a, b in zip(driven, recalled)]
     if mode != "LSTM":
         hidden = kl.tanh(gates[0]) if mode == "RNN_TANH" else kl.maximum(gates[0], 0)
         return [hidden], [hidden]
-    admit, keep, candidate, emit = kl.sigmoid(gates[0]), kl.sigmoid(gates[1]), kl.tanh(gates[2]), kl.sigmoid(gates[3])
+    admit, keep, candidate, emit = (
+        logistic_gate(gates[0]),
+        logistic_gate(gates[1]),
+        kl.tanh(gates[2]),
+        logistic_gate(gates[3]),
+    )
     cell = kl.fma(keep, state[1], admit * candidate)
     squashed = kl.tanh(cell)
     return [emit * squashed, cell], [admit, keep, candidate, emit, squashed, state[1]]
