@@ -163,11 +163,12 @@ WIDER = {
     "precisions": ("keras", "small_convnet", "float16 weights int8 uint8 int16"),
     "quantised": ("keras", "unet mobilenet_v2", "int8"),
     "old": ("tensorflow", "old_convnet old_recurrent old_detector old_nested_loops", "frozen text saved"),
+    "checkpoint": ("tensorflow", "old_convnet", "meta"),
     "control": ("tensorflow", "control", "saved unsigned frozen functions tflite"),
     "operators": ("tensorflow", "arithmetic shapes images", "frozen tflite"),
     "custom": (
         "tflite",
-        "lite_mediapipe lite_recurrent lite_sparse lite_detections_regular lite_detections_fast",
+        "lite_mediapipe lite_recurrent lite_sparse lite_flex lite_detections_regular lite_detections_fast",
         "tflite",
     ),
 }

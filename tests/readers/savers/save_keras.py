@@ -24,7 +24,7 @@ from tf_keras.src.layers.rnn import cudnn_gru, cudnn_lstm
 
 def application(name, size, **options):
     def build(k):
-        options.setdefault("classes", 10)
+        options.update(classes=10, classifier_activation=None)  # a softmax that saturates would hide mistakes
         model = getattr(k.applications, name)(weights=None, input_shape=(size, size, 3), **options)
         scaled_inside = name.startswith(("Efficient", "MobileNetV3", "ConvNeXt", "RegNet", "ResNetRS"))
         return model, [normal(2, size, size, 3) * 60 + 120 if scaled_inside else normal(2, size, size, 3)]

@@ -97,6 +97,9 @@ def save_old(build, make_inputs, form, folder):
         if form == "saved":
             file, by_name = "model", {f"x{i}": slot for i, slot in enumerate(slots)}
             v1.saved_model.simple_save(session, str(folder / file), by_name, dict(zip(names, outputs)))
+        elif form == "meta":
+            file = "model.meta"
+            v1.train.Saver(save_relative_paths=True).save(session, str(folder / "model"))
         else:
             file = "graph.pbtxt" if form == "text" else "graph.pb"
             frozen = v1.graph_util.convert_variables_to_constants(session, graph.as_graph_def(), names)
@@ -269,7 +272,7 @@ OLD = {
 MAKERS = {
     f"{build.__name__}.{form}": partial(save_old, build, inputs, form)
     for build, inputs in OLD.items()
-    for form in ("frozen", "text", "saved")
+    for form in ("frozen", "text", "saved", "meta")
 }
 MAKERS |= {
     f"control.{form}": partial(save_control, form) for form in ("saved", "unsigned", "frozen", "functions", "tflite")

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_keras
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
-from tensorflow_saving import RANDOM, main, normal, record_tflite, save_tflite
+from tensorflow_saving import RANDOM, main, normal, record, record_tflite, save_tflite
 
 STATE = "state"
 
@@ -118,7 +118,17 @@ def sparse(folder):
     save_tflite(folder, converter, [normal(2, 16)])
 
 
-MAKERS = {f"lite_{save.__name__}.tflite": save for save in (mediapipe, recurrent, sparse)}
+def flex(folder):
+    """LiteRT alone cannot run TensorFlow's own operators, so the result is TensorFlow's."""
+    function, x = tf.function(lambda x: tf.nn.max_pool3d(tf.math.erf(x), 2, 2, "SAME")), normal(1, 3, 4, 5, 2)
+    concrete = function.get_concrete_function(tf.TensorSpec(x.shape))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], function)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
+    (folder / "model.tflite").write_bytes(converter.convert())
+    record(folder, "model.tflite", [x], [function(x)])
+
+
+MAKERS = {f"lite_{save.__name__}.tflite": save for save in (mediapipe, recurrent, sparse, flex)}
 MAKERS |= {f"lite_detections_{way}.tflite": partial(detections, way == "regular") for way in ("regular", "fast")}
 
 if __name__ == "__main__":

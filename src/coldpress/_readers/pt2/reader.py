@@ -141,7 +141,8 @@ def _free_batch(graph: Graph, shapes: dict[str, list[Any]]) -> bool:
         is_batched = not follows.isdisjoint(node.inputs)
         if "graphs" in node.attributes or (node.operator in SIZED and not (is_batched and node.operator in RESHAPES)):
             return False
-        results = [name for name in node.outputs if name in shapes and "_unused_" not in name] if is_batched else []
+        made = node.outputs[:1] if "batch_norm" in node.operator else node.outputs  # the others are its statistics
+        results = [name for name in made if name in shapes and "_unused_" not in name] if is_batched else []
         if any(shapes[name][:1] != [batch] for name in results):
             return False
         follows.update(results)

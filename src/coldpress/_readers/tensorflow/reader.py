@@ -20,6 +20,7 @@ from .rewrites import keep_sizes_on_host, rejoin_layers
 from .translation import CALLS, Translator
 
 _NEVER_OUTPUTS = ("Const", "Placeholder", "NoOp", "Assert", "Exit", "Save", "Restore", "MergeV2Checkpoints", "Assign")
+_BOOKKEEPING = ("/read", "/Read/ReadVariableOp", "/control_dependency")  # what variables and savers leave behind
 _STATISTIC = re.compile(r"(moving|running)_(mean|var)", re.I)
 
 
@@ -102,7 +103,7 @@ def _unconsumed(flow: Dataflow) -> dict[str, Edge]:
     for op in flow.ops.values():
         if op.name in read or op.context or not op.inputs or op.kind.startswith(_NEVER_OUTPUTS):
             continue
-        if not op.name.endswith(("/read", "/Read/ReadVariableOp")):  # each variable has such a node, used or not
+        if not op.name.endswith(_BOOKKEEPING):
             listed = 1 if "BatchNorm" in op.kind or op.kind == "Merge" else len(OUTPUT_NAMES.get(op.kind, "1"))
             count = op.attributes.get("num_split") or op.attributes.get("num") or listed
             for name in (op.name, *(f"{op.name}:{index}" for index in range(1, min(count, 1024)))):
