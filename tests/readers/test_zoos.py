@@ -38,7 +38,7 @@ def edited(case, folder, old, new):
 
 def fine_tune(model, inputs):
     """The losses of a few steps toward a fixed target, after each of which every parameter has a gradient."""
-    optimizer, losses = coldpress.optim.Adam(model.train().parameters(), 0.01), []
+    optimizer, losses = coldpress.optim.Adam(model.train().parameters(), 1e-3), []
     for _ in range(12):
         coldpress.manual_seed(0)
         optimizer.zero_grad()

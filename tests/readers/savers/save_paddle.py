@@ -295,9 +295,9 @@ def first_version(folder):
         operator("temporal_shift", X=x, seg_num=2)
         operator("fill_constant_batch_size_like", Input=x, shape=[-1, 3], value=2.0, dtype=5)
         for method in "nearest", "bilinear":
-            for corners in True, False:
+            for aligns in True, False:
                 operator(
-                    f"{method}_interp", X=x, scale=1.5, interp_method=method, align_corners=corners, out_h=-1, out_w=-1
+                    f"{method}_interp", X=x, scale=1.5, interp_method=method, align_corners=aligns, out_h=-1, out_w=-1
                 )
         operator("fake_quantize_dequantize_abs_max", "Out OutScale", X=x)
         operator("fake_channel_wise_quantize_dequantize_abs_max", "Out OutScale", X=x, quant_axis=1)

@@ -113,7 +113,7 @@ def _input_type(node: Node, place: int) -> np.dtype[Any] | None:
     """The file declares none, but some operators show it."""
     from_end = place - len(node.inputs)
     if node.operator.endswith(("LengthsSum", "LengthsMean", "LengthsWeightedSum")) and place:
-        return {-1: np.dtype(np.int32), -2: np.dtype(np.int64)}.get(from_end)
+        return np.dtype(np.int32 if from_end == -1 else np.int64) if from_end > -3 else None
     if node.operator in ("Gather", "BatchGather") and place == 1:
         return np.dtype(np.int64)
     if node.operator in ("LSTMUnit", "GRUUnit") and from_end == -2 and node.attributes.get("sequence_lengths", 1):

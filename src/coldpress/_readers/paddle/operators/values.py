@@ -15,7 +15,7 @@ from ...._ops.joining import cat, stack
 from ...._ops.sampling import rand, randn
 from ...arrays import filled, from_numbers
 from ...graph import Array
-from ...limits import MAX_HOST_ELEMENTS, MAX_LOOP_TURNS
+from ...limits import MAX_HOST_ELEMENTS
 from ...table import HOST_TYPES, Ints, Operators, Value, as_array, as_ints, as_tensor
 from ..parameters import DTYPES
 
@@ -26,6 +26,7 @@ OPERATORS = Operators(
     ]
 )  # fmt: skip
 add = OPERATORS.add
+_MAX_TURNS = 10_000  # a loop has no count of its own, and decoders take some hundreds
 
 
 def host_type(dtype: int | str) -> np.dtype[Any]:
@@ -198,8 +199,8 @@ def _if(test: Array, *changed: Value, branches: Sequence[Callable[..., list[Valu
 @add("while")
 def _while(test: Value, *carried: Value, body: Callable[..., list[Value]]) -> tuple[Value, ...]:
     values = list(carried)
-    for _ in range(MAX_LOOP_TURNS):
+    for _ in range(_MAX_TURNS):
         if not as_array(test).all():
             return tuple(values)
         test, *values = body(*values)
-    raise ValueError(f"the loop did not end within {MAX_LOOP_TURNS:,} turns")
+    raise ValueError(f"the loop did not end within {_MAX_TURNS:,} turns")
