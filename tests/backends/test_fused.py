@@ -40,7 +40,7 @@ def winograd(monkeypatch):
     """Forces a filtering, with a blocking drawn from all that the cost model considers."""
 
     def force(filtering, rng):
-        def gradient_options(problem):
+        def gradient_options(problem, _):
             monkeypatch.setattr(winograd_costs.Problem, "filterings", lambda _: [filtering])
             return [rng.choice(list(winograd_costs._gradient_blockings(problem)))[1]]
 
@@ -168,9 +168,32 @@ def test_recurrent_layers(seed, each_target, threads):
     near(call, (6, batch, 9), (2, 2, batch, units), *shapes, within=2e-5)
 
 
+def test_recurrent_layers_refuse_rows_or_weights_that_do_not_fit():
+    layer, x = T.nn.GRU(2, 3), T.randn(4, 2)
+    with pytest.raises(RuntimeError):
+        layer(T.nn.utils.rnn.PackedSequence(x, T.tensor([3, 3])))
+    with pytest.raises(RuntimeError):
+        T.func.functional_call(layer, {"weight_hh_l0": T.randn(6, 3)}, x)
+
+
+def test_no_result_depends_on_the_number_of_threads(threads):
+    nn = T.nn
+    convolutions = [nn.Conv2d(64, 96, 3), nn.BatchNorm2d(96), nn.Conv2d(96, 96, 3, 2, groups=96), nn.Conv2d(96, 32, 1)]
+    rest = [nn.Flatten(2), nn.TransformerEncoderLayer(64, 2, 64, 0.0, batch_first=True), nn.LSTM(64, 40)]
+    model, x, found = nn.Sequential(*convolutions, *rest), T.randn(6, 64, 20, 20), []
+    for count in (1, 64):
+        threads(count)
+        step = T.compile(lambda: T.autograd.grad(model(x)[0].square().sum(), list(model.parameters())))
+        found.append([step(), step()][1])
+    assert all(map(T.equal, *found))
+
+
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
 def test_recurrent_layers_have_second_derivatives(kind):
-    layer, x = getattr(T.nn, kind)(2, 3).double(), T.randn(3, 2, 2, dtype=T.float64, requires_grad=True)
+    layer, x = (
+        getattr(T.nn, kind)(2, 3, bidirectional=True).double(),
+        T.randn(3, 2, 2, dtype=T.float64, requires_grad=True),
+    )
     assert T.autograd.gradgradcheck(lambda x: layer(x)[0], x)
 
 

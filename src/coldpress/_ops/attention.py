@@ -56,6 +56,8 @@ def attend(
 def _suits_tiles(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_p: float) -> bool:
     if not (all(map(may_fuse, (query, key, value))) and 0 <= dropout_p < 1) or (mask is not None and is_tracked(mask)):
         return False
+    if not (query.dtype is key.dtype is value.dtype and key.shape[-2:] == (value.shape[-2], query.shape[-1])):
+        return False
     return query.shape[-2] >= LEAST_QUERIES and max(query.shape[-1], value.shape[-1]) <= MOST_DEPTH
 
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._base.dtypes import float32, is_half
 from .._base.layout import Layout
-from .._base.sizes import Shape, round_up
+from .._base.sizes import round_up
 from .._core.dispatch import call
+from .._core.interop import copy_of_array
 from .._core.primitive import primitive
 from .._core.state import changed, thread
 from .._core.tape import is_tracked
@@ -71,19 +75,12 @@ def _step_by_step(
 
 @primitive(outputs=("out", "last", "previous", "kept"), differentiable_outputs=2)
 def time_loop(
-    driven: Layout,
-    first: Layout,
-    weight: Layout,
-    bias: Any,
-    *,
-    mode: str,
-    batch_sizes: Shape,
-    reverse: bool,
-    keeps: bool,
+    driven: Layout, first: Layout, weight: Layout, bias: Any, steps: Layout, *, mode: str, keeps: bool
 ) -> tuple[Layout, ...]:
     """`_step_by_step`, with states stacked. `previous` are the hidden values before each step.
 
-    If it `keeps` what the gradient needs, that is in `kept`, in an order that is the kernel's own.
+    `steps` has each one's first row and count of rows, in order of time, between two that are empty. If it `keeps`
+    what the gradient needs, that is in `kept`, in an order that is the kernel's own.
     """
     rows, units = driven.shape[0], first.shape[2]
     hidden, kept = driven.packed((rows, units)), driven.packed((rows * keeps, KEPT[mode], round_up(units, 64)))
@@ -92,7 +89,7 @@ def time_loop(
 
 @primitive(outputs=("to_driven", "to_recalled", "to_first"))
 def time_loop_gradient(
-    incoming: Any, to_last: Layout, kept: Layout, weight: Layout, *, mode: str, batch_sizes: Shape, reverse: bool
+    incoming: Any, to_last: Layout, kept: Layout, weight: Layout, steps: Layout, *, mode: str
 ) -> tuple[Layout, ...]:
     """`to_recalled` is empty where it would equal `to_driven`."""
     rows, gates = kept.shape[0], weight.shape[0]
@@ -101,31 +98,32 @@ def time_loop_gradient(
 
 @time_loop.gradient
 def _(
-    grads: Any,
-    driven: Any,
-    first: Any,
-    weight: Any,
-    bias: Any,
-    previous: Any,
-    kept: Any,
-    mode: str,
-    batch_sizes: Shape,
-    reverse: bool,
+    grads: Any, driven: Any, first: Any, weight: Any, bias: Any, steps: Any, previous: Any, kept: Any, mode: str
 ) -> Any:
     def composed(driven: Tensor, first: Tensor, weight: Tensor, bias: Tensor | None) -> list[Tensor]:
-        weights = Weights(weight, weight, None, bias)
+        in_time, weights = steps.tolist()[1:-1], Weights(weight, weight, None, bias)
+        batch_sizes, reverse = [count for _, count in sorted(in_time)], in_time[0][0] > 0
         outputs, last = _step_by_step(mode, driven, batch_sizes, tuple(first.unbind()), weights, reverse)
         return [outputs, stack(last)]
 
     if thread.grad_enabled:
         return gradients_of(composed, (driven, first, weight, bias), grads)
     to_last = first.new_zeros(first.shape) if grads[1] is None else grads[1]
-    to_driven, to_recalled, to_first = call(
-        time_loop_gradient, grads[0], to_last, kept, weight, mode=mode, batch_sizes=batch_sizes, reverse=reverse
-    )
+    to_driven, to_recalled, to_first = call(time_loop_gradient, grads[0], to_last, kept, weight, steps, mode=mode)
     to_recalled = to_recalled if mode == "GRU" else to_driven
     to_weight = to_recalled.mT @ previous if is_tracked(weight) else None
     return to_driven, to_first, to_weight, None if bias is None else to_recalled.sum(0)
+
+
+def _suits_time_loop(mode: str, driven: Tensor, sizes: Sequence[int], first: State, weight: Tensor, bias: Any) -> bool:
+    """The kernel trusts all this. Whatever does not fit is left to the composition, whose ops say what is wrong."""
+    units = first[0].shape[-1]
+    gates, shapes = GATES[mode] * units, [(sizes[0], units)] * (1 + (mode == "LSTM"))
+    expected = zip((driven, weight, bias, *first), ((sum(sizes), gates), (gates, units), (gates,), *shapes))
+    fits = len(first) == len(shapes) and all(
+        x is None or (x.shape, x.dtype) == (shape, driven.dtype) for x, shape in expected
+    )
+    return fits and min(sizes) > 0 and max(sizes) == sizes[0] and not is_half(driven.dtype)
 
 
 def sweep(
@@ -143,11 +141,15 @@ def sweep(
                 reverse,
             )
     driven, (_, weight, _, bias, projection) = linear(rows, weights.weight_ih, weights.bias_ih), weights
-    fits = all(x is None or x.dtype is driven.dtype for x in (*first, weight, bias)) and len(first[0]) == batch_sizes[0]
-    if not (may_fuse(driven) and fits and projection is None and not is_half(driven.dtype)):
+    if not (
+        may_fuse(driven) and projection is None and _suits_time_loop(mode, driven, batch_sizes, first, weight, bias)
+    ):
         return _step_by_step(mode, driven, batch_sizes, first, weights, reverse)
-    constants = {"mode": mode, "batch_sizes": tuple(batch_sizes), "reverse": reverse, "keeps": thread.grad_enabled}
-    outputs, last, _, _ = call(time_loop, driven, stack(first), weight, bias, **constants)
+    steps = [(0, 0), *zip(itertools.accumulate(batch_sizes, initial=0), batch_sizes), (0, 0)]
+    table = copy_of_array(np.array(steps[::-1] if reverse else steps, np.int64))
+    outputs, last, _, _ = call(
+        time_loop, driven, stack(first), weight, bias, table, mode=mode, keeps=thread.grad_enabled
+    )
     return outputs, tuple(last.unbind())
 
 

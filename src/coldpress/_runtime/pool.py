@@ -35,7 +35,9 @@ _TIMED_FROM = 32  # a step is long enough to time if it could keep this many thr
 
 # A program is a header and then its steps. A step ends with its arguments, each a slot and a constant to add.
 STEP_COUNT, SLOT_COUNT, MOST_ARGUMENTS, RELEASES_GIL, HEADER_WORDS = range(5)
-_STEP_KERNEL, _STEP_TASKS, _STEP_THREADS, _STEP_IN_BULK, _STEP_SCRATCH, _STEP_ARGUMENT_COUNT, _STEP_WORDS = range(7)
+# It runs once for each of its turns, and its last argument goes up by one each time.
+_STEP_KERNEL, _STEP_TASKS, _STEP_THREADS, _STEP_IN_BULK, _STEP_SCRATCH = range(5)
+_STEP_TURNS, _STEP_ARGUMENT_COUNT, _STEP_WORDS = range(5, 8)
 ZERO_SLOT, ARENA_SLOT, FIRST_SLOT = range(3)
 
 _SPINS = 1 << 17  # a few milliseconds, which outlast the Python between two calls of a compiled model
@@ -234,14 +236,18 @@ def run_program(program: kl.Pointer, slots: kl.Pointer, fault: kl.Pointer) -> kl
         for index in kl.range(step[_STEP_ARGUMENT_COUNT]):
             pair = step + (_STEP_WORDS + 2 * index)
             arguments[index] = slots[pair[0]] + pair[1]
-        width, shared = kl.minimum(step[_STEP_THREADS], pool[THREADS]), kl.Variable(False)
-        # While another caller has the pool, this one works alone.
-        with kl.when(width > 1), kl.when(atomic_swap(pool + _BUSY, 1) == 0):
-            run_job(step, arguments, width, scratch, fault)
-            atomic_swap(pool + _BUSY, 0)
-            shared.value = True
-        with kl.when(~shared.value):
-            call(system.pointer(step[_STEP_KERNEL]), int64, arguments, 0, step[_STEP_TASKS], scratch, fault)
+        width = kl.minimum(step[_STEP_THREADS], pool[THREADS])
+        for turn in kl.range(step[_STEP_TURNS]):
+            shared = kl.Variable(False)
+            with kl.when(turn > 0):
+                arguments[step[_STEP_ARGUMENT_COUNT] - 1] += 1
+            # While another caller has the pool, this one works alone.
+            with kl.when(width > 1), kl.when(atomic_swap(pool + _BUSY, 1) == 0):
+                run_job(step, arguments, width, scratch, fault)
+                atomic_swap(pool + _BUSY, 0)
+                shared.value = True
+            with kl.when(~shared.value):
+                call(system.pointer(step[_STEP_KERNEL]), int64, arguments, 0, step[_STEP_TASKS], scratch, fault)
         place.value += _STEP_WORDS + 2 * step[_STEP_ARGUMENT_COUNT]
         done.value += 1
     return kl.where(fault[0] != 0, done.value, 0)

@@ -50,6 +50,7 @@ class Step:
     serial: bool
     in_bulk: bool
     complaint: Complaint | None
+    turns: int = 1
 
     def error(self, culprit: int, limit: int) -> Exception:
         if self.complaint is None:
@@ -91,14 +92,18 @@ class Builder:
         serial: bool = False,
         in_bulk: bool = False,
         complaint: Complaint | None = None,
+        turns: int = 1,
         **constants: Any,
     ) -> None:
-        """Add a step with one task for each point of `grid`. `complaint` makes the error for a failed check."""
+        """Add a step with one task for each point of `grid`. `complaint` makes the error for a failed check.
+
+        With `turns`, a kernel that has no checks runs that many times, and its last argument counts them.
+        """
         if tasks := math.prod(grid):
             words: list[Word] = []
             signature = flatten((grid, *arguments), words)
             fixed = tuple(sorted(constants.items()))
-            self.steps.append(Step(kernel, signature, fixed, words, tasks, work, serial, in_bulk, complaint))
+            self.steps.append(Step(kernel, signature, fixed, words, tasks, work, serial, in_bulk, complaint, turns))
 
     def finish(self, slot_count: int) -> Program:
         if self._preparation is None or not self._preparation.steps:
@@ -185,7 +190,7 @@ class Program:
         self.steps, self._target, self.is_native = steps, processor, not settings.interpreting()
         self.preparation: Program | None = None  # fills `kept_bytes` at the last slot
         self.kept_bytes = self.scratch_bytes = 0
-        self.work = sum(step.work for step in steps)
+        self.work = sum(step.work * step.turns for step in steps)
         self._slots_read = frozenset(word[0] for step in steps for word in step.words if type(word[0]) is int)
         self.call: Callable[..., Any]
         if not self.is_native:
@@ -202,7 +207,8 @@ class Program:
         for step, kernel in zip(steps, self.kernels):
             threads = 1 if step.serial else min(step.tasks, step.work // WORK_PER_THREAD, pool.MAX_THREADS)
             self.step_starts.append(len(words) - pool.HEADER_WORDS)
-            words += (kernel.address, step.tasks, threads, step.in_bulk, kernel.scratch_bytes, len(step.words))
+            words += (kernel.address, step.tasks, threads, step.in_bulk, kernel.scratch_bytes)
+            words += (step.turns, len(step.words))
             for word in step.words:
                 if word[0] is None:
                     words += (pool.ZERO_SLOT, word[1])
@@ -231,6 +237,8 @@ class Program:
         for number, step in enumerate(self.steps):
             words = [table[slot] + constant for slot, constant in map(_encoded, step.words)]
             extents = {index: extent for index, (_, _, extent) in enumerate(step.words) if extent is not None}
-            if fault := interpret(step.trace(self._target), words, extents, step.tasks):
-                return struct.pack("3q", number, *fault)
+            function = step.trace(self._target)
+            for turn in range(step.turns):
+                if fault := interpret(function, [*words[:-1], *(w + turn for w in words[-1:])], extents, step.tasks):
+                    return struct.pack("3q", number, *fault)
         return None

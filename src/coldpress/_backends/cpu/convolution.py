@@ -168,7 +168,7 @@ def _correlate(b: Builder, out: View, x: View, incoming: View, geometry: Geometr
         return winograd_gradient.correlate(b, filters, _pixels(b, x), _pixels(b, incoming), geometry.padding, plan)
 
     problem = _problem(b, incoming, out, geometry, x.shape[1])
-    options = gradient_options(problem) if problem else [None]
+    options = gradient_options(problem, b.threads) if problem else [None]
     return lower(b, choose(b, options, lower, out, x, incoming), out, x, incoming)
 
 

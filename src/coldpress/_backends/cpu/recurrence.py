@@ -1,4 +1,4 @@
-"""The time loop of a recurrent layer, forward and backward: one launch for each step.
+"""The time loop of a recurrent layer, forward and backward: one launch, with a turn for each step.
 
 A task owns a block of units, whose packed weights stay in its core's cache from step to step. It multiplies the last
 step's values by them, and applies the cell to the products while they are in the first-level cache.
@@ -6,11 +6,10 @@ step's values by them, and applies the cell to the products while they are in th
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._base.sizes import Shape, ceil_div
+from ..._base.sizes import ceil_div
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._kernel.maths import logistic_gate
@@ -72,6 +71,10 @@ def _cell_gradient(mode: str, kept: Values, grads: Values) -> tuple[Values, Valu
     return gates, gates, [0, cell * keep]
 
 
+def _step_and_next(steps: kl.Buffer, number: Any) -> list[kl.Value]:
+    return [steps[number + ahead, column] for ahead in range(2) for column in range(2)]
+
+
 def _each_vector(
     rows: Any, first: Any, units: Any, width: int, dtype: Any, ragged: bool, run: Callable[..., None]
 ) -> None:
@@ -89,15 +92,16 @@ def recurrent_step_kernel(
     driven: kl.Buffer,
     weights: kl.Buffer,
     bias: Any,
-    steps: Any,
+    steps: kl.Buffer,
+    turn: Any,
     *,
     mode: str,
     tile: Tile,
     ragged: bool,
 ) -> None:
-    """`steps` are where this one's rows and the next one's start, and how many each has. `weights` are by gate."""
+    """`weights` are by gate. The first turn has no rows, and only starts the sequences of the next."""
     dtype, gates, units = out.dtype, GATES[mode], out.shape[1]
-    lanes, (start, active, next_start, next_active) = kl.target().lanes(dtype), steps
+    lanes, (start, active, next_start, next_active) = kl.target().lanes(dtype), _step_and_next(steps, turn)
     width = tile[1] * lanes
     products = kl.scratch(dtype, (_TASK_ROWS + 8) * gates * width)
     for panel, row_block in kl.parallel():
@@ -111,7 +115,7 @@ def recurrent_step_kernel(
             if kept is not None:
                 prefetch(kept.at(panel, start + row), KEPT[mode] * width)
 
-        stream = Stream(top, bottom, gates * ceil_div(bottom - top, tile[0]), fetch)
+        stream = Stream(top, bottom, gates * kl.maximum(1, (bottom - top) // tile[0]), fetch)
         if tile[0] == 1:  # one row alone needs all the gates at once to keep the FMA units busy
             for row in kl.range(top, bottom):
                 (vectors,) = multiply_tile(
@@ -165,6 +169,12 @@ def recurrent_step_kernel(
 
         _each_vector((top, bottom), panel * width, units, width, dtype, ragged, advance)
 
+        def begin(row: Any, unit: Any, count: Any) -> None:
+            previous.at(next_start + row, unit).store(state.at(0, row, unit).load(lanes, count=count), count=count)
+
+        beginning = (kl.maximum(top, active), kl.minimum(top + _TASK_ROWS, next_active))
+        _each_vector(beginning, panel * width, units, width, dtype, ragged, begin)
+
 
 @kl.kernel
 def recurrent_gradient_kernel(
@@ -174,7 +184,8 @@ def recurrent_gradient_kernel(
     incoming: Any,
     kept: kl.Buffer,
     weights: kl.Buffer,
-    steps: Any,
+    steps: kl.Buffer,
+    turn: Any,
     *,
     mode: str,
     tile: Tile,
@@ -182,7 +193,8 @@ def recurrent_gradient_kernel(
 ) -> None:
     """Brings the next step's gradient back through the weights into `to_state`, and then takes it through the cell."""
     dtype, units, depth = to_state.dtype, to_state.shape[2], to_recalled.shape[1]
-    lanes, (start, active, next_start, next_active) = kl.target().lanes(dtype), steps
+    lanes = kl.target().lanes(dtype)
+    start, active, next_start, next_active = _step_and_next(steps, steps.shape[0] - 2 - turn)
     width = tile[1] * lanes
     products = kl.scratch(dtype, (_TASK_ROWS + 8) * width)
     for panel, row_block in kl.parallel():
@@ -230,12 +242,6 @@ def recurrent_gradient_kernel(
         _each_vector(rows, panel * width, units, width, dtype, ragged, retreat)
 
 
-def _steps(batch_sizes: Shape, reverse: bool) -> Iterator[tuple[int, ...]]:
-    """In order of time, after an empty one: each step's first row and count, and those of the next."""
-    steps = list(zip(itertools.accumulate(batch_sizes, initial=0), batch_sizes))[:: -1 if reverse else 1]
-    return ((*step, *following) for step, following in itertools.pairwise([(0, 0), *steps, (0, 0)]))
-
-
 def _packed(b: Builder, view: View) -> View:
     view = in_order(b, view, tuple(range(len(view.shape))))
     return view.restrided(view.shape, (*view.strides[:-1], Fixed(1)))
@@ -257,33 +263,32 @@ def _tiling(b: Builder, mode: str, state: View, kept: View) -> tuple[dict[str, A
     return {"mode": mode, "tile": tile, "ragged": units % lanes > 0}, width, by_panel
 
 
+def _launch(
+    b: Builder, kernel: Any, views: Sequence[Any], steps: View, state: View, width: int, **constants: Any
+) -> None:
+    (_, batch, units), gates = state.shape, GATES[constants["mode"]]
+    grid, work = (ceil_div(units, width), ceil_div(batch, _TASK_ROWS)), (batch + 3) * gates * units * units // 8
+    b.launch(kernel, *views, steps, 0, grid=grid, work=work, turns=steps.shape[0] - 1, **constants)
+
+
 @time_loop.tuned("cpu")
-def _(b: Builder, *operands: Any, mode: str, batch_sizes: Shape, reverse: bool, keeps: bool) -> None:
-    out, state, previous, kept, driven, first, weight, bias = operands
+def _(b: Builder, *operands: Any, mode: str, keeps: bool) -> None:
+    out, state, previous, kept, driven, first, weight, bias, steps = operands
     (constants, width, by_panel), units = _tiling(b, mode, first, kept), out.shape[1]
     weights = in_panels(b.deriving(weight), weight.split(0, GATES[mode], units).permuted((0, 2, 1)), width)
     views = [*(_packed(b, x) for x in (out, state, previous)), by_panel if keeps else None, _packed(b, driven)]
-    views += [weights, bias and _packed(b, bias)]
     copy(b, first, state)
-    for step in _steps(batch_sizes, reverse):
-        _, active, next_start, next_active = step
-        grid, work = (ceil_div(units, width), ceil_div(active, _TASK_ROWS)), (active + 3) * weight.numel // 8
-        b.launch(recurrent_step_kernel, *views, step, grid=grid, work=work, **constants)
-        if next_active > active:  # these sequences begin at the next step
-            starting = first.restrided(first.shape[1:], first.strides[1:]).narrowed(0, active, next_active - active)
-            copy(b, starting, previous.narrowed(0, next_start + active, next_active - active))
+    _launch(b, recurrent_step_kernel, [*views, weights, bias and _packed(b, bias)], steps, state, width, **constants)
 
 
 @time_loop_gradient.tuned("cpu")
-def _(b: Builder, *operands: Any, mode: str, batch_sizes: Shape, reverse: bool) -> None:
-    to_driven, to_recalled, to_first, incoming, to_last, kept, weight = operands
-    (constants, width, by_panel), units = _tiling(b, mode, to_first, kept), to_first.shape[2]
+def _(b: Builder, *operands: Any, mode: str) -> None:
+    to_driven, to_recalled, to_first, incoming, to_last, kept, weight, steps = operands
+    constants, width, by_panel = _tiling(b, mode, to_first, kept)
     views = [_packed(b, x) for x in (to_driven, to_recalled if mode == "GRU" else to_driven, to_first)]
     views += [incoming and incoming.with_fixed_stride(), by_panel, in_panels(b, weight, width)]
     copy(b, to_last, to_first)
-    for step in reversed(list(_steps(batch_sizes, reverse))):
-        grid, work = (ceil_div(units, width), ceil_div(max(step[1::2]), _TASK_ROWS)), (step[3] + 3) * weight.numel // 8
-        b.launch(recurrent_gradient_kernel, *views, step, grid=grid, work=work, **constants)
+    _launch(b, recurrent_gradient_kernel, views, steps, to_first, width, **constants)
 
 
 time_loop.packs = True

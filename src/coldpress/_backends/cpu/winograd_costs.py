@@ -133,10 +133,25 @@ def _gradient_blockings(problem: Problem) -> Iterator[tuple[float, GradientBlock
             yield cost, GradientBlocking(filtering, tile, block_tiles, inputs, outputs, splits)
 
 
+def _shared_out(problem: Problem, plan: GradientBlocking, threads: int) -> GradientBlocking:
+    """With blocks of channels halved until every thread has a task, if they can be."""
+    lanes = problem.target.lanes(float32)
+    while plan.splits * ceil_div(problem.inputs, plan.inputs) * ceil_div(problem.outputs, plan.outputs) < threads:
+        inputs = round_up(plan.inputs // 2, plan.tile[1] * lanes)
+        outputs = round_up(plan.outputs // 2, math.lcm(plan.tile[0], lanes))
+        if inputs < plan.inputs and (plan.inputs >= plan.outputs or outputs >= plan.outputs):
+            plan = plan._replace(inputs=inputs)
+        elif outputs < plan.outputs:
+            plan = plan._replace(outputs=outputs)
+        else:
+            break
+    return plan
+
+
 @functools.lru_cache(maxsize=1024)
-def gradient_options(problem: Problem) -> list[GradientBlocking | None]:
-    """For the filter's gradient. Splits change rounding too, so none of this depends on the threads."""
+def gradient_options(problem: Problem, threads: int) -> list[GradientBlocking | None]:
+    """For the filter's gradient. Splits change rounding too, so only the blocks of channels depend on the threads."""
     ranked = sorted(set(_gradient_blockings(problem)))
-    options = [plan for _, plan in ranked[:_OPTIONS]]
+    options = [_shared_out(problem, plan, threads) for _, plan in ranked[:_OPTIONS]]
     wins = ranked and ranked[0][0] < _LEAST_SAVING * problem.direct_cost()
     return [*options, None] if wins else [None, *options[:1]]
