@@ -9,6 +9,7 @@ import pytest
 import coldpress
 from coldpress._formats.errors import InputError
 from coldpress._readers.caffe import text
+from coldpress._readers.caffe.blobs import SCHEMA
 from coldpress._readers.caffe.weights import fill
 
 RECIPE = Path(__file__).parents[1] / "samples" / "recipe"
@@ -59,6 +60,15 @@ def test_a_data_layer_centres_and_scales_its_input(tmp_path):
     np.testing.assert_allclose(transformed(tmp_path, mean=[100, 200, 300])[:, 0, 0], [-1, -2, -3], 1e-5)
     with pytest.raises(InputError, match="is a mean picture, not weights"):
         coldpress.load_model(RECIPE / "net.prototxt", RECIPE / "mean.binaryproto")
+
+
+def test_weights_may_be_raw_halves(tmp_path):
+    blob = {"shape": {"dim": [1, 2]}, "raw_type": 2, "raw_data": np.float16([0.5, 3]).tobytes()}
+    stored = SCHEMA.new("Network", layer=[{"name": b"fc", "blobs": [blob]}])
+    (tmp_path / "net.caffemodel").write_bytes(stored.SerializeToString())
+    layer = """layer { name: "fc" type: "InnerProduct" bottom: "x" top: "y"
+    inner_product_param { num_output: 1 bias_term: false } }"""
+    assert network(tmp_path, layer)(coldpress.ones(1, 2)).item() == 3.5
 
 
 def test_a_solver_is_not_taken_for_a_network():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._formats.errors import InputError
-from ..arrays import checked_shape, from_numbers
+from ..arrays import checked_shape, from_bytes, from_numbers
 from ..extras import required
 from ..files import Source
 from ..graph import Array
@@ -20,7 +20,7 @@ from . import HDF5_MARK, is_mean
 SCHEMA = Schema("""
     Shape: 1 dim int64*
     Blob: 7 shape Shape, 5 data float*, 8 double_data double*, 1 num int32, 2 channels int32, 3 height int32,
-        4 width int32
+        4 width int32, 10 raw_type int32, 12 raw_data bytes
     PackedBlob: 7 shape Shape, 5 data bytes
     Layer: 1 name bytes, 7 blobs Blob*
     OldestLayer: 1 name bytes, 50 blobs Blob*
@@ -33,11 +33,14 @@ SCHEMA = Schema("""
     Datum: 1 channels int32, 2 height int32, 3 width int32, 4 data bytes, 5 label int32, 6 float_data float*,
         7 encoded bool
 """)
+_RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
 
 
 def array_of(name: str, blob: Any) -> Array:
     is_old = any(blob.HasField(field) for field in ("num", "channels", "height", "width"))
     shape = (blob.num, blob.channels, blob.height, blob.width) if is_old else blob.shape.dim
+    if blob.raw_data and blob.raw_type in _RAW_TYPES:  # NVIDIA's fork, and OpenCV's files of half the size
+        return from_bytes(name, blob.raw_data, _RAW_TYPES[blob.raw_type], shape).astype(np.float32)
     return from_numbers(name, blob.double_data or blob.data, np.float32, shape)
 
 
