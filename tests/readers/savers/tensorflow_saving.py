@@ -1,6 +1,7 @@
 """What the scripts that run under TensorFlow share: saving a function in each format, with its results."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def save_frozen(folder, concrete, inputs, text=False, lower=True):
     tf.io.write_graph(graph, str(folder), file, as_text=text)
     results = dict(zip((y.op.name for y in frozen.outputs), tf.nest.flatten(concrete(*map(tf.constant, inputs)))))
     names = [node.name for node in graph.node if node.name in results]
-    given = [inputs[int(node.name[1:])] for node in graph.node if node.op == "Placeholder"]
+    given = [inputs[int(node.name[1:])] for node in graph.node if re.fullmatch(r"x\d", node.name)]
     record(folder, file, given, [results[name] for name in names], outputs=names)
 
 
