@@ -68,7 +68,8 @@ def assert_as_caffe(folder, name, *arguments):
 
 
 @pytest.fixture
-def recipe(tmp_path):
+def recipe(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))  # snapshots go to the current folder
     shutil.copytree(RECIPE, tmp_path, dirs_exist_ok=True)
     for name in np.load(RECIPE / "trained.npz"):
         edit(tmp_path / f"{name}.prototxt", "snapshot_after_train: false", "")
