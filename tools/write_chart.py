@@ -1,6 +1,6 @@
 """Draw docs/speed.svg from the lines that `coldpress bench --all --json` prints.
 
-    python tools/write_chart.py RESULTS.jsonl
+python tools/write_chart.py RESULTS.jsonl
 """
 
 from __future__ import annotations
