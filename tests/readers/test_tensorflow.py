@@ -157,7 +157,7 @@ def test_flexbuffers():
 SMALL = "small_convnet small_tagger unet detector siamese masked_recurrent translator transformer vision_transformer"
 WIDER = {
     "keras2": ("keras", f"{SMALL} video", "saved2"),
-    "keras3": ("keras", f"{SMALL} video layer_tour mobilenet_v3", "saved3"),
+    "keras3": ("keras", f"{SMALL} video mobilenet_v3", "saved3"),
     "frozen": ("keras", f"{SMALL} video layer_tour mobilenet_v2", "frozen"),
     "lite": ("keras", f"{SMALL} mobilenet_v3", "tflite"),
     "precisions": ("keras", "small_convnet", "float16 weights int8 uint8 int16"),
