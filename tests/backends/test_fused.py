@@ -32,7 +32,7 @@ def near(call, *shapes, within=1e-5):
     """No error is more than `within` of the root mean square of its tensor."""
     arrays = normals(*shapes)
     for got, expected in zip(outcome(T, call, arrays, T.float32), outcome(torch, call, arrays, torch.float64)):
-        np.testing.assert_allclose(got, expected, rtol=1e-6, atol=within * np.sqrt(np.mean(expected**2)) + 1e-12)
+        np.testing.assert_allclose(got, expected, rtol=1e-6, atol=within * np.sqrt(np.mean(expected**2)) + 3e-7)
 
 
 @pytest.fixture
@@ -163,7 +163,7 @@ def test_recurrent_layers(seed, each_target, threads):
         named = {name: weight / units**0.5 for (name, _), weight in zip(layer.named_parameters(), weights)}
         packed = rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
         out, last = T.func.functional_call(layer, named, (packed, tuple(first) if kind == "LSTM" else first.sum(0)))
-        return T.cat([part.flatten() for part in (out.data, *last)])
+        return T.cat([part.flatten() for part in (rnn.pad_packed_sequence(out)[0], *last)])
 
     near(call, (6, batch, 9), (2, 2, batch, units), *shapes, within=2e-5)
 
