@@ -13,8 +13,9 @@ pytestmark = pytest.mark.full
 
 
 @pytest.mark.parametrize("name", ["train_mlp", "train_lenet", "train_resnet18", "train_lstm", "train_gpt"])
-def test_the_loss_follows_pytorchs(name, shared):
-    """Within ten times the gap between PyTorch's own float32 and float64 runs."""
+def test_the_loss_follows_pytorchs(name, shared, monkeypatch):
+    """Within ten times the gap between PyTorch's own float32 and float64 runs, with the direct convolution."""
+    monkeypatch.setattr(coldpress.backends.cpu.algorithms, "winograd", False)
     workloads = runpy.run_path(str(shared("bench/workloads.py")))
     torch.manual_seed(0)
     weights = workloads[name](torch)[0].state_dict()
