@@ -57,7 +57,7 @@ def test_convolution(seed, each_target, threads):
 def test_products_with_few_rows_or_columns(seed, each_target, threads):
     rng = random.Random(seed)
     threads(rng.choice([1, 2, 5]))
-    rows, depth, columns = rng.choice([1, 1, 3, 4, 14]), rng.choice([2, 131, 4300]), rng.choice([5, 64, 1131])
+    rows, depth, columns = rng.choice([1, 1, 3, 4, 7]), rng.choice([2, 131, 4300]), rng.choice([5, 64, 1131])
     agree(lambda T, x, y, bias: T.nn.functional.linear(x, y, bias), (rows, depth), (columns, depth), (columns,))
     agree(lambda T, x, y: x @ y, (2, columns, depth), (2, depth, 1))
 

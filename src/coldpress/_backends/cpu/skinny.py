@@ -141,7 +141,7 @@ def combinations_kernel(
 def suits(rows: int, y: View) -> bool:
     """Whether this beats packing `y` for the register tile."""
     if y.strides[-2] == 1 and y.shape[-2] > 1:
-        return rows <= _HEIGHT or (rows <= 4 * _HEIGHT and y.shape[-2] >= 128)
+        return rows <= _HEIGHT or (rows <= 2 * _HEIGHT and y.shape[-2] >= 128)
     return y.strides[-1] == 1 and rows <= _HEIGHT
 
 
