@@ -63,15 +63,18 @@ def _write_tile(
             goal.store(base + (spilled + row * width + lane).load(lanes), count=count)
 
 
-def _ahead(y: kl.Buffer, prepacked: bool, corner: Any, column: Any, sweeps_left: Any, depth: Any) -> tuple[Any, Any]:
+def _ahead(
+    y: kl.Buffer, prepacked: bool, corner: Any, column: Any, sweeps_left: Any, depth: Any, is_short: Any
+) -> tuple[Any, Any]:
     """Where a tile starts to prefetch the right operand's next block, and how many bytes it moves on for each step.
 
     The last few sweeps share the work, so that the block comes from memory while the FMA units are busy.
     """
     (*batch, k, left), size, width = corner, y.dtype.itemsize, tile_shape(kl.target(), y.dtype)[1]
     if prepacked:
-        sharers, pace = width * size // 8, 8
-        start = y.at(*batch, (left + column) // width, k) + sweeps_left * depth * (pace // size)
+        pace = kl.where(is_short, 16, 8)
+        sharers = kl.where(is_short, width * size // 16, width * size // 8)
+        start = y.at(*batch, (left + column) // width, k) + sweeps_left * depth * pace // size
     elif kl.is_constant(y.strides[-2], 1):
         sharers, pace, start = width, size, y.at(*batch, k, left + column + sweeps_left)
     else:
@@ -159,7 +162,9 @@ def matmul_kernel(
                     else:
                         panel = packed_right + column * panel_depth(depth, lanes)
                     corner = out.at(*batch, row, left + column)
-                    coming, pace = _ahead(y, prepacked, following, column, (bottom - 1 - row) // height, depth)
+                    coming, pace = _ahead(
+                        y, prepacked, following, column, (bottom - 1 - row) // height, depth, bottom - top < 8 * height
+                    )
                     for below in range(tall):
                         if formula is None:
                             (corner + below * out.strides[-2]).prefetch()
