@@ -18,14 +18,14 @@ pytestmark = pytest.mark.usefixtures("guarded")
 
 
 def check_integers(rng, most=1):
-    """Inputs reach both ends of their range, and each pair of weights the most that it may add up to."""
-    rank, outputs, inputs = rng.choice([0, 1, 2, 2]), rng.choice([3, 16, 300][::most]), rng.choice([4, 36, 260][::most])
+    """Inputs reach both ends of their range, and weights the most that they may add up to."""
+    rank, outputs, inputs = rng.choice([0, 1, 2, 2]), rng.choice([3, 16, 300][::most]), rng.choice([8, 36, 264][::most])
     kernel, stride, padding, dilation = (
         tuple(rng.randint(*r) for _ in range(rank)) for r in ((1, 3), (1, 2), (0, 2), (1, 2))
     )
     arrays = np.random.default_rng(rng.getrandbits(32))
     x = arrays.choice([-300.0, -7, 0, 1, 90, 300], (rng.choice([1, 7]), inputs, *[rng.randint(5, 9)] * rank))
-    weight = arrays.choice([-64, 64, 3, -20], (outputs, inputs, *kernel))
+    weight = arrays.choice([-32, 32, 3, -20], (outputs, inputs, *kernel)) * (2 if inputs % 8 else 1)
     zero, bias = float(rng.choice([0, 100])), arrays.integers(-9, 9, outputs)
     tensors = [T.tensor(x).float(), T.tensor(weight, dtype=T.int8), T.tensor(1.0), T.tensor(zero)]
     tensors += [T.full((outputs,), 0.5), T.tensor(bias).float()]
@@ -71,3 +71,14 @@ def test_dot_instructions_that_this_processor_may_lack(name, instructions, monke
     finally:
         target.use(before)
     assert all(instruction in code for instruction in instructions)
+
+
+@pytest.mark.parametrize("inputs", [12, 16])
+def test_the_largest_inputs_never_overflow_what_quantize_makes(inputs, each_target):
+    layer, x = T.nn.Linear(inputs, 64), T.ones(5, inputs)
+    layer.weight.data[:32].abs_()
+    small = T.quantize(layer, x)
+    levels = (x * small.levels_per_unit).round()
+    assert levels.min() == 255 and T.allclose(
+        small(x), levels @ small.weight.float().t() * small.scale + small.bias, atol=1e-6
+    )

@@ -202,15 +202,18 @@ class _Emitter:
     def _on_shuffle(self, instruction: Instruction, a: Operand, b: Operand) -> str:
         return f"shufflevector {_typed(a, b)}, {_picks(instruction.attribute)}"
 
-    def _on_dot(self, instruction: Instruction, total: Operand, a: Operand, b: Operand) -> str:
+    def _on_dot(self, instruction: Instruction, total: Operand, *factors: Operand) -> str:
         how, lanes, words = instruction.attribute, total.lanes, _type(total)
         part = f"<{2 * lanes} x bfloat>" if how == "bfloat16" else f"<{4 * lanes} x i8>"
-        parts = [(part, self.temporary(f"bitcast {_typed(x)} to {part}")) for x in (a, b)]
+        parts = [(part, self.temporary(f"bitcast {_typed(x)} to {part}")) for x in factors]
         if how != "pairs":
             callee = _DOTS[how, self.function.target.is_x86].format(bits=32 * lanes)
             return self.call(words, callee, [(words, _name(total)), *parts])
         halves, (pairs, fours) = f"<{2 * lanes} x i16>", _PAIRS[lanes]
-        sums = [(halves, self.temporary(self.call(halves, pairs, parts))), (halves, "splat (i16 1)")]
+        narrow = self.temporary(self.call(halves, pairs, parts[:2]))
+        if parts[2:]:
+            narrow = self.temporary(f"add {halves} {narrow}, {self.temporary(self.call(halves, pairs, parts[2:]))}")
+        sums = [(halves, narrow), (halves, "splat (i16 1)")]
         return f"add {_typed(total)}, {self.temporary(self.call(words, fours, sums))}"
 
     def _on_offset(self, instruction: Instruction, pointer: Operand, count: Operand) -> str:

@@ -130,7 +130,8 @@ class _Machine:
     def _on_shuffle(self, instruction: Instruction, a: Any, b: Any) -> Any:
         return np.concatenate([a, b])[list(instruction.attribute)]
 
-    def _on_dot(self, instruction: Instruction, total: Any, a: Any, b: Any) -> Any:
+    def _on_dot(self, instruction: Instruction, total: Any, a: Any, b: Any, *more: Any) -> Any:
+        total = self._on_dot(instruction, total, *more) if more else total
         if instruction.attribute == "bfloat16":
             a, b = ((x.view(np.uint16).astype(np.uint32) << 16).view(np.float32) for x in (a, b))
         else:

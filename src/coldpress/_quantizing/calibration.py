@@ -16,7 +16,7 @@ from .._ops.joining import cat
 from .._ops.sampling import randint
 from ..nn import Identity, Module
 from .folding import fold_norms, is_foldable, replace, run
-from .layers import MOST_PAIR, QuantizedLayer, can_quantize, pair_sums
+from .layers import MOST_SUM, QuantizedLayer, can_quantize, shared_sums
 
 _SAMPLE = 1 << 16  # values kept of a layer's inputs
 _NARROWEST, _RANGES = 0.2, 17  # the ranges tried, as shares of the widest seen
@@ -59,8 +59,7 @@ def _fill(goal: Any, layer: Any, seen: _Observer) -> None:
     weight, (levels_per_unit, zero) = layer.weight.float(), seen.levels()
     if not weight.isfinite().all():
         raise ValueError(f"quantize: layer {seen.name!r} has weights that are not finite")
-    # Rounding may add a half to each of a pair.
-    step = (weight.abs().flatten(1).amax(1).maximum(pair_sums(weight)) / (MOST_PAIR - 1)).clamp(min=1e-30)
+    step = (shared_sums(weight) / (MOST_SUM - 2)).clamp(min=1e-30)  # rounding may add a half to each of four
     steps = step.view(-1, *[1] * (weight.ndim - 1))
     goal.weight.copy_((weight / steps).round())
     goal.levels_per_unit.fill_(levels_per_unit)

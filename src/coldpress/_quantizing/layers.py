@@ -13,7 +13,7 @@ from .._ops.quantized import quantized_layer
 from ..nn import Conv1d, Conv2d, Conv3d, Linear, Module
 from ..nn.modules.module import tensors_of
 
-MOST_PAIR = 128  # so that two products with bytes fit the 16 bits in which x86 adds them
+MOST_SUM = 128  # of `shared_sums`, so that products with bytes fit the 16 bits in which x86 adds them
 _MOST_TERMS = 1 << 16  # so that their sum fits 32 bits
 
 
@@ -25,9 +25,14 @@ def can_quantize(layer: Any) -> bool:
     return plain and layer.weight.shape[1] % 4 == 0 and 0 < layer.weight.numel() <= _MOST_TERMS * len(layer.weight)
 
 
-def pair_sums(weight: Tensor) -> Tensor:
-    """For each output, the most in size that the weights of two neighbouring inputs add up to."""
-    return weight.float().unflatten(1, (-1, 2)).sum(2).abs().flatten(1).amax(1)
+def shared_sums(weight: Tensor) -> Tensor:
+    """For each output, the most in size that weights of one sign add up to, among those whose products share 16 bits.
+
+    They are those of two neighbouring inputs; and of the two that come four later, if inputs come in eights.
+    """
+    shared = weight.float().unflatten(1, (-1, 1 if weight.shape[1] % 8 else 2, 2, 2))
+    above, below = (part.relu().sum((2, 4)).flatten(1).amax(1) for part in (shared, -shared))
+    return above.maximum(below)
 
 
 class QuantizedLayer(Module):
@@ -65,9 +70,9 @@ class QuantizedLayer(Module):
             errors.append(f"{prefix}weight was quantized by a newer Coldpress")
         elif isinstance(weight, Tensor) and weight.dtype is not int8:
             errors.append(f"{prefix}weight is {weight.dtype}; load float weights before quantizing, not after")
-        elif isinstance(weight, Tensor) and weight.shape == self.weight.shape and pair_sums(weight).max() > MOST_PAIR:
+        elif isinstance(weight, Tensor) and weight.shape == self.weight.shape and shared_sums(weight).max() > MOST_SUM:
             errors.append(
-                f"{prefix}weight has neighbours that add up to more than {MOST_PAIR}; `quantize` did not make it"
+                f"{prefix}weight has neighbours that add up to more than {MOST_SUM}; `quantize` did not make it"
             )
         else:
             super()._load_from_state_dict(state_dict, prefix, metadata, *rest)

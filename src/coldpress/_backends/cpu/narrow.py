@@ -43,6 +43,7 @@ def narrow_kernel(
     finishing: Any,
     *,
     height: int,
+    together: int,
     places: tuple[int, ...],
     formula: Formula,
 ) -> None:
@@ -55,7 +56,7 @@ def narrow_kernel(
     results, task_rows = kl.scratch(float32, height * _MOST_COLUMNS), _TASK_TILES * height
     for batch, column_block, row_block in kl.parallel():
         (first, stop), (top, bottom) = block(column_block, task_columns, columns), block(row_block, task_rows, rows)
-        pace = kl.minimum(ceil_div(width, ceil_div(rows, height)), LINE_BYTES // 4)
+        pace = kl.minimum(ceil_div(width, ceil_div(rows, height)), LINE_BYTES // 4 // together)
         for row in kl.range(top, bottom, height):
             starts = [left.at(batch) + offset_of(row_offsets, kl.minimum(row + n, bottom - 1)) for n in range(height)]
             for column in kl.range(first, stop, width):
@@ -66,14 +67,17 @@ def narrow_kernel(
                     prefetch_operands(finishing, (batch, row + below, column))
                 dtype, dot = (int32, dot_bytes) if of_integers else (float32, dot_halves)
                 tile = [[kl.Variable(0, dtype, lanes) for _ in range(0, width, lanes)] for _ in starts]
-                for k in kl.range(depth):
+                for k in kl.range(0, depth, together):
                     (coming + k * pace).prefetch()
-                    vectors = [(panel + k * width + lane).load(lanes) for lane in range(0, width, lanes)]
-                    offset = offset_of(depth_offsets, k)
+                    offset, steps = offset_of(depth_offsets, k), range(together)
+                    vectors = [
+                        [(panel + (k + step) * width + lane).load(lanes) for step in steps]
+                        for lane in range(0, width, lanes)
+                    ]
                     for start, totals in zip(starts, tile):
-                        word = kl.splat(start[offset], lanes)
-                        for total, vector in zip(totals, vectors):
-                            total.value = dot(total.value, word, vector)
+                        words = [kl.splat((start + offset)[step], lanes) for step in steps]
+                        for total, weights in zip(totals, vectors):
+                            total.value = dot(total.value, list(zip(words, weights)))
                 for number, lane in enumerate(range(0, width, lanes)):
                     shift = (bias.start + (column + lane)).load(lanes)
                     values = [totals[number].value for totals in tile]
@@ -138,7 +142,9 @@ def _launch(
     """`out` is (batch, rows, columns). `left` is (batch, words), and `early` packs `right`, (batch, words, columns)."""
     (batch, _, columns), width = out.shape, _width(b)
     task_columns = max(width, min(_MOST_COLUMNS, b.target.l2_bytes // (16 * depth.extent)) & -width)
-    tall = 5 if b.target.registers < 32 else 6  # x86 needs a constant and a temporary besides the usual
+    # Where bytes are added in 16 bits first, two words at a time save a multiplication in four, for a row less.
+    together = 2 if len(adjustments) > 1 and b.target.dots == ("pairs",) and depth.shape[-1] % 2 == 0 else 1
+    tall = (5 if b.target.registers < 32 else 6) + 1 - together
     height = 1 if rows.extent < 3 else tall
     row_blocks = ceil_div(rows.extent, _TASK_TILES * height)
     task_columns = min(task_columns, round_up(ceil_div(columns, ceil_div(4 * b.threads, batch * row_blocks)), width))
@@ -151,6 +157,7 @@ def _launch(
         grid=(batch, ceil_div(columns, task_columns), row_blocks),
         work=out.numel * depth.extent // 4,
         height=height,
+        together=together,
         places=places,
         formula=finishing.formula,
     )
