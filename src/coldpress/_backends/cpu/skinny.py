@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,8 +23,9 @@ _STEPS = 4  # rows of the right operand for each visit to the sums
 _BLOCK_STEPS = 512
 
 
-def _add(a: kl.Value, b: kl.Value) -> kl.Value:
-    return a + b
+def _bias_at(bias: kl.Buffer, column: Any, readable: kl.Pointer) -> kl.Value:
+    """Zero if `bias` is empty. Then `readable` is loaded in its place, which spares a branch."""
+    return kl.where(bias.shape[0] > 0, bias.at(column).if_else(bias.shape[0] > 0, readable).load(), 0)
 
 
 @kl.kernel
@@ -48,8 +50,8 @@ def dots_kernel(
             across = [kl.minimum(column + step, right - 1) for step in range(width)]
             down = [kl.minimum(top + step, rows - 1) for step in range(height)]
             lefts, rights = [x.at(*batch, row) for row in down], [y.at(*batch, 0, at) for at in across]
-            shifts = [bias.at(at).if_else(bias.shape[0] > 0, y.at(*batch)).load() for at in across]
-            totals = [[kl.Variable(kl.where(bias.shape[0] > 0, shift, 0)) for shift in shifts] for _ in down]
+            shifts = [_bias_at(bias, at, y.at(*batch)) for at in across]
+            totals = [[kl.Variable(shift) for shift in shifts] for _ in down]
             for first in kl.range(0, depth, _RUN):
                 sums = [[kl.Variable(0, dtype, lanes) for _ in across] for _ in down]
 
@@ -69,7 +71,7 @@ def dots_kernel(
                 in_vectors(first, kl.minimum(first + _RUN, depth), lanes, step)
                 for line, partials in zip(totals, sums):
                     for total, partial in zip(line, partials):
-                        total.value += kl.fold_lanes(partial.value, _add)
+                        total.value += kl.fold_lanes(partial.value, operator.add)
             for row, line in zip(down, totals):
                 for at, total in zip(across, line):
                     out[*batch, row, at] = total.value
@@ -96,8 +98,7 @@ def combinations_kernel(
     for *batch, column_block in kl.parallel():
         left, right = block(column_block, task_columns, out.shape[-1])
         for row, column in kl.nest(height, (left, right)):
-            shift = bias.at(column).if_else(bias.shape[0] > 0, y.at(*batch)).load()
-            out[*batch, row, column] = kl.where(bias.shape[0] > 0, shift, 0)
+            out[*batch, row, column] = _bias_at(bias, column, y.at(*batch))
 
         def add_rows(steps: Sequence[Any]) -> None:
             scalars = [[x[*batch, row, k] for k in steps] for row in range(height)]
