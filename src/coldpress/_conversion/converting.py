@@ -11,8 +11,8 @@ from .._base.files import write_atomically
 from .._capture.probing import FreeSize
 from .._capture.program import CaptureError, Program, SizeError, Varying
 from .._formats.errors import InputError
+from .._formats.extras import required
 from .._readers import registry
-from .._readers.extras import required
 from .._readers.files import Source
 from .._readers.loading import blaming, load_model
 from .._readers.module import LoadedModel

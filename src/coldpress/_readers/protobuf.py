@@ -19,7 +19,7 @@ import re
 from typing import Any
 
 from .._formats.errors import InputError
-from .extras import required
+from .._formats.extras import required
 from .files import fields
 
 _ENTRY = re.compile(r"^\s*(\w+)\s*([:=])", re.M)

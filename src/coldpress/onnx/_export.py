@@ -11,7 +11,7 @@ from .._base import trees
 from .._capture.probing import FreeSize
 from .._capture.program import CaptureError, Value, leaves
 from .._core.tensor import Tensor
-from .._readers.extras import required
+from .._formats.extras import required
 from .._writers.onnx.model import DEFAULT_OPSET, LOWEST_OPSET, save, translate, vocabulary
 from .._writers.subjects import capture_module
 

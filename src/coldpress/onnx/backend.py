@@ -14,7 +14,7 @@ import numpy as np
 from .._core.state import no_grad
 from .._core.tensor import Tensor
 from .._formats.errors import InputError
-from .._readers.extras import required
+from .._formats.extras import required
 from .._readers.loading import blaming, load_model
 from .._readers.module import LoadedModel
 from .._readers.onnx.reader import describe

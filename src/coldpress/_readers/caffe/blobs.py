@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..._formats.errors import InputError
+from ..._formats.extras import required
 from ..arrays import checked_shape, from_bytes, from_numbers
-from ..extras import required
 from ..files import Source
 from ..graph import Array
 from ..limits import within

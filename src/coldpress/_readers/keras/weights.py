@@ -19,8 +19,8 @@ import numpy as np
 
 from ..._base.sizes import round_up
 from ..._formats.errors import InputError
+from ..._formats.extras import required
 from ..archives import FREE_BYTES, MAX_EXPANSION
-from ..extras import required
 from ..graph import Array
 from ..limits import MAX_NESTING, within
 from . import is_cut

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._formats.errors import InputError
-from ..extras import required
+from ..._formats.extras import required
 from ..files import Source
 from ..graph import Array, Graph, Input, Node
 from ..limits import MAX_HOST_ELEMENTS, MAX_NESTING, MAX_NODES, MAX_RANK, within

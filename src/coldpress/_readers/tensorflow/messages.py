@@ -9,8 +9,8 @@ import ml_dtypes
 import numpy as np
 
 from ..._formats.errors import InputError
+from ..._formats.extras import required
 from .. import arrays
-from ..extras import required
 from ..graph import Array
 from ..protobuf import Schema
 

@@ -14,12 +14,12 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..._formats.errors import InputError
+from ..._formats.extras import required
 from ..._formats.images import open_image
 from ..._ops.creation import tensor
 from ..._readers.caffe.blobs import SCHEMA, hdf5_array, read_mean
 from ..._readers.caffe.network import Layer
 from ..._readers.caffe.weights import fill
-from ..._readers.extras import required
 from ..._readers.files import Source
 from ..._readers.graph import Array
 from ..._readers.limits import within

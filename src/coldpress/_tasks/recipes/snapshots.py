@@ -12,10 +12,10 @@ from ..._base.files import write_atomically
 from ..._core.state import no_grad
 from ..._core.tensor import Tensor
 from ..._formats.errors import InputError
+from ..._formats.extras import required
 from ..._ops.creation import tensor
 from ..._readers.caffe import HDF5_MARK
 from ..._readers.caffe.blobs import SCHEMA, array_of, hdf5_array, packed, read_weights
-from ..._readers.extras import required
 from ..._readers.files import Source
 from ..._readers.graph import Array
 from ..._readers.loading import blaming

@@ -16,7 +16,7 @@ from ..._core.random import manual_seed
 from ..._core.state import no_grad
 from ..._core.tensor import Tensor
 from ..._formats.errors import InputError
-from ..._readers.extras import required
+from ..._formats.extras import required
 from . import snapshots, updates
 from .nets import Net, Store
 from .settings import Recipe

@@ -13,7 +13,7 @@ from ..._base import dtypes
 from ..._base.dtypes import DType, bool_, float64, int64
 from ..._capture.formulas import Formulas, Size
 from ..._capture.program import Call, Value, Varying
-from ..._readers.extras import required
+from ..._formats.extras import required
 from ..._readers.graph import Array
 from ..._readers.onnx.tensors import CODES
 

@@ -17,7 +17,7 @@ from ..._capture.formulas import Formulas
 from ..._capture.program import Call, CaptureError, Program, SizeError, Value, Varying, leaves
 from ..._capture.tracing import Vocabulary
 from ..._core.interop import peek
-from ..._readers.extras import required
+from ..._formats.extras import required
 from ..._readers.layers import non_max_suppression
 from . import arranging, layers, pointwise  # noqa: F401 (each fills the table)
 from .builder import Builder, Lacking, code_of
