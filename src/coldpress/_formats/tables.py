@@ -1,0 +1,385 @@
+"""Tables as people and spreadsheets save them: CSV and its kin, JSON, Excel and Parquet."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import difflib
+import functools
+import io
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import delimited
+from .cells import cell_of, decimal_mark, is_gap, is_number, name_key, number
+from .errors import InputError
+from .extras import required
+from .text import numbered_lines, read_bytes, read_text
+
+MAX_CELLS, MAX_COLUMNS = 100_000_000, 20_000
+SHEET_SUFFIXES = frozenset((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"))
+PARQUET_SUFFIXES = frozenset((".parquet", ".pq"))
+JSON_SUFFIXES = frozenset((".json", ".jsonl", ".ndjson"))
+TABLE_SUFFIXES = SHEET_SUFFIXES | PARQUET_SUFFIXES | JSON_SUFFIXES | {".csv", ".tsv", ".tab", ".psv"}
+# What people call the column to predict, the likeliest first.
+TARGET_NAMES = ("target", "label", "labels", "class", "y", "标签", "目标", "类别", "分类", "outcome", "sentiment",
+                "species", "diagnosis", "survived", "churn", "tgt")  # fmt: skip
+_USUAL_NAMES = frozenset((*TARGET_NAMES, "id", "text", "sentence", "review", "category", "source", "src", "input",
+                          "output", "question", "answer", "english", "en", "文本", "内容", "评论"))  # fmt: skip
+_TITLE_ROWS, _SAMPLE_ROWS = 30, 500
+
+Tell = Callable[[str], None]
+Rows = list[tuple[int, list[str]]]
+Floats = np.ndarray[Any, np.dtype[np.float64]]
+
+
+class Origin(NamedTuple):
+    file: str
+    line: int  # or the row of a sheet or of Parquet, from 1; 0 for a whole file
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}" if self.line else self.file
+
+
+@dataclasses.dataclass
+class Table:
+    """Cells are stripped strings. Without a header, the columns are named "column 1" and so on."""
+
+    name: str
+    columns: list[str]
+    cells: list[Sequence[str]]  # by column
+    origins: list[Origin]  # by row
+    has_header: bool = True
+    separator: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def position(self, name: str) -> int | None:
+        if name in self._positions:
+            return self._positions[name]
+        return self._loose_positions.get(name_key(name))
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: n for n, name in enumerate(self.columns)}
+
+    @functools.cached_property
+    def _loose_positions(self) -> dict[str, int]:
+        return {name_key(name): n for n, name in reversed(list(enumerate(self.columns)))}
+
+    def column(self, wanted: str) -> int:
+        """By its name, in any case and spacing, or by its number: from 1, or from -1 for the last."""
+        if (found := self.position(wanted)) is not None:
+            return found
+        if re.fullmatch(r"-?\d{1,9}", wanted.strip()) and 0 < abs(int(wanted)) <= len(self.columns):
+            return int(wanted) - 1 if int(wanted) > 0 else len(self.columns) + int(wanted)
+        if not self.has_header:
+            raise InputError(
+                f"{self.name} has no header, so no column {wanted!r}; give a number from 1 to {len(self.columns)}"
+            )
+        close = difflib.get_close_matches(wanted, self.columns, 1)
+        hint = f"did you mean {close[0]!r}?" if close else f"it has {listed(self.columns)}"
+        raise InputError(f"{self.name} has no column {wanted!r}; {hint}")
+
+    def sample(self, column: int) -> list[str]:
+        """Some of the column's values, from all over it, without gaps."""
+        values = [cell for cell in self.cells[column][:: len(self) // _SAMPLE_ROWS + 1] if not is_gap(cell)]
+        if len(values) < _SAMPLE_ROWS // 10:
+            return list(itertools.islice(itertools.filterfalse(is_gap, self.cells[column]), _SAMPLE_ROWS))
+        return values
+
+    def holds_numbers(self, column: int) -> bool:
+        return _mostly_numbers(self.sample(column))
+
+    @functools.cached_property
+    def _decimal_mark(self) -> str | None:
+        return decimal_mark(cell for n in range(len(self.columns)) if self.holds_numbers(n) for cell in self.sample(n))
+
+    def _mark_for(self, column: int, distinct: Iterable[str], usual: str | None) -> str:
+        marked = [cell for cell in distinct if "," in cell or "." in cell]
+        if mark := decimal_mark(marked):
+            return mark
+        unclear = next((cell for cell in marked if number(cell) != number(cell, ",")), None)
+        if unclear is None:
+            return "."
+        if mark := self._decimal_mark or usual:
+            return mark
+        if self.separator == "," or (self.separator != ";" and "," not in unclear):
+            return "."
+        raise InputError(
+            f"{self.origins[self.cells[column].index(unclear)]}: {unclear!r} in the column {self.columns[column]!r} "
+            f"could be {number(unclear):g} or {number(unclear, ','):g}; save the file without thousands separators, "
+            "or with another number of decimals"
+        )
+
+    def numbers(self, column: int, usual_mark: str | None = None) -> Floats:
+        """NaN for a gap, and infinity for a cell that is no number. `usual_mark` settles what the table does not."""
+        distinct = dict.fromkeys(self.cells[column], np.nan)
+        mark = self._mark_for(column, distinct, usual_mark)
+        for cell in distinct:
+            if not is_gap(cell):
+                value = number(cell, mark)
+                distinct[cell] = np.inf if value is None else value
+        return np.fromiter(map(distinct.__getitem__, self.cells[column]), np.float64, len(self))
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(repr(name if len(name) <= 40 else name[:37] + "...") for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _mostly_numbers(values: Sequence[str]) -> bool:
+    counts = collections.Counter(values)
+    return sum(count for cell, count in counts.items() if is_number(cell)) >= max(0.8 * len(values), 1)
+
+
+def _check_size(rows: int, columns: int, path: Path) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit")
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit")
+
+
+def _is_header(first: list[str], body: list[list[str]], known: frozenset[str]) -> bool:
+    """Whether a row is unlike those below it, in the way that names are unlike values."""
+    if len(first) > 3 and first[:-1] in (
+        [str(n) for n in range(len(first) - 1)],
+        ["", *map(str, range(len(first) - 2))],
+    ):
+        return True  # as pandas numbers columns
+    for_it = against = False
+    for n, name in enumerate(first):
+        values = [row[n] for row in body if n < len(row) and not is_gap(row[n])]
+        if is_gap(name):
+            continue
+        if name in values:
+            against = against or values.count(name) > 1
+        elif name_key(name) in known:
+            return True
+        elif _mostly_numbers(values):
+            if not is_number(name):
+                return True
+            against = True
+        elif re.fullmatch(r"[^\W\d][\w ()/-]{0,40}", name):
+            words = sum(re.fullmatch(r"[^\W\d]+( [^\W\d]+){0,2}", cell) is not None for cell in values)
+            for_it = for_it or len(set(values)) * 5 <= len(values) or (" " not in name and words * 10 < len(values))
+        else:
+            against = against or is_number(name)
+    return for_it and not against
+
+
+def _names(header: list[str]) -> list[str]:
+    counts: collections.Counter[str] = collections.Counter()
+    names = []
+    for name in (" ".join(name.split()) for name in header):
+        counts[name] += 1
+        names.append(name if counts[name] == 1 or not name else f"{name} ({counts[name]})")
+    return names
+
+
+def _filled(cells: list[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def _start(rows: Rows, width: int, used: int, known: frozenset[str]) -> tuple[int, bool]:
+    """Where the table starts, below any titles, and whether with a header. `used` columns hold anything."""
+    body = [cells for _, cells in rows[: _TITLE_ROWS + _SAMPLE_ROWS]]
+    for start, cells in enumerate(body[:_TITLE_ROWS]):
+        if cells[0].startswith("#") and _filled(cells) < used:
+            continue
+        if 2 * _filled(cells) > used or (used == 2 and not cells[0] and _filled(cells) == 1):
+            below = [each for each in body[start + 1 :] if each != cells]
+            if _filled(cells) >= used or len(cells) in (width, width - 1):
+                if _is_header(cells if len(cells) >= width or _filled(cells) >= used else ["", *cells], below, known):
+                    return start, True
+                break
+    titles = itertools.takewhile(lambda cells: used > 1 and _filled(cells) == 1 and not is_number(max(cells)), body)
+    return min(len(list(titles)), len(rows) - 1), False
+
+
+def _from_rows(rows: Rows, path: Path, skip: Tell, say: Tell, expected: Sequence[str]) -> Table:
+    if not rows:
+        raise InputError(f"{path} is empty")
+    width = collections.Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    _check_size(len(rows), width, path)
+    regular = [cells for _, cells in rows if len(cells) == width]
+    used = [n for n in range(width) if any(cells[n] for cells in regular)]
+    start, has_header = _start(rows, width, len(used), _USUAL_NAMES | {name_key(name) for name in expected})
+    for line, cells in rows[:start]:
+        say(f"Passed over {Origin(str(path), line)} as a title: {listed([' '.join(filter(None, cells))])}")
+    header = rows[start][1] if has_header else []
+    if has_header and len(header) == used[-1]:
+        header = ["", *header]  # R gives the rows' names no heading
+    body, origins, name = [], [], str(path)
+    for line, cells in rows[start + has_header :]:
+        if len(cells) <= used[-1] or any(cells[width:]):
+            skip(f"{Origin(name, line)} has {len(cells)} cell{'s' * (len(cells) > 1)}, where the others have {width}")
+        elif cells == header:
+            say(f"Passed over {Origin(name, line)}, which repeats the header")
+        else:
+            body.append(cells)
+            origins.append(Origin(name, line))
+    columns = list(zip(*body)) or [()] * width
+    names = _names(header + [""] * width)
+    kept = [n for n in used if names[n] or any(columns[n])]
+    named = [names[n] or f"column {place}" for place, n in enumerate(kept, 1)]
+    return Table(name, named, [columns[n] for n in kept], origins, has_header)
+
+
+def _delimited_rows(text: str, separator: str, path: Path) -> Rows:
+    rows: Rows = []
+    shared: dict[str, str] = {}  # most tables repeat a few values, which then cost a pointer each
+    count = 0
+    for line, cells in delimited.split_rows(text, separator):
+        rows.append((line, list(map(shared.setdefault, cells, cells))))
+        _check_size(count := count + len(cells), 1, path)
+        if len(shared) > 1 << 16:
+            shared.clear()
+    return rows
+
+
+def _sheet_rows(path: Path, say: Tell) -> Rows:
+    calamine = required("python_calamine", "tables")
+    content = io.BytesIO(read_bytes(path))
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(content)
+        shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
+        sheet = max(map(book.get_sheet_by_name, shown), key=lambda each: each.height * each.width)
+    except (calamine.CalamineError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as a spreadsheet: {error}") from None
+    _check_size(sheet.height, sheet.width, path)
+    if len(shown) > 1:
+        say(f"Reading the sheet {sheet.name!r}, the largest of {len(shown)} in {path}")
+    rows = ([cell_of(value) for value in row] for row in sheet.to_python())
+    return [(line, cells) for line, cells in enumerate(rows, (sheet.start or (0, 0))[0] + 1) if any(cells)]
+
+
+def _parquet(path: Path) -> Table:
+    arrow, parquet = required("pyarrow", "tables"), required("pyarrow.parquet", "tables")
+    try:
+        file = parquet.ParquetFile(arrow.BufferReader(read_bytes(path)))
+        _check_size(file.metadata.num_rows, file.metadata.num_columns, path)
+        content = file.read(use_threads=False)
+        kept = [n for n, name in enumerate(content.column_names) if not name.startswith("__index_level_")]
+        cells: list[Sequence[str]] = [[_flat(value) for value in content.column(n).to_pylist()] for n in kept]
+    except (arrow.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+    origins = [Origin(str(path), row) for row in range(1, content.num_rows + 1)]
+    return Table(str(path), _names([content.column_names[n] for n in kept]), cells, origins)
+
+
+class Listed(str):
+    """A cell that was a list, such as a sentence's tokens."""
+
+    parts: list[str]
+
+
+def _flat(value: Any) -> str:
+    if not isinstance(value, list):
+        return cell_of(value)
+    parts = [cell_of(each) for each in value]
+    cell = Listed(" ".join(parts))
+    cell.parts = parts
+    return cell
+
+
+def _json_values(text: str, path: Path, skip: Tell) -> Iterator[tuple[int, Any]]:
+    """The values on the lines of JSONL, or the members of one JSON array, each after its line."""
+    try:
+        whole = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        lines = numbered_lines(text)
+        if sum(line[0] + line.rstrip(",")[-1:] in ("{}", "[]") for _, line in lines) * 2 < len(lines):
+            raise InputError(f"{path} is not valid JSON: {error}") from None
+        for place, line in lines:
+            try:
+                if line not in ("[", "]"):
+                    yield place, json.loads(line.removesuffix(","))
+            except (ValueError, RecursionError) as fault:
+                skip(f"{Origin(str(path), place)} is not valid JSON: {getattr(fault, 'msg', fault)}")
+        return
+    if isinstance(whole, dict):  # one record, or the records under some key
+        lists = [each for each in whole.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
+        yield from enumerate(lists[0] if len(lists) == 1 else [whole], 1)
+    elif isinstance(whole, list):
+        decoder, position, place = json.JSONDecoder(), 0, 1
+        for between in itertools.islice(itertools.chain([r"\s*\[\s*"], itertools.repeat(r"\s*,\s*")), len(whole)):
+            start = re.compile(between).match(text, position).end()  # type: ignore[union-attr]
+            value, end = decoder.raw_decode(text, start)
+            yield place + text.count("\n", position, start), value
+            position, place = end, place + text.count("\n", position, end)
+
+
+def _json(text: str, path: Path, skip: Tell, say: Tell, expected: Sequence[str]) -> Table:
+    values = list(_json_values(text, path, skip))
+    if values and all(isinstance(value, list) for _, value in values):
+        return _from_rows([(line, list(map(_flat, row))) for line, row in values if row], path, skip, say, expected)
+    records, origins = [], []
+    for line, value in values:
+        if not isinstance(value, dict):
+            skip(f"{Origin(str(path), line)} is not a JSON object")
+            continue
+        record = {}
+        for key, each in value.items():
+            inner = {f"{key}.{name}": part for name, part in each.items()} if isinstance(each, dict) else {key: each}
+            record.update(inner)
+        records.append(record)
+        origins.append(Origin(str(path), line))
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    _check_size(len(records), len(keys), path)
+    return Table(str(path), _names(keys), [[_flat(record.get(key)) for record in records] for key in keys], origins)
+
+
+def looks_like_json(text: str) -> bool:
+    return re.match(r'\s*(\[\s*)?\{\s*"', text) is not None
+
+
+def read_table(
+    path: Path, skip: Tell, say: Tell = lambda _: None, expected: Sequence[str] = (), text: str | None = None
+) -> Table:
+    """`skip` is told of each corrupt row, and `say` of what is no data, such as a title.
+
+    `expected` names help to tell a header. `text` is the file's, if it has been read already.
+    """
+    suffix = suffix_of(path)
+    if suffix in PARQUET_SUFFIXES:
+        return _parquet(path)
+    if suffix in SHEET_SUFFIXES:
+        return _from_rows(_sheet_rows(path, say), path, skip, say, expected)
+    text = read_text(path) if text is None else text
+    if suffix in JSON_SUFFIXES or looks_like_json(text):
+        return _json(text, path, skip, say, expected)
+    separator = delimited.find_separator(text, 0.4) or "\t"
+    table = _from_rows(_delimited_rows(text, separator, path), path, skip, say, expected)
+    table.separator = separator
+    return table
+
+
+def joined(tables: Sequence[Table], name: str) -> Table:
+    """The rows of all, whose columns may come in any order."""
+    first = max(tables, key=lambda table: table.has_header)
+    if len(tables) == 1:
+        return first
+    cells: list[list[str]] = [[] for _ in first.columns]
+    for table in tables:
+        places = [table.position(each) if table.has_header else n for n, each in enumerate(first.columns)]
+        if None in places or len(table.columns) != len(first.columns):
+            raise InputError(
+                f"{table.name} has the columns {listed(table.columns)}, but {first.name} has {listed(first.columns)}; "
+                "give one file, or a folder of files with the same columns"
+            )
+        for column, place in zip(cells, places):
+            column.extend(table.cells[place or 0])
+    origins = [origin for table in tables for origin in table.origins]
+    return Table(name, first.columns, list(cells), origins, first.has_header, first.separator)
