@@ -1,0 +1,1 @@
+"""Painting photos in the style of one picture."""
