@@ -124,7 +124,7 @@ _ELSEWHERE = {
     "is_anomaly_enabled": "autograd",
     "vmap": "func",
     "load": "serialization",
-    "load_model": "_readers.loading",
+    "load_model": "_tasks.opening",
     "quantize": "_quantizing.calibration",
     "save": "serialization",
 }
@@ -172,7 +172,7 @@ if _typing.TYPE_CHECKING:
         xpu,
     )  # fmt: skip
     from ._quantizing.calibration import quantize
-    from ._readers.loading import load_model
+    from ._tasks.opening import load_model
     from ._tools.explaining import explain
     from .amp import GradScaler, autocast
     from .autograd import is_anomaly_check_nan_enabled, is_anomaly_enabled

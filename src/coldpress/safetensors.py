@@ -6,14 +6,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from ._base.device import available
-from ._base.dtypes import complex128
 from ._base.files import write_atomically
-from ._core.interop import peek
 from ._core.tensor import Tensor
-from ._formats.safetensors import read_safetensors
+from ._formats.safetensors import read_safetensors, safetensors_bytes
 
 __all__ = ["load_file", "save_file"]
 
@@ -22,16 +18,7 @@ def save_file(
     tensors: Mapping[str, Tensor], filename: str | os.PathLike[str], metadata: dict[str, str] | None = None
 ) -> None:
     """Write `tensors`. If that fails, a file that was there is left whole."""
-    import safetensors.numpy
-
-    arrays = {}
-    for name, tensor in tensors.items():
-        if not isinstance(name, str) or not isinstance(tensor, Tensor):
-            raise TypeError(f"save_file: expected names and tensors, but {name!r} holds a {type(tensor).__name__}")
-        if tensor.dtype is complex128:
-            raise ValueError(f"save_file: {name!r} is complex128, which safetensors cannot hold; use coldpress.save")
-        arrays[name] = np.asarray(peek(tensor), order="C")
-    write_atomically(filename, safetensors.numpy.save(arrays, metadata))
+    write_atomically(filename, safetensors_bytes(tensors, metadata))
 
 
 def load_file(filename: str | os.PathLike[str], device: Any = "cpu") -> dict[str, Tensor]:

@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from coldpress._tasks.labelled_images import load_idx_folder
 from PIL import Image, ImageOps
 
 from coldpress._cli.main import main
 from coldpress._formats.idx import read_idx
 from coldpress._tasks import runs
-from coldpress._tasks.labelled_images import load_idx_folder
 from coldpress._tasks.pictures import read_picture
 from coldpress._tasks.training import SAMPLE_DATA
 

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import signal
 import sys
+import time
 from typing import Any
 
 from tqdm import tqdm
 
+from .._tasks.wording import listed
+from .text import printable
+
 _PATIENCE_SECONDS = 0.15
+_SECOND_PRESS_SECONDS = 0.5  # a wrapper such as `make` can pass one press on twice
+_LISTED_EPOCHS = 30  # with more, a line a second is printed at most
 _FORMAT = "{desc} {percentage:3.0f}%|{bar}| {rate_noinv_fmt}{postfix}, {remaining} left"
 _LOG_SECONDS = 5  # between updates when the output is a file
 
@@ -27,14 +34,14 @@ class _Lines:
 class TrainingDisplay:
     """While it is entered, Ctrl-C and SIGTERM ask training to stop after its step, so that the run can be saved.
 
-    A step that goes on for longer, as one does while its kernels compile, is interrupted.
+    Work that would lose nothing, such as compiling, is interrupted. A second Ctrl-C interrupts anything.
     """
 
-    def __init__(self, epochs: int, samples_per_epoch: int) -> None:
-        self.epochs, self.total = epochs, epochs * samples_per_epoch
+    def __init__(self) -> None:
         self.stop_requested = self.interruptible = False
         self.loss: float | None = None
         self.bar: Any = None
+        self.printed_at, self.requested_at = -math.inf, math.inf
 
     def __enter__(self) -> TrainingDisplay:
         handlers = {signal.SIGINT: self._request_stop, signal.SIGTERM: self._request_stop, signal.SIGALRM: self._insist}
@@ -48,7 +55,10 @@ class TrainingDisplay:
         for number, handler in self.replaced.items():
             signal.signal(number, handler)
 
-    def _request_stop(self, *_: object) -> None:
+    def _request_stop(self, number: int, _: object) -> None:
+        self.requested_at = min(self.requested_at, time.monotonic())
+        if number == signal.SIGINT and time.monotonic() - self.requested_at > _SECOND_PRESS_SECONDS:
+            raise KeyboardInterrupt
         self.stop_requested = True
         signal.setitimer(signal.ITIMER_REAL, _PATIENCE_SECONDS, _PATIENCE_SECONDS)
 
@@ -56,20 +66,28 @@ class TrainingDisplay:
         if self.interruptible:
             raise KeyboardInterrupt
 
-    def stepped(self, epoch: int, samples: int, loss: float) -> None:
+    def stepped(self, epoch: int, epochs: int, done: int, total: int, loss: float) -> None:
         self.loss = loss if self.loss is None else 0.95 * self.loss + 0.05 * loss
         if self.bar is None:  # made now, so that compiling does not count toward the rate
             log = {} if sys.stderr.isatty() else {"file": _Lines(), "mininterval": _LOG_SECONDS, "ncols": 80}
             options = {"dynamic_ncols": not log, "leave": False, "delay": 0.1, "miniters": 1, "smoothing": 0.1}
-            self.bar = tqdm(total=self.total, unit=" samples", unit_scale=True, bar_format=_FORMAT, **options, **log)
-        self.bar.set_description_str(f"epoch {epoch}/{self.epochs}", refresh=False)
+            self.bar = tqdm(initial=done, unit=" samples", unit_scale=True, bar_format=_FORMAT, **options, **log)
+        self.bar.total = total
+        self.bar.set_description_str(f"epoch {epoch}/{epochs}", refresh=False)
         self.bar.set_postfix_str(f"loss {self.loss:.4f}", refresh=False)
-        self.bar.update(samples)
+        self.bar.update(done - self.bar.n)
 
-    def finished_epoch(self, record: dict[str, Any]) -> None:
-        self.bar.clear() if sys.stderr.isatty() else self.bar.refresh()
-        print(
-            f"epoch {record['epoch']}/{self.epochs}: loss {record['train_loss']:.4f}, "
-            f"test accuracy {record['test_accuracy']:.2%}, {record['samples_per_second']:,.0f} samples/s",
-            flush=True,
-        )
+    def say(self, text: str) -> None:
+        if self.bar is not None and sys.stderr.isatty():
+            self.bar.clear()
+        print(printable(text), flush=True)
+
+    def finished_epoch(self, record: dict[str, Any], epochs: int) -> None:
+        if epochs <= _LISTED_EPOCHS or record["epoch"] == epochs or time.monotonic() - self.printed_at > 1:
+            if self.bar is not None and record["epoch"] == 1 and not sys.stderr.isatty():
+                self.bar.refresh()
+            self.printed_at = time.monotonic()
+            self.say(
+                f"epoch {record['epoch']}/{epochs}: loss {record['train_loss']:.4f}; "
+                f"validation {listed(record, 'validation')}; {record['samples_per_second']:,.0f} samples/s"
+            )

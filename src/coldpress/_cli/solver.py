@@ -10,7 +10,7 @@ import click
 
 from .text import PATH, printable
 
-_OWN = ("solver", "weights", "snapshot")
+OWN = ("solver", "weights", "snapshot")
 _SHARED = ("out", "seed", "overwrite")
 
 
@@ -33,22 +33,17 @@ def is_chosen(context: click.Context) -> bool:
     """Whether there is a solver to run. Options that do not go with the answer are refused."""
     given = _given(context)
     if "solver" in given:
-        if stray := given - {*_OWN, *_SHARED}:
+        if stray := given - {*OWN, *_SHARED}:
             raise click.UsageError(f"--{min(stray).replace('_', '-')} does not go with --solver, which decides that.")
         if given >= {"weights", "snapshot"}:
             raise click.UsageError("Give --weights to start anew, or --snapshot to go on, but not both.")
         return True
-    if stray := given & set(_OWN):
+    if stray := given & set(OWN):
         raise click.UsageError(f"--{min(stray)} needs --solver.")
-    for option in context.command.params:
-        if option.name in ("data", "out") and context.params[option.name] is None:
-            raise click.MissingParameter(ctx=context, param=option)
     return False
 
 
-def run(
-    context: click.Context, out: Path | None, seed: int, solver: Path, weights: Sequence[Path], snapshot: Path | None
-) -> bool:
+def run(out: Path | None, seed: int | None, solver: Path, weights: Sequence[Path], snapshot: Path | None) -> bool:
     """Whether training got to its end."""
     from .._tasks.recipes.solving import Solver
     from .progress import TrainingDisplay
@@ -66,9 +61,9 @@ def run(
         def saved(self, weights: Path) -> None:
             click.echo(f"Saved {printable(weights)} and its solver state")
 
-    training = Solver(solver, weights, snapshot, out, seed if "seed" in _given(context) else None)
+    training = Solver(solver, weights, snapshot, out, seed)
     if training.fresh and training.net.store.stored:
         click.echo(f"These layers start from their fillers: {printable(', '.join(training.fresh))}")
-    log = Log(0, 0)
+    log = Log()
     with log:
         return training.solve(log)

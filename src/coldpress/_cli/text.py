@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 PATH = click.Path(path_type=Path, readable=False)
+INTERRUPTED = 130  # the exit code after Ctrl-C
 
 
 def printable(text: object) -> str:

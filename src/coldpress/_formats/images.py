@@ -74,6 +74,12 @@ def _opaque(image: Image.Image, is_drawing: bool) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
 
 
+def flattened(image: Image.Image, mode: str) -> Image.Image:
+    """Opaque and of 8 bits, in mode RGB or L."""
+    image = _opaque(_eight_bit(image), is_drawing=mode == "L")
+    return image if image.mode == mode else image.convert(mode)
+
+
 def read_image(
     file: str | os.PathLike[str] | IO[bytes], mode: str = "RGB", at_least: int | None = None, name: object = None
 ) -> Image.Image:
@@ -90,7 +96,7 @@ def read_image(
                 image.draft(None, (at_least, at_least))
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
-            return _opaque(_eight_bit(image), is_drawing=mode == "L").convert(mode)
+            return flattened(image, mode).copy()
     except Image.UnidentifiedImageError:
         raise InputError(
             f"{name} is not a picture in a format that can be read (PNG, JPEG, BMP, GIF, TIFF, WebP, ...)"

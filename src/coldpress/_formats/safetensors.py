@@ -1,12 +1,16 @@
-"""Reading safetensors: the length of a JSON header, the header, and then every tensor's bytes, end to end."""
+"""Safetensors: the length of a JSON header, the header, and then every tensor's bytes, end to end."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import IO
+
+import numpy as np
 
 from .._base import dtypes
 from .._base.layout import Layout, packed
+from .._core.interop import peek
 from .._core.tensor import Tensor, uninitialised
 from .plain_values import counts
 from .streams import bytes_left, bytes_of, read_into
@@ -54,3 +58,16 @@ def read_safetensors(file: IO[bytes]) -> dict[str, Tensor]:
     for tensor in tensors.values():
         read_into(file, bytes_of(tensor._storage))
     return dict(sorted(tensors.items()))
+
+
+def safetensors_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    import safetensors.numpy
+
+    arrays = {}
+    for name, tensor in tensors.items():
+        if not isinstance(name, str) or not isinstance(tensor, Tensor):
+            raise TypeError(f"save_file: expected names and tensors, but {name!r} holds a {type(tensor).__name__}")
+        if tensor.dtype is dtypes.complex128:
+            raise ValueError(f"save_file: {name!r} is complex128, which safetensors cannot hold; use coldpress.save")
+        arrays[name] = np.asarray(peek(tensor), order="C")
+    return safetensors.numpy.save(arrays, metadata)

@@ -60,13 +60,7 @@ def read_graph(
 def load_model(
     path: PathLike, weights: PathLike | None = None, outputs: str | Sequence[str] | None = None, **options: Any
 ) -> LoadedModel:
-    """Open another framework's model as a module in evaluation mode, which can be run, trained and exported.
-
-    The format is told from the content, and `weights` is looked for beside `path` if it is not given. The module takes
-    the file's inputs in order and in the file's own layout, and returns a tensor or a tuple. `outputs` names inner
-    layers or values to return instead; what they do not need is left out. No code from the file is run, and any
-    fault in it raises a ValueError that says what is wrong.
-    """
+    """What the public `load_model` does with anything but a run."""
     graph, name = read_graph(path, weights, outputs, **options)
     with blaming(path, weights):
         return LoadedModel(graph, name)

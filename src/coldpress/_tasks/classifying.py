@@ -45,6 +45,9 @@ class Classification(Task):
     def inputs(self, raws: Sequence[Any]) -> tuple[Tensor, ...]:
         """A batch without its labels."""
 
+    def network_offers(self) -> dict[str, Any]:
+        return {"outputs": len(self.classes)}
+
     def logits(self, model: nn.Module, *inputs: Tensor) -> Tensor:
         return model(*inputs)
 

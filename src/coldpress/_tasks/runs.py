@@ -1,126 +1,160 @@
-"""A run: the folder that training leaves, with all that prediction needs. `docs/commands.md` gives the format."""
+"""A run: the folder that training leaves, with all that using it needs. `docs/commands.md` gives the format."""
 
 from __future__ import annotations
 
-import dataclasses
+import itertools
 import json
-import math
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import models, nn, safetensors
-from .._base.files import write_atomically
+from .. import nn, safetensors
 from .._base.version import __version__
-from .._core.tensor import Tensor
+from .._core.random import default_generator
+from .._core.state import no_grad
 from .._formats.errors import InputError
+from . import networks
+from .kinds import task_class
+from .run_folders import located
+from .task import Item, Record, Task
 
-FORMAT, FORMAT_VERSION = "coldpress-run", 1
+FORMAT, FORMAT_VERSION = "coldpress-run", 2
 CONFIG, WEIGHTS, METRICS = "config.json", "model.safetensors", "metrics.json"
-MODELS = {"lenet": models.LeNet}
+NETWORK, CHECKPOINT, REPORT, SKIPPED = "network.onnx", "checkpoint.safetensors", "report.html", "skipped.txt"
 
 
-@dataclasses.dataclass(frozen=True)
-class Preprocessing:
-    shape: tuple[int, int, int]  # channels, height, width
-    mean: float  # of the training pixels, from 0 to 255
-    std: float
-    border: float  # the mean of their outermost pixels
-
-    def __call__(self, pixels: Tensor) -> Tensor:
-        return (pixels.float() - self.mean) / self.std
+def as_json(content: Record) -> bytes:
+    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+    return f"{text}\n".encode("utf-8", "backslashreplace")
 
 
-@dataclasses.dataclass(frozen=True)
-class Config:
-    model: str
-    classes: list[str]
-    preprocessing: Preprocessing
-    training: dict[str, Any]  # for the record; nothing reads it back
-
-    def build_model(self) -> nn.Module:
-        if self.model not in MODELS:
-            raise InputError(f"there is no model named {self.model!r}; the choices are: {', '.join(MODELS)}")
-        channels, height, width = self.preprocessing.shape
-        try:
-            return MODELS[self.model](len(self.classes), channels, (height, width))
-        except ValueError as error:
-            raise InputError(str(error)) from None
-
-
-def check_destination(folder: Path, overwrite: bool) -> None:
-    """Fail now, not after the training, if the run could not be written or would replace one unasked."""
-    if not overwrite and any((folder / name).exists() for name in (CONFIG, WEIGHTS, METRICS)):
-        raise InputError(f"{folder} already holds a run; choose another --out, or pass --overwrite to replace it")
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"cannot write the run to {folder}: {existing} is not a folder that can be written to")
-
-
-def _json(content: dict[str, Any]) -> bytes:
-    return (json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode(
-        "utf-8", "backslashreplace"
-    )
-
-
-def save_run(folder: Path, config: Config, model: nn.Module, metrics: dict[str, Any]) -> None:
-    """Every file is written in full before any is replaced, so a full disk leaves the earlier run whole."""
-    folder.mkdir(parents=True, exist_ok=True)
+def config_of(task: Task, training: Record) -> Record:
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "coldpress_version": __version__}
-    staged = {name: folder / f".{name}.new" for name in (WEIGHTS, CONFIG, METRICS)}
-    try:
-        safetensors.save_file(model.state_dict(), staged[WEIGHTS])
-        write_atomically(staged[CONFIG], _json(header | dataclasses.asdict(config)))
-        write_atomically(staged[METRICS], _json(metrics))
-        for name, path in staged.items():
-            path.replace(folder / name)
-    finally:
-        for path in staged.values():
-            path.unlink(missing_ok=True)
+    return header | {"task": task.name, "model": task.network} | task.settings() | {"training": training}
 
 
-def _parse_config(path: Path) -> Config:
+def holds_run(folder: Path) -> bool:
+    """Whether training there would replace something."""
+    return any(located(folder, name).exists() for name in (CONFIG, WEIGHTS, METRICS, CHECKPOINT, NETWORK, REPORT))
+
+
+def is_run(path: Any) -> bool:
+    """Other frameworks' folders have a config.json too."""
     try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise InputError(f"{path} is not the configuration of a Coldpress run")
-    if type(content.get("format_version")) is not int:
-        raise InputError(f"{path} is damaged: its format_version is not a whole number")
-    if content["format_version"] != FORMAT_VERSION:
+        with open(located(Path(path), CONFIG), "rb") as file:
+            return f'"{FORMAT}"'.encode() in file.read(4096)
+    except (OSError, TypeError, ValueError):
+        return False
+
+
+def read_json(folder: Path, name: str) -> Any:
+    path = located(folder, name)
+    if not path.is_file():
         raise InputError(
-            f"{path} has format version {content['format_version']}, "
-            f"and this Coldpress reads version {FORMAT_VERSION}; upgrade Coldpress"
+            f"{folder} is not a run: it has no {name}" if folder.exists() else f"the run {folder} does not exist"
         )
     try:
-        settings, classes = content["preprocessing"], content["classes"]
-        shape, numbers = tuple(settings["shape"]), [float(settings[name]) for name in ("mean", "std", "border")]
-        if len(shape) != 3 or shape[0] not in (1, 3) or not all(type(size) is int for size in shape):
-            raise ValueError(f"the picture shape is {list(shape)}")
-        if not all(map(math.isfinite, numbers)) or numbers[1] <= 0:
-            raise ValueError(f"the pixels' mean, std and border are {numbers}")
-        if not isinstance(classes, list) or not all(isinstance(name, str) for name in classes):
-            raise ValueError("the classes are not a list of names")
-        return Config(str(content["model"]), classes, Preprocessing(shape, *numbers), content.get("training", {}))
-    except KeyError as error:
-        raise InputError(f"{path} is damaged: it has no {error}") from None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{folder / name} is not valid JSON: {error}") from None
 
 
-def load_run(folder: Path) -> tuple[Config, nn.Module]:
-    for name in (CONFIG, WEIGHTS):
-        if not (folder / name).is_file():
-            raise InputError(
-                f"{folder} is not a run: it has no {name}" if folder.exists() else f"the run {folder} does not exist"
-            )
-    config = _parse_config(folder / CONFIG)
+def read_config(folder: Path) -> Record:
+    config, path = read_json(folder, CONFIG), folder / CONFIG
+    if not isinstance(config, dict) or config.get("format") != FORMAT:
+        raise InputError(f"{path} is not the configuration of a Coldpress run")
+    version = config.get("format_version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} is damaged: its format_version is not a whole number from 1")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this Coldpress reads up to {FORMAT_VERSION}; upgrade Coldpress"
+        )
+    return {"task": "pictures"} | config if version == 1 else config
+
+
+def _restored_task(folder: Path, config: Record) -> Task:
+    def read(name: str) -> bytes:
+        if not located(folder, name).is_file():
+            raise InputError(f"{folder} is damaged: it has no {name}")
+        return located(folder, name).read_bytes()
+
     try:
-        model = config.build_model()
-        model.load_state_dict(safetensors.load_file(folder / WEIGHTS))
-    except RuntimeError as error:
-        raise InputError(f"{folder / WEIGHTS} does not fit {folder / CONFIG}: {error}") from None
+        task = task_class(str(config["task"])).restore(config, read)
+        task.network = str(config["model"])
+        return task
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{folder / CONFIG} is damaged: it has no {error}") from None
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        raise InputError(f"{folder / CONFIG} is damaged: {error}") from None
+
+
+def _restored_model(folder: Path, task: Task, network: str | None) -> nn.Module:
+    if network is not None and task.network != networks.OWN:
+        raise InputError(f"{folder} was trained with the built-in model {task.network!r}, so it takes no --model")
+    if network is None and task.network == networks.OWN:
+        if not located(folder, NETWORK).is_file():
+            raise InputError(f"{folder} holds the weights of a network of your own, but not the network; give --model")
+        return networks.stored_network(located(folder, NETWORK))
+    if not located(folder, WEIGHTS).is_file():
+        raise InputError(f"{folder} is not a run: it has no {WEIGHTS}")
+    try:
+        weights = safetensors.load_file(located(folder, WEIGHTS))
     except ValueError as error:
         raise InputError(str(error)) from None
-    return config, model.eval()
+    try:
+        model = task.build_model() if network is None else networks.own_network(network, task)
+        model.load_state_dict(weights)
+    except InputError:
+        raise
+    except (RuntimeError, TypeError, ValueError, KeyError) as error:
+        raise InputError(f"{folder / WEIGHTS} does not fit {network or folder / CONFIG}: {error}") from None
+    return model
+
+
+class Run:
+    """A trained model, with the preprocessing that it was trained with."""
+
+    def __init__(self, folder: str | os.PathLike[str], network: str | None = None) -> None:
+        self.folder = Path(folder)
+        self.config = read_config(self.folder)
+        self._task = _restored_task(self.folder, self.config)
+        position = default_generator._position()  # the first weights are thrown away, and should not use up chance
+        try:
+            self.model = _restored_model(self.folder, self._task, network).eval()
+        finally:
+            default_generator._move_to(position)
+        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+            raise InputError(f"{self.folder / WEIGHTS} holds NaN or infinite weights; train again with a smaller --lr")
+
+    @property
+    def metrics(self) -> Record:
+        return read_json(self.folder, METRICS)
+
+    def predict(self, inputs: Iterable[Any]) -> list[Record]:
+        """The answers that `coldpress predict` gives, for a list of paths, Pillow pictures, texts or rows as dicts."""
+        given = [inputs] if isinstance(inputs, (str, os.PathLike, dict)) or not isinstance(inputs, Iterable) else inputs
+        items = (
+            self._task.items(os.fspath(each)) if self._task.is_location(each) else [Item({}, each)] for each in given
+        )
+        records = []
+        for record in self._answers(itertools.chain.from_iterable(items)):
+            if isinstance(record, InputError):
+                raise record
+            records.append(record)
+        return records
+
+    def _answers(self, items: Iterable[Item | InputError]) -> Iterator[Record | InputError]:
+        """In the order of the items, with each fault in its place."""
+        supply = iter(items)
+        while chunk := list(itertools.islice(supply, self._task.scoring_batch)):
+            raws = [item.raw for item in chunk if isinstance(item, Item)]
+            with no_grad():
+                answers = iter(self._task.answer(self.model, raws) if raws else ())
+            yield from (item.origin | next(answers) if isinstance(item, Item) else item for item in chunk)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r}, task={self._task.name!r})"

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import hashlib
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -16,6 +18,7 @@ import numpy as np
 from PIL import Image
 
 from .. import nn
+from .._core.interop import peek
 from .._core.tensor import Tensor
 from .._formats.errors import InputError
 
@@ -42,6 +45,7 @@ class Examples(abc.ABC):
     """One split of the data."""
 
     lengths: Array | None = None  # if given, examples of like length are batched together
+    answers: int | None = None  # how many an accuracy is the share of, if there are several to an example
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -56,6 +60,14 @@ class Examples(abc.ABC):
     def show(self, index: int) -> str | Image.Image:
         """An example, as the report shows it."""
         return f"example {index + 1}"
+
+    def digest(self) -> bytes:
+        """Tells `--resume` whether the data has changed."""
+        digest = hashlib.sha256()
+        for _, batch in self.in_order(256):
+            for tensor in batch:
+                digest.update(peek(tensor).tobytes())
+        return digest.digest()
 
     def in_order(self, batch_size: int) -> Iterator[tuple[Array, tuple[Tensor, ...]]]:
         """Each batch, with its indices."""
@@ -117,6 +129,7 @@ class Item(NamedTuple):
 
 class Task(abc.ABC):
     name: ClassVar[str]  # as in `--task` and in config.json
+    options: ClassVar[tuple[str, ...]] = ()  # those of `train` that are this kind's own
     goal: str = "loss"  # the validation metric that picks the weights; lower is better only for `loss`
     scoring_batch: int = 128
     network: str  # the model's name, or `networks.OWN`
@@ -128,6 +141,10 @@ class Task(abc.ABC):
 
         `found` is whatever was read in telling the kind of the data. Coldpress's random seed has been set.
         """
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without compiled functions, which are made again on first use."""
+        return {name: value for name, value in vars(self).items() if not hasattr(value, "_history")}
 
     @abc.abstractmethod
     def settings(self) -> Record:
@@ -150,6 +167,10 @@ class Task(abc.ABC):
     def example_inputs(self) -> tuple[tuple[Tensor, ...], dict[str, dict[int, str]]]:
         """Arguments that the model's `forward` takes, in a batch of 2; and by each one's name, its free axes' names."""
 
+    def network_offers(self) -> dict[str, Any]:
+        """What the user's own network may be told, such as `in_features`. `outputs` is also checked."""
+        return {}
+
     def parameter_groups(self, model: nn.Module, lr: float) -> list[dict[str, Any]]:
         return [{"params": [each for each in model.parameters() if each.requires_grad], "lr": lr}]
 
@@ -167,6 +188,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def labelled(self, request: Request) -> Examples:
         """For `evaluate`: the data at `request.data`, or its test part if it names one, preprocessed as in training."""
+
+    def is_location(self, value: Any) -> bool:
+        """Whether what a program gave to `Run.predict` is for `items` to read, and not itself a raw input."""
+        return isinstance(value, (str, os.PathLike))
 
     @abc.abstractmethod
     def items(self, argument: str) -> Iterator[Item | InputError]:

@@ -1,144 +1,162 @@
-"""Training a picture classifier into a run."""
+"""The training loop. All of its state is in the weights, the optimizer, the random position and `Progress`."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 
 from .. import nn, optim
 from .._compiler.compiled import compile
-from .._core.random import manual_seed
 from .._core.state import no_grad
 from .._core.tensor import Tensor
 from .._formats.errors import InputError
-from .._ops.creation import tensor
-from ..utils.data import DataLoader, TensorDataset
-from .labelled_images import LabelledImages, Split
-from .pictures import border_brightness
-from .runs import Config, Preprocessing, save_run
+from .schedule import Schedule, batch_count, batches
+from .task import Examples, Job, Record, Score
 
-SAMPLE_DATA = Path(__file__).with_name("fashion_sample")
-_WARM_UP = 0.1  # the share of the steps over which the learning rate rises
-_EVALUATION_BATCH = 250
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    model: str
-    epochs: int
-    batch_size: int
-    lr: float
-    seed: int
+_COMPILING_STEPS = 3  # a process's first steps can take seconds
 
 
 class Watcher(Protocol):
     """Is told how training goes, and can stop it."""
 
     stop_requested: bool
-    interruptible: bool  # set by training while a KeyboardInterrupt would lose nothing
+    interruptible: bool  # set by training while a KeyboardInterrupt would lose next to nothing
 
-    def stepped(self, epoch: int, samples: int, loss: float) -> None: ...
+    def stepped(self, epoch: int, epochs: int, done: int, total: int, loss: float) -> None: ...
 
-    def finished_epoch(self, record: dict[str, Any]) -> None: ...
+    def finished_epoch(self, record: Record, epochs: int) -> None: ...
 
-
-def _preprocessing(images: np.ndarray[Any, Any]) -> Preprocessing:
-    sample = images[:: max(1, images.size >> 23)]  # a few million pixels, from all over the data
-    return Preprocessing(images.shape[1:], float(sample.mean()), float(sample.std()) or 1.0, border_brightness(sample))
+    def say(self, text: str) -> None: ...
 
 
-def _batches(split: Split, batch_size: int, shuffle: bool = False) -> DataLoader[Any]:
-    return DataLoader(TensorDataset(tensor(split.images), tensor(split.labels)), batch_size, shuffle)
+@dataclasses.dataclass
+class Progress:
+    schedule: Schedule
+    step: int = 0
+    epochs: list[Record] = dataclasses.field(default_factory=list)
+    kept_epoch: int = 0  # whose weights the run holds
+    gained_epoch: int = 0  # the last that was better than all before it
+    loss_sum: float = 0  # this and the rest are of the epoch under way
+    seen: int = 0
+    seconds: float = 0
+
+    @property
+    def is_finished(self) -> bool:
+        return len(self.epochs) >= self.schedule.epochs
 
 
-def _rate_factor(step: int, total: int) -> float:
-    """A straight rise, then a straight fall to zero."""
-    peak = _WARM_UP * total
-    return min(1.0, (step + 1) / peak, max(total - step, 0) / (total - peak))
+def _copied(model: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in model.state_dict().items()}
 
 
-class _Trainer:
-    def __init__(self, data: LabelledImages, settings: Settings, watcher: Watcher) -> None:
-        manual_seed(settings.seed)
-        self.watcher = watcher
-        self.config = Config(
-            settings.model, data.classes, _preprocessing(data.train.images), dataclasses.asdict(settings)
-        )
-        self.model = self.config.build_model()
-        self.train_batches = _batches(data.train, settings.batch_size, shuffle=True)
-        self.test_batches = _batches(data.test, _EVALUATION_BATCH)
-        self.optimizer = optim.AdamW(self.model.parameters(), settings.lr)
-        total = settings.epochs * len(self.train_batches)
-        self.schedule = optim.lr_scheduler.LambdaLR(self.optimizer, lambda step: _rate_factor(step, total))
-        self.step, self.score = compile(self._step), compile(self._score)
+class Trainer:
+    def __init__(self, job: Job, seed: int, watcher: Watcher) -> None:
+        self.job, self.seed, self.watcher, recipe = job, seed, watcher, job.recipe
+        groups = job.task.parameter_groups(job.model, recipe.lr)
+        self.optimizer = optim.AdamW(groups, recipe.lr, weight_decay=recipe.weight_decay)
+        self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self._parameters = [each for group in self.optimizer.param_groups for each in group["params"]]
+        self.progress = Progress(Schedule.over(batch_count(len(job.train), recipe.batch_size), recipe.epochs))
+        self.kept: dict[str, Tensor] = {}
+        self.is_mid_step = False
+        self._steps_here, self._update = 0, compile(self._plain_update)
 
-    def _step(self, pixels: Tensor, labels: Tensor) -> Tensor:
-        self.optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(self.model(self.config.preprocessing(pixels)), labels)
+    def _plain_update(self, *batch: Tensor) -> Tensor:
+        loss = self.job.task.loss(self.job.model, *batch)
         loss.backward()
+        if self.job.recipe.clip is not None:
+            nn.utils.clip_grad_norm_(self._parameters, self.job.recipe.clip)
         self.optimizer.step()
+        self.optimizer.zero_grad()
         return loss.detach()
 
-    @no_grad()
-    def _score(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.model(self.config.preprocessing(pixels))
-        return nn.functional.cross_entropy(logits, labels, reduction="sum"), (logits.argmax(1) == labels).sum()
-
-    def _until_stopped(self, batches: DataLoader[Any]) -> Iterator[Any]:
-        for batch in batches:
-            if self.watcher.stop_requested:
-                raise KeyboardInterrupt
-            yield batch
+    @contextlib.contextmanager
+    def _interruptible(self, allowed: bool = True) -> Iterator[None]:
+        if self.watcher.stop_requested:
+            raise KeyboardInterrupt
+        try:
+            self.watcher.interruptible = allowed
+            yield
+        finally:
+            self.watcher.interruptible = False
 
     def _finite(self, loss: float) -> float:
         if not math.isfinite(loss):
-            raise InputError(f"the loss became {loss} at step {self.schedule.last_epoch}; try a smaller --lr")
+            raise InputError(f"the loss became {loss} at step {self.progress.step:,}; try a smaller --lr")
         return loss
 
-    def epoch(self, number: int) -> dict[str, Any]:
-        start, total, seen = time.perf_counter(), 0.0, 0
-        self.model.train()
-        for pixels, labels in self._until_stopped(self.train_batches):
-            loss = self.step(pixels, labels).item()
-            self.schedule.step()
-            total, seen = total + self._finite(loss) * len(labels), seen + len(labels)
-            self.watcher.stepped(number, len(labels), loss)
-        seconds = time.perf_counter() - start
-        self.model.eval()
-        scores = [[score.item() for score in self.score(*batch)] for batch in self._until_stopped(self.test_batches)]
-        test_loss, accuracy = (sum(column) / len(self.test_batches.dataset) for column in zip(*scores))
-        measured = {"train_loss": total / seen, "test_loss": self._finite(test_loss), "test_accuracy": accuracy}
-        return {"epoch": number, **measured, "samples_per_second": seen / seconds}
+    def _step(self, indices: Any) -> float:
+        progress, start = self.progress, time.perf_counter()
+        with self._interruptible():
+            batch = self.job.train.batch(indices, np.random.default_rng([self.seed, 3, progress.step]))
+        for group, peak in zip(self.optimizer.param_groups, self._peak_rates):
+            group["lr"] = peak * progress.schedule.factor(progress.step)
+        with self._interruptible(self._steps_here < _COMPILING_STEPS):
+            self.is_mid_step = True
+            loss = self._finite(self._update(*batch).item())
+        progress.step, self._steps_here = progress.step + 1, self._steps_here + 1
+        progress.loss_sum, progress.seen = progress.loss_sum + loss * len(indices), progress.seen + len(indices)
+        progress.seconds += time.perf_counter() - start
+        self.is_mid_step = False
+        return loss
 
+    def score(self, examples: Examples, thorough: bool = False) -> Score:
+        with self._interruptible(), no_grad():
+            score = self.job.task.score(self.job.model.eval(), examples, thorough)
+        self._finite(score.metrics["loss"])
+        return score
 
-def train(data: LabelledImages, folder: Path, settings: Settings, watcher: Watcher) -> dict[str, Any]:
-    """The run is saved after each epoch, and when the watcher stops it. Returns the metrics as last saved."""
-    trainer = _Trainer(data, settings, watcher)
-    history: list[dict[str, Any]] = []
-
-    def save(status: str) -> dict[str, Any]:
-        # Weights from the middle of an epoch have not been tested.
-        latest = {} if status == "interrupted" else history[-1]
-        tested = {name: latest.get(name) for name in ("test_accuracy", "test_loss")}
-        metrics = {"status": status, **tested, "steps": trainer.schedule.last_epoch, "epochs": history}
-        save_run(folder, trainer.config, trainer.model, metrics)
-        return metrics
-
-    for number in range(1, settings.epochs + 1):
+    @contextlib.contextmanager
+    def holding_kept_weights(self) -> Iterator[None]:
+        current = _copied(self.job.model)
         try:
-            try:
-                watcher.interruptible = True
-                history.append(trainer.epoch(number))
-            finally:
-                watcher.interruptible = False
-        except KeyboardInterrupt:
-            return save("interrupted")
-        metrics = save("finished" if number == settings.epochs else "training")
-        watcher.finished_epoch(history[-1])
-    return metrics
+            self.job.model.load_state_dict(self.kept or current)
+            yield
+        finally:
+            self.job.model.load_state_dict(current)
+
+    def _judge(self, record: Record) -> None:
+        """The latest weights are kept unless they are clearly worse than the best, since the rate falls with time."""
+        progress, goal, sign = self.progress, self.job.task.goal, -1 if self.job.task.goal == "loss" else 1
+        best = max((sign * each[f"validation_{goal}"] for each in progress.epochs), default=-math.inf)
+        least_loss = min((each["validation_loss"] for each in progress.epochs), default=math.inf)
+        is_share = goal == "accuracy" and 0 <= best <= 1
+        counted = self.job.validation.answers or len(self.job.validation)
+        noise = math.sqrt(best * (1 - best) / counted) if is_share else 0
+        if sign * record[f"validation_{goal}"] >= best - noise:
+            self.kept, progress.kept_epoch = _copied(self.job.model), record["epoch"]
+        if sign * record[f"validation_{goal}"] > best or record["validation_loss"] < least_loss:
+            progress.gained_epoch = record["epoch"]
+
+    def epoch(self, between_steps: Callable[[], None]) -> None:
+        """What is left of the current one."""
+        job, progress, number = self.job, self.progress, len(self.progress.epochs) + 1
+        order = batches(job.train, job.recipe.batch_size, np.random.default_rng([self.seed, 2, number]))
+        for indices in order[progress.step - (number - 1) * len(order) :]:
+            if progress.seen == 0 or not self._steps_here or not job.model.training:
+                job.task.set_training(job.model)
+            loss, epochs = self._step(indices), progress.schedule.epochs
+            done = (number - 1) * len(job.train) + progress.seen
+            self.watcher.stepped(number, epochs, done, epochs * len(job.train), loss)
+            between_steps()
+        record: Record = {"epoch": number, "train_loss": progress.loss_sum / progress.seen}
+        for part, examples in {"validation": job.validation, "test": job.test}.items():
+            if part == "validation" or job.tests_each_epoch:
+                record |= {f"{part}_{name}": value for name, value in self.score(examples).metrics.items()}
+        record["samples_per_second"] = progress.seen / progress.seconds
+        self._judge(record)
+        progress.epochs.append(record)
+        progress.loss_sum = progress.seen = progress.seconds = 0
+        self.watcher.finished_epoch(record, progress.schedule.epochs)
+        if job.recipe.patience and number - progress.gained_epoch == job.recipe.patience:
+            before, progress.schedule = progress.schedule, progress.schedule.wound_down(number)
+            if progress.schedule is not before:
+                self.watcher.say(
+                    f"No better since epoch {progress.gained_epoch}, so it will stop after {progress.schedule.epochs}."
+                )

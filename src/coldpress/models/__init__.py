@@ -1,5 +1,6 @@
 """Ready-made networks."""
 
+from ._convnet import ConvNet
 from ._inception import Inception3, InceptionOutputs
 from ._lenet import LeNet
 from ._mobilenet import MobileNetV2, MobileNetV3
@@ -13,6 +14,7 @@ __all__ = [
     "VGG",
     "AlexNet",
     "AlexNet_Weights",
+    "ConvNet",
     "Inception3",
     "InceptionOutputs",
     "Inception_V3_Weights",

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._formats.errors import InputError
-from .._formats.idx import read_idx
+from ..._formats.errors import InputError
+from ..._formats.idx import read_idx
+from ..classifying import MAX_CLASSES
+from .collection import TEST, TRAIN, Collection
 
-MAX_CLASSES = 100_000
 CLASS_NAMES_FILE = "classes.txt"
 # As in train-images-idx3-ubyte.gz, t10k-labels.idx1-ubyte and emnist-digits-test-images-idx3-ubyte.
 _NAME = re.compile(
@@ -23,23 +24,14 @@ _SEARCHED = ("*", "*/*", "*/raw/*")  # the folder itself; as Kaggle unpacks; as 
 
 @dataclass(frozen=True)
 class Split:
-    images: np.ndarray[Any, Any]  # (N, channels, height, width), of bytes
+    images: np.ndarray[Any, Any]  # (N, height, width, channels), of bytes
     labels: np.ndarray[Any, Any]  # (N,), of int64
 
     def __len__(self) -> int:
         return len(self.labels)
 
 
-@dataclass(frozen=True)
-class LabelledImages:
-    train: Split
-    test: Split
-    classes: list[str]
-
-
 def _find_files(folder: Path) -> dict[tuple[str, str], Path]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder" if folder.exists() else f"the folder {folder} does not exist")
     found: dict[tuple[str, str], list[Path]] = {}
     for pattern in _SEARCHED:
         earlier = set(found)
@@ -49,8 +41,8 @@ def _find_files(folder: Path) -> dict[tuple[str, str], Path]:
                 role = ("train" if match[1].lower() == "train" else "test", match[2].lower())
                 if role not in earlier:
                     found.setdefault(role, []).append(path)
-    files = {}
-    for role in ((split, part) for split in ("train", "test") for part in ("images", "labels")):
+    files: dict[tuple[str, str], Path] = {}
+    for role in ((split, part) for split in ("train", "test") for part in ("images", "labels") if found):
         if role not in found:
             example = (
                 f"{'train' if role[0] == 'train' else 't10k'}-{role[1]}-idx{3 if role[1] == 'images' else 1}-ubyte"
@@ -80,7 +72,7 @@ def _read_split(images_path: Path, labels_path: Path) -> Split:
         raise InputError(
             f"{labels_path} has labels from {labels.min()} to {labels.max()}, not within 0 to {MAX_CLASSES - 1:,}"
         )
-    return Split(images.reshape(*images.shape[:3], -1).transpose(0, 3, 1, 2), labels.reshape(-1).astype(np.int64))
+    return Split(images.reshape(*images.shape[:3], -1), labels.reshape(-1).astype(np.int64))
 
 
 def _class_names(folder: Path, count: int) -> list[str]:
@@ -102,8 +94,11 @@ def _class_names(folder: Path, count: int) -> list[str]:
     return [" ".join(name.split()) for name in names]
 
 
-def load_idx_folder(folder: Path) -> LabelledImages:
-    files = _find_files(folder)
+def find_idx(folder: Path) -> Collection | None:
+    if folder.is_file() and _NAME.fullmatch(folder.name):
+        raise InputError(f"{folder} is one of a set of IDX files; give their folder")
+    if not folder.is_dir() or not (files := _find_files(folder)):
+        return None
     train, test = (_read_split(files[split, "images"], files[split, "labels"]) for split in ("train", "test"))
     if train.images.shape[1:] != test.images.shape[1:]:
         raise InputError(
@@ -119,4 +114,9 @@ def load_idx_folder(folder: Path) -> LabelledImages:
             f"{files['test', 'labels']} has the label {test.labels.max()}, "
             f"but those of {files['train', 'labels']} stop at {train.labels.max()}"
         )
-    return LabelledImages(train, test, _class_names(folder, int(train.labels.max()) + 1))
+    classes, parts = (
+        _class_names(folder, int(train.labels.max()) + 1),
+        np.repeat([TRAIN, TEST], [len(train), len(test)]),
+    )
+    labels, pixels = np.concatenate((train.labels, test.labels)), np.concatenate((train.images, test.images))
+    return Collection("IDX files", classes, labels, parts, pixels)

@@ -1,0 +1,118 @@
+"""`predict` and `evaluate`."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._formats.errors import InputError
+from .tables import chosen_format, format_options, print_records
+from .text import PATH, printable
+
+_own_network = click.option("--model", metavar="FILE", help="Your own network, if the run could not store it.")
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@click.argument("inputs", nargs=-1, required=True)
+@_own_network
+@format_options
+def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any) -> None:
+    """Answer for pictures, folders, tables or texts. An input that cannot be read is reported, and the rest go on."""
+    from .._tasks.runs import Run
+
+    form, opened, failures = chosen_format(**forms), Run(run, model), []
+
+    def items(argument: str) -> Iterator[Any]:
+        try:
+            yield from opened._task.items(argument)
+        except InputError as error:
+            yield error
+
+    def records() -> Iterator[dict[str, Any]]:
+        for record in opened._answers(itertools.chain.from_iterable(map(items, inputs))):
+            if isinstance(record, InputError):
+                click.echo(f"Error: {printable(record)}", err=True)
+                failures.append(None)
+            else:
+                yield record
+
+    if form is None and opened._task.name == "pictures":
+        for record in records():
+            click.echo(f"{printable(record['file'])}: {printable(record['class'])} ({record['probability']:.1%})")
+    else:
+        print_records(records(), form or "table")
+    if failures:
+        if len(failures) > 1:
+            click.echo(f"{len(failures):,} inputs got no answer.", err=True)
+        raise SystemExit(1)
+
+
+def _by_class(score: Any) -> list[dict[str, Any]]:
+    truths: collections.Counter[int] = collections.Counter()
+    answers: collections.Counter[int] = collections.Counter()
+    for (truth, answer), count in score.confusion.items():
+        truths[truth] += count
+        answers[answer] += count
+    return [
+        {
+            "class": score.classes[number],
+            "examples": truths[number],
+            "precision": score.confusion.get((number, number), 0) / answers[number] if answers[number] else None,
+            "recall": score.confusion.get((number, number), 0) / truths[number] if truths[number] else None,
+        }
+        for number in sorted({*truths, *answers})
+    ]
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@click.argument("data", type=PATH, required=False)
+@click.option("--data", "named_data", type=PATH, help="The same as DATA.")
+@click.option("--target", metavar="COLUMN", help="The column of true answers, if it is not named as in training.")
+@_own_network
+@format_options
+def evaluate(
+    run: Path, data: Path | None, named_data: Path | None, target: str | None, model: str | None, **forms: Any
+) -> None:
+    """Score a run on labelled data. With no DATA, show how it did on the test split that training held out."""
+    from .._core.state import no_grad
+    from .._tasks.jobs import Skips
+    from .._tasks.runs import Run
+    from .._tasks.task import Request
+    from .._tasks.wording import measure
+
+    def say(text: str) -> None:
+        click.echo(printable(text), err=True)
+
+    if data and named_data:
+        raise click.UsageError("Give the data once.")
+    form, opened, skips, classes = chosen_format(**forms) or "table", Run(run, model), Skips(say), []
+    if (data := data or named_data) is None:
+        stored = opened.metrics
+        if not isinstance(stored, dict) or stored.get("test_loss") is None:
+            raise InputError(f"{run} has not finished training, so it has no test result; give DATA")
+        metrics = {name[5:]: value for name, value in stored.items() if name[:5] == "test_" and value is not None}
+        counts = {"examples": stored.get("examples", {}).get("test"), "skipped": 0}
+    else:
+        if not data.exists():
+            raise InputError(f"{data} does not exist")
+        examples = opened._task.labelled(Request(data, target=target, say=say, skip=skips.add))
+        skips.sum_up()
+        if not len(examples):
+            raise InputError(f"{data} has no examples to score")
+        with no_grad():
+            score = opened._task.score(opened.model, examples, True)
+        metrics, counts, classes = score.metrics, {"examples": len(examples), "skipped": len(skips)}, _by_class(score)
+    if form != "table":
+        print_records([metrics | counts | ({"classes": classes} if classes and form == "json" else {})], form)
+        return
+    print_records([{name: measure(name, value) for name, value in metrics.items()} | counts], form)
+    if classes:
+        click.echo()
+        print_records(classes, form)

@@ -1,0 +1,92 @@
+"""`train` and `demo`."""
+
+from __future__ import annotations
+
+import math
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import solver as solving
+from .predicting import predict
+from .text import INTERRUPTED, PATH, printable
+
+_CHOSEN = "chosen from the data"
+
+
+def _positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter(f"{value} is not a positive number")
+    return value
+
+
+def run_training(out: Path, given: dict[str, Any], use: str, **how: Any) -> None:
+    """Train with a display, and say how it went. `use` is a command that takes the run, with {} in its place."""
+    from .._tasks import jobs, runs, wording
+    from .progress import TrainingDisplay
+
+    with TrainingDisplay() as display:
+        metrics = jobs.train(out, {name: value for name, value in given.items() if value is not None}, display, **how)
+    folder = printable(shlex.quote(str(out)))
+    if metrics["status"] == "interrupted":
+        click.echo(f"Stopped after {metrics['steps']:,} steps. The weights so far are in {printable(out)}", err=True)
+        click.echo("To go on, run the same command with --resume.", err=True)
+        raise SystemExit(INTERRUPTED)
+    click.echo(f"Test, with the weights of epoch {metrics['best_epoch']}: {wording.listed(metrics, 'test')}")
+    click.echo(f"Report: {printable(out / runs.REPORT)}")
+    click.echo(
+        f"Saved. To use it: coldpress {(use or _USES.get(runs.read_config(out)['task'], 'predict {} TEXT...')).format(folder)}"
+    )
+
+
+_USES = {"pictures": "predict {} PICTURE...", "table": "predict {} TABLE", "plain": "generate {} [PROMPT]"}
+
+
+@click.command()
+@click.option("--data", type=PATH, help="Pictures in a folder for each class, IDX or CIFAR files, a table, or text.")
+@click.option("--out", type=PATH, help="The folder to write the run to.")
+@click.option("--model", metavar="NAME|FILE", show_default=_CHOSEN, help="A name, FILE.py:NAME, or a model file.")
+@click.option("--pretrained", metavar="NAME|FILE", help="Start from a Hugging Face model, a model file or a run.")
+@click.option("--target", metavar="COLUMN", help="The column to predict, by name or number.")
+@click.option("--task", metavar="NAME", show_default=_CHOSEN, help="pictures, table, text, tags, pairs or plain.")
+@click.option("--epochs", type=click.IntRange(1), show_default=_CHOSEN, help="The most passes over the data.")
+@click.option("--batch-size", type=click.IntRange(1, 1 << 30), show_default=_CHOSEN, help="Examples in each step.")
+@click.option("--lr", type=float, callback=_positive, show_default=_CHOSEN, help="The peak learning rate.")
+@click.option("--patience", type=click.IntRange(0), help="Epochs with no gain before it stops early; 0 for never.")
+@click.option("--size", type=click.IntRange(1, 4096), help="For pictures: their side, in pixels.")
+@click.option("--augment/--no-augment", default=None, help="For pictures: whether to crop, shift and mirror.")
+@click.option(
+    "--seed", type=click.IntRange(0, (1 << 64) - 1), metavar="INTEGER", show_default="0",
+    help="Decides the splits, the first weights and the order.",
+)  # fmt: skip
+@click.option("--resume", is_flag=False, flag_value="", metavar="[RUN]", help="Go on with the run in --out.")
+@click.option("--overwrite", is_flag=True, help="Replace a run that is already in --out.")
+@solving.options
+@click.pass_context
+def train(context: click.Context, /, out: Path | None, resume: str | None, overwrite: bool, **given: Any) -> None:
+    """Train a model on your data, or run a Caffe recipe. Ctrl-C stops it and saves what it has learned."""
+    caffe = {name: given.pop(name) for name in solving.OWN}
+    if solving.is_chosen(context):
+        raise SystemExit(0 if solving.run(out, given["seed"], **caffe) else INTERRUPTED)
+    if resume is not None and (overwrite or (resume and out and Path(resume).resolve() != out.resolve())):
+        raise click.UsageError("--resume goes on with a run where it is, so it takes no --overwrite or other --out.")
+    if given["data"] is None and resume is None:
+        raise click.UsageError("Missing option '--data'.")
+    if (folder := Path(resume) if resume else out) is None:
+        raise click.UsageError("Missing option '--out'.")
+    given |= {"data": given["data"] and str(given["data"]), "task": given["task"] and given["task"].lower()}
+    run_training(folder, given, "", overwrite=overwrite, resume=resume is not None)
+
+
+@click.command()
+@click.option("--out", type=PATH, default="runs/demo", help="The folder to write the run to.")
+@click.option("--overwrite", is_flag=True, help="Replace a run that is already in --out.")
+@click.pass_context
+def demo(context: click.Context, out: Path, overwrite: bool) -> None:
+    """Train LeNet on the small sample of Fashion-MNIST that comes with Coldpress."""
+    from .._tasks.jobs import SAMPLE_DATA
+
+    run_training(out, {"data": str(SAMPLE_DATA), "model": "lenet", "epochs": 8}, "", overwrite=overwrite)
+    context.invoke(predict, run=out, inputs=tuple(map(str, sorted(SAMPLE_DATA.glob("*.png")))))

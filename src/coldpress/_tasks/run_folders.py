@@ -1,0 +1,73 @@
+"""A folder whose files change together or not at all, whenever the process dies or the disk fills.
+
+New files are first written in full to `.staged`. Renaming that to `.committed` is the moment of change. They are then
+moved into place, and until all are, a reader takes those still in `.committed` in preference.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from .._base.files import write_atomically
+from .._formats.errors import InputError
+
+_STAGED, _COMMITTED = ".staged", ".committed"
+
+
+def located(folder: Path, name: str) -> Path:
+    waiting = folder / _COMMITTED / name
+    return waiting if waiting.is_file() else folder / name
+
+
+def _finish(folder: Path) -> None:
+    if (folder / _COMMITTED).is_dir():
+        for path in list((folder / _COMMITTED).iterdir()):
+            path.replace(folder / path.name)
+        (folder / _COMMITTED).rmdir()
+    shutil.rmtree(folder / _STAGED, ignore_errors=True)
+
+
+def commit(folder: Path, files: Mapping[str, bytes], remove: Iterable[str] = ()) -> None:
+    _finish(folder)
+    (folder / _STAGED).mkdir(parents=True)
+    try:
+        for name, content in files.items():
+            try:
+                write_atomically(folder / _STAGED / name, content)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(folder / name)) from None
+        (folder / _STAGED).rename(folder / _COMMITTED)
+    finally:
+        _finish(folder)
+    for name in remove:
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other writers out. If nothing gets written, no new folder is left."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write the run to {folder}: {existing} is not a folder that can be written to")
+    made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # any other is a file system without locks
+            if error.errno in (errno.EAGAIN, errno.EACCES):
+                made = []
+                raise InputError(f"another process is training into {folder}; choose another --out") from None
+        yield
+    finally:
+        os.close(handle)
+        with contextlib.suppress(OSError):
+            for path in made:
+                path.rmdir()

@@ -1,0 +1,18 @@
+"""Running the command line within the test's process."""
+
+import json
+
+from click.testing import CliRunner
+
+from coldpress._cli.main import main
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def trained(data, out, *options):
+    """The metrics of a run that must succeed."""
+    result = command("train", "--data", data, "--out", out, *options)
+    assert result.exit_code == 0, result.output
+    return json.loads((out / "metrics.json").read_text())
