@@ -1,29 +1,51 @@
 """Ready-made networks."""
 
 from ._convnet import ConvNet
+from ._bert import BertConfig, BertForMaskedLM, BertForSequenceClassification, BertForTokenClassification, BertModel
+from ._gpt2 import GPT2Config, GPT2LMHeadModel, GPT2Model
 from ._inception import Inception3, InceptionOutputs
+from ._language_models import LanguageModel, RecurrentLanguageModel
 from ._lenet import LeNet
 from ._mobilenet import MobileNetV2, MobileNetV3
 from ._pretrained import from_pretrained
 from ._resnet import ResNet
+from ._seq2seq import Seq2Seq
+from ._tagger import CRF, BiLSTMCRF
+from ._text_classifiers import CNNClassifier, GRUClassifier, LSTMClassifier, TextClassifier
+from ._tokenizers import load_tokenizer
 from ._vgg import VGG, AlexNet
 from ._vision import *
 from ._weights import *
 
 __all__ = [
+    "CRF",
     "VGG",
     "AlexNet",
     "AlexNet_Weights",
     "ConvNet",
+    "BertConfig",
+    "BertForMaskedLM",
+    "BertForSequenceClassification",
+    "BertForTokenClassification",
+    "BertModel",
+    "BiLSTMCRF",
+    "CNNClassifier",
+    "GPT2Config",
+    "GPT2LMHeadModel",
+    "GPT2Model",
+    "GRUClassifier",
     "Inception3",
     "InceptionOutputs",
     "Inception_V3_Weights",
+    "LSTMClassifier",
+    "LanguageModel",
     "LeNet",
     "MobileNetV2",
     "MobileNetV3",
     "MobileNet_V2_Weights",
     "MobileNet_V3_Large_Weights",
     "MobileNet_V3_Small_Weights",
+    "RecurrentLanguageModel",
     "ResNeXt50_32X4D_Weights",
     "ResNeXt101_32X8D_Weights",
     "ResNeXt101_64X4D_Weights",
@@ -33,6 +55,8 @@ __all__ = [
     "ResNet50_Weights",
     "ResNet101_Weights",
     "ResNet152_Weights",
+    "Seq2Seq",
+    "TextClassifier",
     "VGG11_BN_Weights",
     "VGG11_Weights",
     "VGG13_BN_Weights",
@@ -52,6 +76,7 @@ __all__ = [
     "get_weight",
     "inception_v3",
     "list_models",
+    "load_tokenizer",
     "mobilenet_v2",
     "mobilenet_v3_large",
     "mobilenet_v3_small",

@@ -13,6 +13,8 @@ from ._checkpoints import open_checkpoint
 
 # By config.json's `model_type`: a module here, and its function of a `Checkpoint` and the caller's overrides.
 _LOADERS = {
+    **dict.fromkeys(("bert", "distilbert", "roberta", "xlm-roberta"), ("_text_checkpoints", "from_bert")),
+    "gpt2": ("_text_checkpoints", "from_gpt2"),
     "resnet": ("_vision", "from_transformers_resnet"),
 }
 
