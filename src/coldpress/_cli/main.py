@@ -12,6 +12,7 @@ from .._base.version import __version__
 from .._formats.errors import InputError, MissingExtra
 from .._runtime.memory import OutOfMemoryError
 from .bench import bench
+from .generating import generate
 from .model_files import convert, inspect
 from .predicting import evaluate, predict
 from .text import INTERRUPTED, printable
@@ -47,6 +48,7 @@ main.add_command(bench)
 main.add_command(convert)
 main.add_command(demo)
 main.add_command(evaluate)
+main.add_command(generate)
 main.add_command(inspect)
 main.add_command(predict)
 main.add_command(train)

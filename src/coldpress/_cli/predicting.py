@@ -46,7 +46,7 @@ def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any)
         for record in records():
             click.echo(f"{printable(record['file'])}: {printable(record['class'])} ({record['probability']:.1%})")
     else:
-        print_records(records(), form or "table")
+        print_records(records() if form in ("csv", "json") else map(opened._task.shown, records()), form or "table")
     if failures:
         if len(failures) > 1:
             click.echo(f"{len(failures):,} inputs got no answer.", err=True)

@@ -35,6 +35,8 @@ def chosen_format(form: str | None, as_json: bool, as_csv: bool) -> str | None:
 
 
 def _plain(value: Any) -> str:
+    if isinstance(value, dict):
+        return "/".join(map(_plain, value.values()))
     return " ".join(map(_plain, value)) if isinstance(value, list) else "" if value is None else str(value)
 
 

@@ -78,10 +78,14 @@ def _decoded(data: bytes, name: object) -> str:
         raise InputError(f"{name}, line {line} is not valid {encoding.upper()} text; save the file as UTF-8") from None
 
 
+def decoded_text(data: bytes, name: object) -> str:
+    text = _decoded(data, name).removeprefix("\ufeff").removesuffix("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")  # joined files keep their marks
+
+
 def read_text(path: str | os.PathLike[str]) -> str:
     """UTF-8, UTF-16, GB18030 (which holds GBK) or Windows-1252, gzipped or not. Every line end becomes a newline."""
-    text = _decoded(read_bytes(path), path).removeprefix("\ufeff").removesuffix("\x1a")
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")  # joined files keep their marks
+    return decoded_text(read_bytes(path), path)
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:

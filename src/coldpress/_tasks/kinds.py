@@ -12,6 +12,10 @@ from .task import Request, Task
 # Each task's name, and its class, which is loaded only when it is needed.
 _KINDS = {
     "pictures": "pictures.task:PictureTask",
+    "text": "language.text:TextTask",
+    "tags": "language.tags:TagTask",
+    "pairs": "language.pairs:PairTask",
+    "plain": "language.plain:PlainTask",
 }  # fmt: skip
 
 

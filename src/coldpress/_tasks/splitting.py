@@ -66,3 +66,19 @@ def split(
             part[left[held]] = number
     train, validation, test = (np.flatnonzero(part[groups] == number) for number in range(3))
     return train, validation, test
+
+
+def split_around(
+    parts: Sequence[str | None] | Array,
+    seed: int,
+    labels: Sequence[Hashable] | Array | None = None,
+    keys: Sequence[Hashable] | None = None,
+) -> list[Array]:
+    """As `split`, for data that may name an example's part. Its "validation" and "test" are used as they are."""
+    given = [np.flatnonzero([part == name for part in parts]) for name in ("validation", "test")]
+    pool = np.flatnonzero([part not in ("validation", "test") for part in parts])
+    if not len(pool):
+        raise InputError("the data has a part for validation or tests, but none for training")
+    labels, keys = (None if values is None else [values[n] for n in pool] for values in (labels, keys))
+    train, *held = split(len(pool), seed, labels, keys, with_validation=not len(given[0]), with_test=not len(given[1]))
+    return [pool[train], *(own if len(own) else pool[drawn] for own, drawn in zip(given, held))]

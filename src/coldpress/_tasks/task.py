@@ -200,3 +200,7 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def answer(self, model: nn.Module, raws: Sequence[Any]) -> list[Record]:
         """A record for each raw input. The model is in evaluation mode and gradients are off."""
+
+    def shown(self, record: Record) -> Record:
+        """An answer as a table shows it to a person."""
+        return record

@@ -1,7 +1,7 @@
 """Ready-made networks."""
 
-from ._convnet import ConvNet
 from ._bert import BertConfig, BertForMaskedLM, BertForSequenceClassification, BertForTokenClassification, BertModel
+from ._convnet import ConvNet
 from ._gpt2 import GPT2Config, GPT2LMHeadModel, GPT2Model
 from ._inception import Inception3, InceptionOutputs
 from ._language_models import LanguageModel, RecurrentLanguageModel
@@ -22,7 +22,6 @@ __all__ = [
     "VGG",
     "AlexNet",
     "AlexNet_Weights",
-    "ConvNet",
     "BertConfig",
     "BertForMaskedLM",
     "BertForSequenceClassification",
@@ -30,6 +29,7 @@ __all__ = [
     "BertModel",
     "BiLSTMCRF",
     "CNNClassifier",
+    "ConvNet",
     "GPT2Config",
     "GPT2LMHeadModel",
     "GPT2Model",

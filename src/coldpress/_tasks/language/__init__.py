@@ -1,0 +1,1 @@
+"""The tasks on text: classifying it, tagging it, rewriting it and continuing it."""
