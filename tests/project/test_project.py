@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from coldpress._cli.main import main
-from coldpress._tasks.training import SAMPLE_DATA
+from coldpress._tasks.jobs import SAMPLE_DATA
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])

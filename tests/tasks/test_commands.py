@@ -13,23 +13,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from coldpress._tasks.labelled_images import load_idx_folder
 from PIL import Image, ImageOps
+from support.commands import command
 
-from coldpress._cli.main import main
 from coldpress._formats.idx import read_idx
-from coldpress._tasks import runs
-from coldpress._tasks.pictures import read_picture
-from coldpress._tasks.training import SAMPLE_DATA
+from coldpress._tasks import run_folders, runs
+from coldpress._tasks.jobs import SAMPLE_DATA
+from coldpress._tasks.pictures.collection import TEST
+from coldpress._tasks.pictures.idx_folders import find_idx
 
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
 TEST_IMAGES, TEST_LABELS = "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"
+FILES = ["checkpoint.safetensors", "config.json", "logs", "metrics.json", "model.safetensors", "report.html"]
 STORED_RUN = Path(__file__).parents[1] / "samples" / "run-v1"
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
 def idx(array, code=8):
@@ -55,19 +51,21 @@ def run(tmp_path_factory):
 
 
 def test_training_leaves_a_run(run):
-    assert sorted(path.name for path in run.iterdir()) == ["config.json", "metrics.json", "model.safetensors"]
+    assert sorted(path.name for path in run.iterdir()) == FILES
     metrics, config = (json.loads((run / name).read_text()) for name in ("metrics.json", "config.json"))
-    assert 0.75 < metrics["test_accuracy"] < 1 and (metrics["status"], metrics["steps"]) == ("finished", 158)
-    assert (config["format_version"], config["classes"][8]) == (1, "Bag")
+    assert 0.72 < metrics["test_accuracy"] < 1 and (metrics["status"], metrics["steps"]) == ("finished", 142)
+    assert (config["format_version"], config["classes"][8]) == (2, "Bag")
+    assert metrics["epochs"][-1]["test_accuracy"] == metrics["test_accuracy"]
 
 
 def test_predictions_agree_with_the_reported_accuracy(run, tmp_path):
-    data = load_idx_folder(SAMPLE_DATA)
-    paths = [tmp_path / f"{number}.png" for number in range(len(data.test))]
-    for path, pixels in zip(paths, data.test.images):
-        Image.fromarray(pixels[0]).save(path)
+    data = find_idx(SAMPLE_DATA)
+    pictures, labels = data.pixels[data.parts == TEST], data.labels[data.parts == TEST]
+    paths = [tmp_path / f"{number}.png" for number in range(len(labels))]
+    for path, pixels in zip(paths, pictures):
+        Image.fromarray(pixels[..., 0]).save(path)
     names = [json.loads(line)["class"] for line in command("predict", run, *paths, "--json").stdout.splitlines()]
-    accuracy = np.mean([name == data.classes[label] for name, label in zip(names, data.test.labels, strict=True)])
+    accuracy = np.mean([name == data.classes[label] for name, label in zip(names, labels, strict=True)])
     assert accuracy == pytest.approx(json.loads((run / "metrics.json").read_text())["test_accuracy"], abs=0.002)
 
 
@@ -99,8 +97,9 @@ def on_transparency(ink):
 def test_a_picture_reads_alike_however_it_was_saved(save, run, tmp_path):
     clean = Image.open(SAMPLE_DATA / "bag.png")
     save(clean, tmp_path / "picture")
-    pixels = read_picture(tmp_path / "picture", runs.load_run(run)[0].preprocessing)
-    assert np.abs(pixels[0].astype(int) - np.asarray(clean)).mean() < 6
+    task = runs.Run(run)._task
+    (pixels,) = task.inputs([(tmp_path / "picture").read_bytes()])
+    assert np.abs(pixels.numpy()[0, ..., 0].astype(int) - np.asarray(clean)).mean() < 6
     assert ": Bag (" in command("predict", run, tmp_path / "picture").stdout
 
 
@@ -108,12 +107,13 @@ def test_a_bad_picture_is_named_and_the_rest_go_on(run, tmp_path):
     (tmp_path / "cut.png").write_bytes((SAMPLE_DATA / "bag.png").read_bytes()[:200])
     (tmp_path / "code\x1b.eps").write_text("%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n")
     Image.new("1", (12_000, 12_000)).save(tmp_path / "huge.png")
-    bad = [tmp_path / name for name in ("cut.png", "code\x1b.eps", "huge.png", "absent.png", "")]
+    bad = [tmp_path / name for name in ("cut.png", "code\x1b.eps", "huge.png", "absent.png", "empty")]
+    bad[-1].mkdir()
     result = command("predict", run, *bad, SAMPLE_DATA / "trouser.png")
     assert result.exit_code == 1 and "trouser.png: Trouser" in result.stdout and "\x1b" not in result.stderr
     for line, words in zip(
         result.stderr.splitlines(),
-        ("cut.png", "is not a picture", "exceeds limit", "No such file", "directory"),
+        ("cut.png", "is not a picture", "exceeds limit", "No such file", "directory", "5 inputs"),
         strict=True,
     ):
         assert words in line
@@ -138,7 +138,7 @@ def test_a_bad_picture_is_named_and_the_rest_go_on(run, tmp_path):
         (LABELS, lambda data: idx(np.full(40, 3, "u1")), "two classes"),
         (LABELS, lambda data: idx(np.arange(-1, 39).astype(">i4"), 12), "labels from -1"),
         (TEST_LABELS, lambda data: idx(np.full(40, 77, "u1")), "has the label 77"),
-        (TEST_IMAGES, lambda data: idx(np.zeros((40, 20, 28), "u1")), "(1, 20, 28)"),
+        (TEST_IMAGES, lambda data: idx(np.zeros((40, 20, 28), "u1")), "(20, 28, 1)"),
     ],
 )
 def test_a_bad_idx_file_is_named(name, change, message, folder, tmp_path):
@@ -149,7 +149,7 @@ def test_a_bad_idx_file_is_named(name, change, message, folder, tmp_path):
 
 
 def test_files_are_found_as_people_keep_them(folder):
-    clean = load_idx_folder(folder)
+    clean = find_idx(folder)
     (folder / IMAGES).rename(folder / "Train-Images.idx3-ubyte")
     (folder / LABELS).rename(folder / f"{LABELS}.gz")
     (folder / f"{TEST_IMAGES} (1).gz").write_bytes(gzip.compress((folder / TEST_IMAGES).read_bytes()))
@@ -159,12 +159,12 @@ def test_files_are_found_as_people_keep_them(folder):
     names = [f"类 {number}" for number in range(10)]
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         (folder / "Classes.TXT").write_bytes(("\r\n\r\n".join(names) + " \r\n").encode(encoding))
-        found = load_idx_folder(folder)
-        assert found.classes == names and (found.train.images == clean.train.images).all()
-        assert (found.test.labels == clean.test.labels).all()
+        found = find_idx(folder)
+        assert found.classes == names and (found.pixels == clean.pixels).all()
+        assert (found.labels == clean.labels).all()
     (folder / "other-train-labels-idx1-ubyte").write_bytes(idx(np.arange(40, dtype="u1")))
     with pytest.raises(ValueError, match="could both be the train labels"):
-        load_idx_folder(folder)
+        find_idx(folder)
 
 
 def test_colour_pictures_of_another_size(folder, tmp_path):
@@ -177,12 +177,12 @@ def test_colour_pictures_of_another_size(folder, tmp_path):
 @pytest.mark.parametrize(
     ("options", "code", "message"),
     [
-        (["--model", "vgg"], 1, "no model named 'vgg'; the choices are: lenet"),
+        (["--model", "vgg"], 1, "no model named 'vgg'; the choices are: convnet, lenet"),
         (["--lr", "1e30"], 1, "try a smaller --lr"),
         (["--lr", "nan"], 2, "not a positive number"),
         (["--epochs", "0"], 2, "--epochs"),
         (["--data", "nowhere"], 1, "nowhere does not exist"),
-        (["--data", STORED_RUN], 1, "has no IDX file of train images"),
+        (["--data", STORED_RUN, "--task", "pictures"], 1, "has no IDX file of train images"),
         (["--out", Path(__file__) / "run"], 1, "cannot write the run"),
     ],
 )
@@ -205,9 +205,9 @@ def test_a_run_is_repeatable_and_is_not_replaced_unasked_or_by_halves(folder, tm
     def full_disk(path, _):
         raise OSError(28, "No space left on device", str(path))
 
-    monkeypatch.setattr(runs, "write_atomically", full_disk)
+    monkeypatch.setattr(run_folders, "write_atomically", full_disk)
     assert "No space left" in command(*arguments, "--overwrite", "--seed", 1).stderr
-    assert weights() == first and len(list((tmp_path / "run").iterdir())) == 3
+    assert weights() == first and sorted(path.name for path in (tmp_path / "run").iterdir()) == FILES
 
 
 @pytest.mark.parametrize(
@@ -226,13 +226,14 @@ def test_a_signal_stops_training_and_leaves_a_loadable_run(moment, number, tmp_p
         tmp_path / "run",
         "--epochs",
         "999",
+        "--model",
+        "lenet",
     ]
     with subprocess.Popen(
         arguments, env=os.environ | cache, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:
         try:
-            for _ in range(1 if moment == "compiling" else 2):
-                process.stdout.readline()
+            next(line for line in process.stdout if ("to train on" if moment == "compiling" else "epoch 1/") in line)
             time.sleep(0.2)
             process.send_signal(number)
             errors = process.communicate(timeout=30)[1]

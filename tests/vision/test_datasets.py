@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import coldpress as T
-from coldpress._tasks.training import SAMPLE_DATA
+from coldpress._tasks.jobs import SAMPLE_DATA
 from coldpress.vision import datasets, transforms
 from coldpress.vision.datasets import utils
 

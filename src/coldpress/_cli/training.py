@@ -14,6 +14,7 @@ from .predicting import predict
 from .text import INTERRUPTED, PATH, printable
 
 _CHOSEN = "chosen from the data"
+_USES = {"pictures": "predict {} PICTURE...", "table": "predict {} TABLE", "plain": "generate {} [PROMPT]"}
 
 
 def _positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
@@ -22,7 +23,7 @@ def _positive(context: click.Context, option: click.Parameter, value: float | No
     return value
 
 
-def run_training(out: Path, given: dict[str, Any], use: str, **how: Any) -> None:
+def run_training(out: Path, given: dict[str, Any], use: str = "", **how: Any) -> None:
     """Train with a display, and say how it went. `use` is a command that takes the run, with {} in its place."""
     from .._tasks import jobs, runs, wording
     from .progress import TrainingDisplay
@@ -36,12 +37,8 @@ def run_training(out: Path, given: dict[str, Any], use: str, **how: Any) -> None
         raise SystemExit(INTERRUPTED)
     click.echo(f"Test, with the weights of epoch {metrics['best_epoch']}: {wording.listed(metrics, 'test')}")
     click.echo(f"Report: {printable(out / runs.REPORT)}")
-    click.echo(
-        f"Saved. To use it: coldpress {(use or _USES.get(runs.read_config(out)['task'], 'predict {} TEXT...')).format(folder)}"
-    )
-
-
-_USES = {"pictures": "predict {} PICTURE...", "table": "predict {} TABLE", "plain": "generate {} [PROMPT]"}
+    use = use or _USES.get(runs.read_config(out)["task"], "predict {} TEXT...")
+    click.echo(f"Saved. To use it: coldpress {use.format(folder)}")
 
 
 @click.command()
@@ -77,7 +74,7 @@ def train(context: click.Context, /, out: Path | None, resume: str | None, overw
     if (folder := Path(resume) if resume else out) is None:
         raise click.UsageError("Missing option '--out'.")
     given |= {"data": given["data"] and str(given["data"]), "task": given["task"] and given["task"].lower()}
-    run_training(folder, given, "", overwrite=overwrite, resume=resume is not None)
+    run_training(folder, given, overwrite=overwrite, resume=resume is not None)
 
 
 @click.command()
@@ -88,5 +85,5 @@ def demo(context: click.Context, out: Path, overwrite: bool) -> None:
     """Train LeNet on the small sample of Fashion-MNIST that comes with Coldpress."""
     from .._tasks.jobs import SAMPLE_DATA
 
-    run_training(out, {"data": str(SAMPLE_DATA), "model": "lenet", "epochs": 8}, "", overwrite=overwrite)
+    run_training(out, {"data": str(SAMPLE_DATA), "model": "lenet", "epochs": 8}, overwrite=overwrite)
     context.invoke(predict, run=out, inputs=tuple(map(str, sorted(SAMPLE_DATA.glob("*.png")))))

@@ -76,10 +76,8 @@ def built_in(name: str, classes: int, preprocessing: Preprocessing) -> nn.Module
     except ValueError as error:
         raise InputError(str(error)) from None
     if name not in models.list_models():
-        raise InputError(
-            f"there is no model named {name!r}; the choices are: {', '.join([*SMALL_NETWORKS, *models.list_models()])}, "
-            "FILE.py:NAME, or a model file"
-        )
+        choices = ", ".join([*SMALL_NETWORKS, *models.list_models(), "FILE.py:NAME"])
+        raise InputError(f"there is no model named {name!r}; the choices are: {choices}, or a model file")
     return models.get_model(name, num_classes=classes, **{"aux_logits": False} if name == "inception_v3" else {})
 
 
