@@ -119,6 +119,7 @@ del importlib
 _ELSEWHERE = {
     "autocast": "amp",
     "explain": "_tools.explaining",
+    "FeatureExtractor": "_tasks.features.extracting",
     "GradScaler": "amp",
     "is_anomaly_check_nan_enabled": "autograd",
     "is_anomaly_enabled": "autograd",
@@ -173,6 +174,7 @@ if _typing.TYPE_CHECKING:
     )  # fmt: skip
     from ._quantizing.calibration import quantize
     from ._tasks.opening import load_model
+    from ._tasks.features.extracting import FeatureExtractor
     from ._tools.explaining import explain
     from .amp import GradScaler, autocast
     from .autograd import is_anomaly_check_nan_enabled, is_anomaly_enabled

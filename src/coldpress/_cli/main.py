@@ -13,6 +13,7 @@ from .._formats.errors import InputError, MissingExtra
 from .._runtime.memory import OutOfMemoryError
 from .bench import bench
 from .generating import generate
+from .features import features
 from .model_files import convert, inspect
 from .predicting import evaluate, predict
 from .text import INTERRUPTED, printable
@@ -49,6 +50,7 @@ main.add_command(convert)
 main.add_command(demo)
 main.add_command(evaluate)
 main.add_command(generate)
+main.add_command(features)
 main.add_command(inspect)
 main.add_command(predict)
 main.add_command(train)

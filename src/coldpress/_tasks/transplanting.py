@@ -32,8 +32,8 @@ class Transplant(nn.Module):
         return self.head(self.features(*inputs))
 
 
-def _last_step(graph: Graph, wanted: re.Pattern[str]) -> tuple[Node, str] | None:
-    """The last such node on the way from the inputs to the first output, and the value that it takes from them."""
+def last_product(graph: Graph) -> tuple[Node, str] | None:
+    """The last product or convolution on the way from the inputs to the first output, and the value that it takes from them."""
     flowing, sources = {each.name for each in graph.inputs}, []
     for node in graph.nodes:
         sources.append([name for name in node.inputs if name in flowing])
@@ -42,7 +42,7 @@ def _last_step(graph: Graph, wanted: re.Pattern[str]) -> tuple[Node, str] | None
     value = graph.outputs[0]
     for node, taken in zip(reversed(graph.nodes), reversed(sources)):
         if taken and value in node.outputs:
-            if len(taken) == 1 and wanted.search(node.operator.rpartition(".")[2] or node.operator):
+            if len(taken) == 1 and _PRODUCT.search(node.operator.rpartition(".")[2] or node.operator):
                 return node, taken[0]
             value = taken[0]
     return None
@@ -65,7 +65,7 @@ def with_outputs(path: str, inputs: Sequence[Tensor], outputs: int | None, anew:
     result = run(whole)
     if outputs is None or (not anew and result.ndim == 2 and result.shape[1] == outputs):
         return whole
-    if (last := _last_step(graph, _PRODUCT)) is None:
+    if (last := last_product(graph)) is None:
         raise InputError(f"{path} gives shape {tuple(result.shape)}, and has no last layer to replace for {outputs}")
     fitted = Transplant(load_model(path, outputs=last[1]), nn.Identity(), channels_last)
     fitted.head = nn.Linear(run(fitted).shape[-1], outputs)

@@ -119,12 +119,12 @@ def offers(classes: int, preprocessing: Preprocessing) -> dict[str, Any]:
     return {"outputs": classes, "in_channels": preprocessing.shape[0], "image_size": preprocessing.shape[1:]}
 
 
-def for_file(path: str, request: Request, look: Look) -> Preprocessing:
+def for_file(path: str, request: Request, look: Look, opened: Any = None) -> Preprocessing:
     """A file tells its input's shape, but not the scale of its pixels: that is the custom of its framework."""
     from ..._conversion.examples import input_shapes
     from ..._readers.loading import load_model
 
-    model = load_model(path)
+    model = load_model(path) if opened is None else opened
     shapes = input_shapes(model, {})
     if len(shapes) != 1 or len(shapes[0]) != 4 or not {shapes[0][1], shapes[0][3]} & {1, 3}:
         raise InputError(f"{path} takes {' and '.join(map(str, shapes))}, which is not a batch of grey or RGB pictures")

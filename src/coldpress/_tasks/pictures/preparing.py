@@ -27,7 +27,7 @@ _SEEN_GREY, _SEEN_COLOUR, _SEEN_FINE_TUNING = 330_000, 700_000, 10_000  # pictur
 _FEW = 5_000  # with fewer pictures, only the last layers are fine-tuned
 
 
-def _is_checkpoint(name: str) -> bool:
+def is_checkpoint(name: str) -> bool:
     """Whether `--pretrained` gives weights for one of our networks, and not a whole network."""
     path = Path(name)
     if path.is_dir():
@@ -44,7 +44,7 @@ def _network(request: Request, found: Collection) -> tuple[str, Preprocessing, n
         if is_run(request.pretrained):
             run = Run(request.pretrained)
             name, model, form = run._task.network, run.model, getattr(run._task, "preprocessing", None)
-        elif _is_checkpoint(request.pretrained):
+        elif is_checkpoint(request.pretrained):
             model = models.from_pretrained(request.pretrained)
             settings = getattr(model, "pretrained_config", {})
             name = settings.get("architecture", "")

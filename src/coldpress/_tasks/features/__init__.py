@@ -1,0 +1,1 @@
+"""A network's inner layers as features."""
