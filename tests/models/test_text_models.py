@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import coldpress as cp
@@ -147,3 +148,25 @@ def test_generating_stops_at_the_end_token_and_checks_its_settings():
     for options in ({"temperature": -1}, {"top_k": 0}, {"top_p": 0}, {"temperature": math.nan}):
         with pytest.raises(ValueError, match="expected temperature"):
             Fixed().stream(written, **options)
+
+
+@pytest.mark.parametrize(
+    ("build", "arguments"),
+    [
+        (lambda: models.GRUClassifier(10, 3, 8, 8), 1),
+        (lambda: models.CNNClassifier(10, 3, 8, 8), 1),
+        (lambda: models.BiLSTMCRF(10, 3, 8, 8), 1),
+        (lambda: models.Seq2Seq(10, 10, 8, 8), 2),
+        (lambda: models.RecurrentLanguageModel(10, 8, 8), 1),
+        (lambda: models.BertForSequenceClassification(models.BertConfig(10, 8, 1, 2, 8, classifier_pooling="mean")), 2),
+        (lambda: models.GPT2LMHeadModel(models.GPT2Config(10, 16, 8, 1, 2)), 2),
+    ],
+    ids=["gru", "cnn", "tagger", "seq2seq", "recurrent", "bert", "gpt2"],
+)
+def test_a_model_exports_with_a_free_batch_and_length(build, arguments, tmp_path):
+    model, path, free = shaken(build(), 0.3), tmp_path / "model.onnx", {0: "batch", 1: "length"}
+    cp.onnx.export(model, (padded(TEXTS[:2], 6),) * arguments, path, dynamic_shapes=[free] * arguments)
+    session, tokens = onnxruntime.InferenceSession(path), padded(TEXTS, 9)
+    result = session.run(None, {each.name: tokens.numpy() for each in session.get_inputs()})[0]
+    real = tokens != 0 if result.ndim == 3 else slice(None)
+    close(cp.tensor(result)[real], model(*[tokens] * arguments)[real])

@@ -109,7 +109,7 @@ class PairTask(LanguageTask):
         ):
             request.say(f"Texts are cut after {_MAX_LENGTH} tokens; {cut:,} pairs are that long")
         batch_size = 16 if len(train) < 1000 else 32 if len(train) < 20_000 else 64
-        epochs = epochs_within(4e6, tokens, 3, min(max(80_000 // len(train), 10), 60))
+        epochs = epochs_within(4e6, tokens, 3, min(max(32_000 // len(train), 8), 60))
         return Job(task, model, train, splits[1], splits[2], Recipe(epochs, batch_size, 0.004, clip=1.0))
 
     def encode(self, texts: Sequence[str]) -> Sequences:

@@ -33,7 +33,7 @@ _CONTEXT = {False: 64, True: 128}
 
 
 def _sizes(network: str, characters: int, vocab_size: int) -> Record:
-    width = 128 if characters < 100_000 else 256 if characters < 500_000 else 384 if characters < 5e6 else 512
+    width = 128 if characters < 100_000 else 256 if characters < 2e6 else 384 if characters < 2e7 else 512
     if network != "gpt":
         return {"embedding_dim": 64, "hidden_size": width, "dropout": 0.3 if characters < 500_000 else 0.1}
     rate, width = 0.1 * (characters < 500_000), 64 if width == 128 else 128 if width < 512 else 192
@@ -148,7 +148,7 @@ class PlainTask(LanguageTask):
         if isinstance(self.coder, Pieces):
             return Recipe(2, 4, 1e-4, clip=1.0)
         weights = sum(parameter.numel() for parameter in model.parameters())
-        epochs, batch_size = epochs_within(3e12, weights * tokens, 3, 30), 8 if tokens < 100_000 else 32
+        epochs, batch_size = epochs_within(1.8e12, weights * tokens, 3, 30), 8 if tokens < 100_000 else 32
         return Recipe(epochs, batch_size, 0.004 if self.network in ("gpt", "gru") else 0.006, 0.05, clip=1.0)
 
     def _passage(self, text: str) -> _Passage:

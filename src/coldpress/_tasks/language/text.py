@@ -12,6 +12,7 @@ from ... import models, nn
 from ..._core.tensor import Tensor
 from ..._formats.errors import InputError
 from ..._formats.tables import listed
+from ..._ops.joining import cat
 from .. import networks, sources
 from ..classifying import Classification, check_classes, stored_classes
 from ..task import Array, Examples, Job, Recipe, Record, Request
@@ -55,7 +56,7 @@ class TextTask(LanguageTask, Classification):
     name = "text"
     choices = tuple(_NETWORKS)
     pretrained_network = "bert"
-    scoring_batch = 64
+    scoring_batch, smoothing = 64, 0.1
 
     network: str
     sizes: Record
@@ -110,7 +111,7 @@ class TextTask(LanguageTask, Classification):
             return Recipe(epochs, 16 if len(train) < 5000 else 32, pretrained.bert_rate(self.reader.config), clip=1.0)
         batch_size = 16 if len(train) < 1000 else 32 if len(train) < 8000 else 64
         return Recipe(
-            epochs_within(6e6, tokens, 3, max(10, min(10_000 // len(train), 40))), batch_size, 0.003, clip=5.0
+            epochs_within(3e6, tokens, 3, max(10, min(10_000 // len(train), 40))), batch_size, 0.003, clip=5.0
         )
 
     def encode(self, texts: Sequence[str]) -> Sequences:
@@ -163,8 +164,8 @@ class TextTask(LanguageTask, Classification):
     def loss(self, model: nn.Module, *batch: Tensor) -> Tensor:
         if not isinstance(model, models.TextClassifier):
             return super().loss(model, *batch)
-        network, bag = (nn.functional.cross_entropy(logits, batch[1]) for logits in model.opinions(batch[0]))
-        return (network + bag) / 2
+        both = cat(model.opinions(batch[0]))
+        return nn.functional.cross_entropy(both, batch[1].repeat(2), label_smoothing=self.smoothing)
 
     def labelled(self, request: Request) -> Examples:
         found = sources.read_as(request, self.name, self.columns)

@@ -97,6 +97,7 @@ class Features(Vocabulary):
         if type(width) is not int or not 0 < width <= 64:
             raise ValueError(f"a word has {width!r} features")
         self.describe, self.width = describe, width
+        self.first_rare = len(self)  # those from this number on were seen only once
 
     @classmethod
     def fitted(cls, sentences: Iterable[Sequence[str]], describe: Describe, most: int) -> Self:
@@ -110,7 +111,10 @@ class Features(Vocabulary):
                 counts = collections.Counter(dict(counts.most_common(10 * most)))
         covered = zip(sorted(widths), itertools.accumulate(widths[width] for width in sorted(widths)))
         width = next((width for width, count in covered if count >= 0.95 * widths.total()), 1)
-        return cls([feature for feature, _ in counts.most_common(most)], describe, width)
+        kept = counts.most_common(most)
+        features = cls([feature for feature, _ in kept], describe, width)
+        features.first_rare -= sum(count == 1 for _, count in kept)
+        return features
 
     def encode(self, sentences: Iterable[Sequence[str]]) -> Sequences:
         numbers, lengths, blank = array.array("i"), [], [""] * self.width
@@ -123,11 +127,11 @@ class Features(Vocabulary):
         return Sequences(entries, lengths)
 
     def inputs(self, sequences: Sequences, indices: Array, chance: np.random.Generator | None, lost: float) -> Tensor:
-        """In training a share of the features is `lost`, which teaches the model to do without those that are new."""
+        """In training a share of the features is `lost`, and half of the rare, which readies the model for new ones."""
         batch = sequences.padded(indices)
         if chance is not None:
             known = batch[:, :, 0] != PADDING
-            batch *= chance.random(batch.shape, np.float32) >= lost
+            batch *= chance.random(batch.shape, np.float32) >= np.where(batch < self.first_rare, lost, 0.5)
             batch[:, :, 0] = np.maximum(batch[:, :, 0], known * UNKNOWN)
         return tensor_of(batch[:, :, 0] if self.width == 1 else batch)
 
