@@ -15,7 +15,7 @@ from click.core import ParameterSource
 
 from .._formats.errors import InputError
 from .tables import chosen_format, format_options, print_records
-from .text import printable
+from .text import plain_warnings, printable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -80,6 +80,7 @@ def _opened(name: str, network: str | None) -> tuple[Any, Any]:
 @click.option("--model", metavar="FILE", help="Your own network, if the run could not store it.")
 @format_options
 @click.pass_context
+@plain_warnings()
 def generate(
     context: click.Context,
     /,
@@ -114,6 +115,7 @@ def generate(
         if not text.strip():
             raise click.UsageError("A run on pairs needs a PROMPT to write from.")
         _warn_of_unknown(task.alphabet.unknown(text))
+        task.warn_of_cuts([text])
         found = task.search(network, [text], max(beams, samples), length)[0][:samples]
         if form is None:
             _write("".join(f"{each['target']}\n" for each in found))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -13,3 +16,11 @@ INTERRUPTED = 130  # the exit code after Ctrl-C
 def printable(text: object) -> str:
     """Names come from users' files, and must not steer the terminal or break a line in two."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Without the file and line, which mean nothing to the user of a command."""
+    with warnings.catch_warnings(action="default", category=UserWarning):
+        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {printable(message)}", err=True)
+        yield

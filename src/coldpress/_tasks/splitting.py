@@ -79,6 +79,6 @@ def split_around(
     pool = np.flatnonzero([part not in ("validation", "test") for part in parts])
     if not len(pool):
         raise InputError("the data has a part for validation or tests, but none for training")
-    labels, keys = (None if values is None else [values[n] for n in pool] for values in (labels, keys))
+    labels, keys = (None if values is None else [values[n] for n in pool.tolist()] for values in (labels, keys))
     train, *held = split(len(pool), seed, labels, keys, with_validation=not len(given[0]), with_test=not len(given[1]))
     return [pool[train], *(own if len(own) else pool[drawn] for own, drawn in zip(given, held))]

@@ -128,7 +128,8 @@ def from_bert(
     is_saved = bool(re.search(_BERT_HEADS[head], str(settings.get("architectures"))))
     keeps_labels = is_saved and given.get("num_labels") in (None, settings.get("num_labels", 2))
     config = _configured(BertConfig, checkpoint.name, settings | ({} if keeps_labels else {"id2label": None}), given)
-    state, fresh = _bert_state(checkpoint), ()
+    state = _bert_state(checkpoint)
+    fresh: tuple[str, ...] = ()
     has_pooler = "bert.pooler.dense.weight" in state
     model: nn.Module
     if head == "none":

@@ -6,7 +6,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -31,8 +31,13 @@ def _is_meant_as_a_file(argument: str) -> bool:
     return bool(_FILE_NAME.fullmatch(argument)) or os.path.isdir(folder) or has_twin
 
 
-def epochs_within(budget: float, each: float, least: int, most: int) -> int:
-    return int(min(max(round(budget / max(each, 1)), least), most))
+def clipped(count: float, least: int, most: int) -> int:
+    return min(max(round(count), least), most)
+
+
+def tell_of_cuts(say: Callable[[str], None], most: int, *lengths: Array) -> None:
+    if count := sum(int((each >= most).sum()) for each in lengths):
+        say(f"Only the first {most} tokens of a text are read; texts that long: {count:,}")
 
 
 def held_out(

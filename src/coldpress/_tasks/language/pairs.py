@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -14,11 +15,12 @@ from ... import models, nn
 from ..._compiler.compiled import compile
 from ..._core.tensor import Tensor
 from ..._formats.errors import InputError
+from ..._ops.creation import zeros
 from ..._ops.joining import cat
 from .. import networks, sources
 from ..task import MISTAKES_SHOWN, Array, Examples, Job, Mistake, Recipe, Record, Request, Score
 from . import vocabularies
-from .common import LanguageTask, as_text, epochs_within, held_out, stored_count, stored_strings
+from .common import LanguageTask, as_text, clipped, held_out, stored_count, stored_strings, tell_of_cuts
 from .sequences import FREE_AXES, PADDING, UNKNOWN, Sequences, rounded, tensor_of
 from .vocabularies import END, START, Alphabet
 
@@ -65,7 +67,8 @@ def _judged(model: nn.Module, source: Tensor, so_far: Tensor, targets: Tensor) -
 
 def _greedy(model: nn.Module, source: Tensor, max_length: int) -> tuple[Tensor, Tensor]:
     """As `beam_search` with a beam of one, for a network that has only `forward`."""
-    written, scores, ended = source.new_full((len(source), 1), START), 0.0, source[:, :1] < 0
+    written = source.new_full((len(source), 1), START)
+    scores, ended = zeros(written.shape), written < 0
     for step in range(max_length):
         logits = model(source, nn.functional.pad(written, (0, rounded(step + 1) - step - 1)))[:, step]
         logs, tokens = logits.log_softmax(1).max(1, keepdim=True)
@@ -104,16 +107,13 @@ class PairTask(LanguageTask):
             model = task.build_model()
         units = f"{len(alphabet.entries):,} characters{' and common words' if has_words else ''}"
         request.say(f"Model: {request.model if network == networks.OWN else 'LSTMs with attention'}, on {units}")
-        if cut := sum(
-            int((np.maximum(each.sources.lengths, each.targets.lengths) == _MAX_LENGTH).sum()) for each in splits
-        ):
-            request.say(f"Texts are cut after {_MAX_LENGTH} tokens; {cut:,} pairs are that long")
+        tell_of_cuts(request.say, _MAX_LENGTH, *(side.lengths for x in splits for side in (x.sources, x.targets)))
         batch_size = 16 if len(train) < 1000 else 32 if len(train) < 20_000 else 64
-        epochs = epochs_within(4e6, tokens, 3, min(max(32_000 // len(train), 8), 60))
+        epochs = clipped(4e6 / tokens, 3, clipped(32_000 / len(train), 8, 60))
         return Job(task, model, train, splits[1], splits[2], Recipe(epochs, batch_size, 0.004, clip=1.0))
 
     def encode(self, texts: Sequence[str]) -> Sequences:
-        return Sequences.of([self.alphabet.encode(text[: 100 * _MAX_LENGTH])[:_MAX_LENGTH] for text in texts])
+        return Sequences.of([self.alphabet.encode(text.strip()[: 100 * _MAX_LENGTH])[:_MAX_LENGTH] for text in texts])
 
     def settings(self) -> Record:
         return {"columns": self.columns, "max_length": self.max_length, "sizes": self.sizes}
@@ -145,10 +145,7 @@ class PairTask(LanguageTask):
         """For each text, the targets that were found, the most probable first."""
         if not all(as_text(text).strip() for text in texts):
             raise InputError("a text is empty")
-        source, most = (
-            tensor_of(self.encode([text.strip() for text in texts]).padded(np.arange(len(texts)))),
-            max_length or self.max_length,
-        )
+        source, most = tensor_of(self.encode(texts).padded(np.arange(len(texts)))), max_length or self.max_length
         if isinstance(model, models.Seq2Seq):
             written, scores = model.beam_search(source, START, END, most, beam_size)
         else:
@@ -163,7 +160,12 @@ class PairTask(LanguageTask):
         ]
 
     def answer(self, model: nn.Module, raws: Sequence[Any]) -> list[Record]:
-        return [beam[0] for beam in self.search(model, raws)]
+        found = self.search(model, raws)
+        self.warn_of_cuts(raws)
+        return [beam[0] for beam in found]
+
+    def warn_of_cuts(self, texts: Sequence[str]) -> None:
+        tell_of_cuts(warnings.warn, _MAX_LENGTH, self.encode(texts).lengths)
 
     @functools.cached_property
     def _judge(self) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -172,12 +174,13 @@ class PairTask(LanguageTask):
     def score(self, model: nn.Module, examples: Examples, thorough: bool) -> Score:
         """A quick score is that of greedy search, which can be had without searching."""
         assert isinstance(examples, _Pairs)
-        losses, is_right, written = np.empty(len(examples)), np.empty(len(examples), bool), {}
+        losses, is_right = np.empty(len(examples)), np.empty(len(examples), bool)
+        written: dict[int, str] = {}
         for indices, batch in examples.in_order(self.scoring_batch):
             losses[indices], is_right[indices] = (each.numpy() for each in self._judge(model, *batch))
             if thorough:
-                answers = self.answer(model, [examples.texts[n] for n in indices])
-                written |= {n: answer["target"] for n, answer in zip(indices.tolist(), answers)}
+                beams = self.search(model, [examples.texts[n] for n in indices])
+                written |= {n: beam[0]["target"] for n, beam in zip(indices.tolist(), beams)}
                 is_right[indices] = [written[n] == examples.target_texts[n] for n in indices.tolist()]
         score = Score({"loss": float(losses.sum()) / len(examples.targets.entries), "accuracy": float(is_right.mean())})
         if thorough:
@@ -188,4 +191,6 @@ class PairTask(LanguageTask):
 
     def labelled(self, request: Request) -> Examples:
         found = sources.read_as(request, self.name, self.columns)
-        return _Pairs(self, found.sources, found.targets)
+        pairs = _Pairs(self, found.sources, found.targets)
+        tell_of_cuts(request.say, _MAX_LENGTH, pairs.sources.lengths, pairs.targets.lengths)
+        return pairs

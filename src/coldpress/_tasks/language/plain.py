@@ -17,7 +17,7 @@ from ..._formats.errors import InputError
 from .. import networks, sources
 from ..task import Array, Examples, Job, Recipe, Record, Request, Score
 from . import pretrained, vocabularies
-from .common import LanguageTask, as_text, epochs_within, stored_count
+from .common import LanguageTask, as_text, clipped, stored_count
 from .pretrained import Pieces
 from .sequences import FREE_AXES, UNKNOWN, UNSCORED, digest_of, tensor_of
 from .vocabularies import Alphabet
@@ -148,7 +148,7 @@ class PlainTask(LanguageTask):
         if isinstance(self.coder, Pieces):
             return Recipe(2, 4, 1e-4, clip=1.0)
         weights = sum(parameter.numel() for parameter in model.parameters())
-        epochs, batch_size = epochs_within(1.8e12, weights * tokens, 3, 30), 8 if tokens < 100_000 else 32
+        epochs, batch_size = clipped(1.8e12 / (weights * tokens), 3, 30), 8 if tokens < 100_000 else 32
         return Recipe(epochs, batch_size, 0.004 if self.network in ("gpt", "gru") else 0.006, 0.05, clip=1.0)
 
     def _passage(self, text: str) -> _Passage:
@@ -171,7 +171,9 @@ class PlainTask(LanguageTask):
 
     def build_model(self) -> nn.Module:
         if self.network in ("gpt", "gpt2"):
-            return models.GPT2LMHeadModel(models.GPT2Config(**self.sizes | {"vocab_size": len(self.coder)}))
+            return models.GPT2LMHeadModel(
+                dataclasses.replace(models.GPT2Config(**self.sizes), vocab_size=len(self.coder))
+            )
         return models.RecurrentLanguageModel(len(self.coder), cell=self.network, **self.sizes)
 
     def network_offers(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..._formats.extras import required
 from ...models._checkpoints import open_checkpoint
 from ...models._text_checkpoints import BERT_TYPES, from_bert, from_gpt2
 from ...models._tokenizers import tokenizer_of
+from ..runs import is_run
 from ..task import Array, Record
 from .sequences import FREE_AXES, Sequences, tensor_of
 
@@ -106,6 +107,10 @@ class Pieces:
 
 
 def _opened(name: str, kinds: Sequence[str], example: str) -> Any:
+    if is_run(name):
+        raise InputError(
+            f"{name} is a run, and starting from one is not implemented for text; --resume goes on with it"
+        )
     checkpoint = open_checkpoint(name)
     if (kind := checkpoint.config.get("model_type")) not in kinds:
         found = f"is a model of type {kind!r}" if kind else "has no config.json with a model_type"

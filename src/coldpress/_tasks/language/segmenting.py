@@ -28,7 +28,7 @@ def tokens_of(text: str, known: Container[str]) -> list[str]:
     """A text with spaces before its stops or between Chinese words has been cut already."""
     if _SPACED_OUT.search(text):
         return text.split()
-    tokens = []
+    tokens: list[str] = []
     for piece in text.split():
         for token in [piece] if piece in known else _TOKEN.findall(piece):
             tokens += _longest_words(token, known) if re.match(f"[{UNSPACED}]+$", token) else [token]

@@ -14,22 +14,21 @@ from ... import models, nn
 from ..._core.tensor import Tensor
 from ..._formats.errors import InputError
 from ..._formats.tables import listed
-from .. import networks, sources
-from ..classifying import check_classes, stored_classes
+from .. import sources
+from ..classifying import check_classes
 from ..task import MISTAKES_SHOWN, Array, Examples, Job, Mistake, Recipe, Record, Request, Score
-from . import pretrained, vocabularies
-from .common import LanguageTask, epochs_within, held_out, stored_strings
+from . import pretrained
+from .common import clipped, held_out
 from .entities import entities, entity_metrics, marks_entities
+from .labelling import Labelling
 from .pretrained import Pieces
 from .segmenting import joined, tokens_of
 from .sequences import UNSCORED, Sequences, tensor_of
-from .vocabularies import Features
+from .vocabularies import Features, with_affixes
 
 _SPAN = 128  # a longer sentence is tagged in parts
-_MOST_FEATURES = 80_000
 _MAX_TAGS = 500  # the work for each token goes with the square
 _LOST = 0.15
-_SIZES = {"embedding_dim": 64, "hidden_size": 96}
 
 
 class _Sentences(Examples):
@@ -93,49 +92,33 @@ class _Sentences(Examples):
 
 
 @dataclasses.dataclass
-class TagTask(LanguageTask):
-    name, goal = "tags", "accuracy"
+class TagTask(Labelling):
+    name, goal, head = "tags", "accuracy", "tokens"
     choices = ("lstm",)
-    pretrained_network = "bert"
-    scoring_batch = 64
+    most_features = 80_000
+    describe = staticmethod(with_affixes)
 
-    network: str
-    sizes: Record
-    columns: list[str]
-    classes: list[str]
-    reader: Features | Pieces
-    by_character: bool
+    by_character: bool = False
+
+    @staticmethod
+    def sizes_for(network: str) -> Record:
+        return {"embedding_dim": 64, "hidden_size": 96}
 
     @classmethod
     def prepare(cls, request: Request, found: sources.TaggedText) -> Job:
-        network, classes = cls.chosen_network(request), sorted({tag for tags in found.tags for tag in tags})
+        classes = sorted({tag for tags in found.tags for tag in tags})
         check_classes(classes, request.data)
-        if len(classes) > _MAX_TAGS and network in cls.choices:
+        if len(classes) > _MAX_TAGS and cls.chosen_network(request) in cls.choices:
             raise InputError(f"{request.data} has {len(classes):,} different tags, and the limit is {_MAX_TAGS}")
         parts = held_out(request, found.parts, [tuple(words) for words in found.tokens])
-        learned = [found.tokens[n] for n in parts[0]]
-        by_character = np.mean([len(word) == 1 for words in learned[:1000] for word in words]).item() > 0.95
-        if request.pretrained is not None:
-            model, pieces = pretrained.bert(request.pretrained, "tokens", classes)
-            task = cls(network, pieces.sizes(), found.columns, classes, pieces, by_character)
-            request.say(f"Model: {request.pretrained}, fine-tuned")
-        else:
-            is_own, features = (
-                network == networks.OWN,
-                Features.fitted(learned, cls._describer(network), _MOST_FEATURES),
-            )
-            task = cls(network, {} if is_own else dict(_SIZES), found.columns, classes, features, by_character)
-            model = networks.own_network(str(request.model), task) if is_own else task.build_model()
-            request.say(f"Model: {request.model if is_own else 'a BiLSTM-CRF, on words and their beginnings and ends'}")
         request.say(f"{len(classes):,} tags: {listed(classes)}")
+        learned = [found.tokens[n] for n in parts[0]]
+        task, model = cls.begun(request, found.columns, classes, learned)
+        task.by_character = np.mean([len(word) == 1 for words in learned[:1000] for word in words]).item() > 0.95
         if long := sum(len(words) > _SPAN for words in found.tokens):
             request.say(f"Sentences of over {_SPAN} tokens are tagged in parts; {long:,} are that long")
         train, validation, test = (task._examples(found, part.tolist()) for part in parts)
         return Job(task, model, train, validation, test, task._recipe(train))
-
-    @staticmethod
-    def _describer(network: str) -> vocabularies.Describe:
-        return vocabularies.alone if network == networks.OWN else vocabularies.with_affixes
 
     def _examples(self, found: sources.TaggedText, chosen: Sequence[int]) -> _Sentences:
         numbers = {name: number for number, name in enumerate(self.classes)}
@@ -145,46 +128,21 @@ class TagTask(LanguageTask):
     def _recipe(self, train: _Sentences) -> Recipe:
         tokens = len(train.sequences.entries)
         if isinstance(self.reader, Pieces):
-            epochs = epochs_within(200_000, tokens, 2 if tokens < 400_000 else 1, 10)
+            epochs = clipped(200_000 / tokens, 2 if tokens < 400_000 else 1, 10)
             return Recipe(epochs, 16, pretrained.bert_rate(self.reader.config), clip=1.0)
-        return Recipe(epochs_within(3e6, tokens, 2, 30), 16 if len(train) < 3000 else 32, 0.006, clip=5.0)
+        return Recipe(clipped(2.4e6 / tokens, 2, 30), 16 if len(train) < 3000 else 32, 0.006, clip=5.0)
 
     def settings(self) -> Record:
-        stored = {"classes": self.classes, "columns": self.columns, "by_character": self.by_character}
-        return (
-            stored
-            | {"sizes": self.sizes}
-            | ({"features": self.reader.width} if isinstance(self.reader, Features) else {})
-        )
-
-    def files(self) -> dict[str, bytes]:
-        return self.reader.files()
+        return super().settings() | {"by_character": self.by_character}
 
     @classmethod
     def restore(cls, config: Record, read: Callable[[str], bytes]) -> Self:
-        network, sizes = config["model"], dict(config["sizes"])
-        reader: Features | Pieces
-        if network == cls.pretrained_network:
-            reader = Pieces.restore(read(pretrained.FILE), models.BertConfig(**sizes))
-        else:
-            reader = Features(vocabularies.stored(read), cls._describer(network), config["features"])
-        return cls(
-            network, sizes, stored_strings(config, "columns"), stored_classes(config), reader, config["by_character"]
-        )
+        return dataclasses.replace(super().restore(config, read), by_character=bool(config["by_character"]))
 
     def build_model(self) -> nn.Module:
         if isinstance(self.reader, Pieces):
             return models.BertForTokenClassification(self.reader.config)
         return models.BiLSTMCRF(len(self.reader), len(self.classes), **self.sizes)
-
-    def network_offers(self) -> dict[str, Any]:
-        return {"vocab_size": len(self.reader), "outputs": len(self.classes)}
-
-    def example_inputs(self) -> tuple[tuple[Tensor, ...], dict[str, dict[int, str]]]:
-        return self.reader.example_inputs()
-
-    def parameter_groups(self, model: nn.Module, lr: float) -> list[dict[str, Any]]:
-        return (pretrained.bert_groups if isinstance(self.reader, Pieces) else super().parameter_groups)(model, lr)
 
     def _emissions(self, model: nn.Module, *inputs: Tensor) -> Tensor:
         if isinstance(self.reader, Features):
@@ -201,7 +159,8 @@ class TagTask(LanguageTask):
 
     def _tagged(self, model: nn.Module, examples: _Sentences) -> tuple[Array, Array, float]:
         """Each token's tag, how far its emission lies above the true tag's, and the total loss."""
-        answers, margins, total = np.empty(examples.answers, np.int64), np.empty(examples.answers), 0.0
+        count, total = len(examples.tags.entries), 0.0
+        answers, margins = np.empty(count, np.int64), np.empty(count)
         for indices, (*inputs, tags) in examples.in_order(self.scoring_batch):
             emissions, (real, places) = self._emissions(model, *inputs), examples.tags.places(indices, tags.shape[1])
             has_crf = isinstance(model, models.BiLSTMCRF)

@@ -13,7 +13,7 @@ from ..._core.random import Generator
 from ..._core.tensor import Tensor
 from ..._ops.joining import cat
 from .pretrained import Pieces
-from .sequences import tensor_of
+from .sequences import rounded, tensor_of
 from .vocabularies import Alphabet
 
 
@@ -29,11 +29,12 @@ class _Rereading(models.LanguageModel):
 
     def __init__(self, network: nn.Module, context: int) -> None:
         super().__init__()
-        self.network, self.context, self.width = network, context, context
+        self.network, self.context = network, context
 
     def step(self, tokens: Tensor, state: tuple[Tensor, ...] = ()) -> tuple[Tensor, tuple[Tensor, ...]]:
         read = cat([*state, tokens], 1)
-        return self.network(nn.functional.pad(read, (0, self.width - read.shape[1])))[:, read.shape[1] - 1], (read,)
+        padded = nn.functional.pad(read, (0, rounded(read.shape[1]) - read.shape[1]))
+        return self.network(padded)[:, read.shape[1] - 1], (read,)
 
 
 class Writer:
