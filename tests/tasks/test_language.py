@@ -117,16 +117,8 @@ def gpt2(tmp_path):
 
 
 def test_words_in_any_script():
-    assert vocabularies.words_of("I can\u2019t，用ｉPhone 12! हिंदी") == [
-        "i",
-        "can't",
-        ",",
-        "用",
-        "iphone",
-        "12",
-        "!",
-        "हिंदी",
-    ]
+    words = vocabularies.words_of("I can\u2019t\uff0c用\uff49Phone 12! हिंदी")
+    assert words == ["i", "can't", ",", "用", "iphone", "12", "!", "हिंदी"]
     lengths = sorted({sequences.rounded(length) for length in range(200)})
     assert lengths == [8, 16, 24, 32, 48, 64, 96, 128, 192, 256]
     assert all(sequences.rounded(length) >= length for length in range(600))
@@ -210,6 +202,7 @@ def test_what_predict_takes(tmp_path, monkeypatch):
     for mistyped in ("line.txt", "my lines.CSV", "lines.txtt", "./lines", f"{tmp_path.name}/", f"../{tmp_path.name}/x"):
         assert "there is no such file" in refused("predict", run, mistyped)
     assert len(records("predict", run, "good/bad", "5/5", "amazon.com", "x" * 5000)) == 4
+    assert "Warning: Only the first 512 tokens" in command("predict", run, "so " * 600).stderr
     assert "a text is empty" in refused("predict", run, " ")
     with pytest.raises(ValueError, match="takes texts, not"):
         cp.load_model(run).run.predict([3])
@@ -293,12 +286,8 @@ def test_a_run_from_bert_needs_its_checkpoint_no_more(reviews, tagged, bert, tmp
     assert trained(reviews, tmp_path / "text", *options)["test_accuracy"] > 0.9
     assert trained(tagged, tmp_path / "tags", *options)["test_entity_f1"] > 0.9
     shutil.rmtree(bert)
-    assert [
-        each["class"]
-        for each in records(
-            "predict", tmp_path / "text", "The film was great on day 3.", "The film was awful on day 3." * 50
-        )
-    ] == ["good", "bad"]
+    assert records("evaluate", tmp_path / "text", reviews)[0]["accuracy"] > 0.9
+    assert "Only the first 20 tokens" in command("predict", tmp_path / "text", "awful " * 50).stderr
     short, long = records("predict", tmp_path / "tags", "Lena saw Lima.", "Lena saw Lima. " * 9)
     assert short["tags"] == ["B-PER", "O", "B-LOC", "O"] and len(long["tags"]) == 36
 
