@@ -6,12 +6,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import transformers
 
 import coldpress as cp
 from coldpress import models
 from coldpress.models._checkpoints import open_checkpoint
-
-transformers = pytest.importorskip("transformers")
 
 BERT = {"vocab_size": 40, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 24}
 DISTILBERT = {"vocab_size": 40, "dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24}

@@ -13,6 +13,7 @@ from support.commands import command, trained
 import coldpress as cp
 from coldpress import models
 from coldpress._cli.main import main
+from coldpress._tasks import jobs
 from coldpress._tasks.language import entities, plain, segmenting, sequences, vocabularies
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -206,6 +207,37 @@ def test_what_predict_takes(tmp_path, monkeypatch):
     assert "a text is empty" in refused("predict", run, " ")
     with pytest.raises(ValueError, match="takes texts, not"):
         cp.load_model(run).run.predict([3])
+
+
+@pytest.mark.parametrize("form", ["table", "csv"])
+def test_text_that_the_locale_lacks_is_escaped(form):
+    result = CliRunner(charset="cp1252").invoke(
+        main, ["predict", str(SAMPLES / "run-v2-text"), "很好", "--format", form]
+    )
+    assert result.exit_code == 0 and "\\u5f88\\u597d" in result.stdout
+
+
+class Stopping:
+    """A watcher that asks for a stop after some steps."""
+
+    stop_requested = interruptible = False
+
+    def __init__(self, steps):
+        self.steps = steps
+        self.say = self.finished_epoch = lambda *_: None
+
+    def stepped(self, *_):
+        self.steps -= 1
+        self.stop_requested = self.steps == 0
+
+
+@pytest.mark.parametrize("fixture", ["reviews", "verse"])
+def test_resuming_is_exact(fixture, request, tmp_path):
+    given = {"data": str(request.getfixturevalue(fixture)), "epochs": 3}
+    jobs.train(tmp_path / "whole", given, Stopping(-1))
+    assert jobs.train(tmp_path / "parts", given, Stopping(8))["status"] == "interrupted"
+    jobs.train(tmp_path / "parts", given, Stopping(-1), resume=True)
+    assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "parts")}) == 1
 
 
 def test_an_unknown_label_is_named_and_counted(tmp_path):
