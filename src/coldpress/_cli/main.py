@@ -14,10 +14,11 @@ from .._base.version import __version__
 from .._formats.errors import InputError, MissingExtra
 from .._runtime.memory import OutOfMemoryError
 from .bench import bench
-from .generating import generate
 from .features import features
+from .generating import generate
 from .model_files import convert, inspect
 from .predicting import evaluate, predict
+from .styles import stylize
 from .text import INTERRUPTED, printable
 from .training import demo, train
 
@@ -58,6 +59,7 @@ main.add_command(generate)
 main.add_command(features)
 main.add_command(inspect)
 main.add_command(predict)
+main.add_command(stylize)
 main.add_command(train)
 
 

@@ -14,10 +14,15 @@ from .predicting import predict
 from .text import INTERRUPTED, PATH, printable
 
 _CHOSEN = "chosen from the data"
-_USES = {"pictures": "predict {} PICTURE...", "table": "predict {} TABLE", "plain": "generate {} [PROMPT]"}
+_USES = {
+    "style": "stylize {} PHOTO... -o FOLDER",
+    "pictures": "predict {} PICTURE...",
+    "table": "predict {} TABLE",
+    "plain": "generate {} [PROMPT]",
+}
 
 
-def _positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+def positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
         raise click.BadParameter(f"{value} is not a positive number")
     return value
@@ -50,7 +55,7 @@ def run_training(out: Path, given: dict[str, Any], use: str = "", **how: Any) ->
 @click.option("--task", metavar="NAME", show_default=_CHOSEN, help="pictures, table, text, tags, pairs or plain.")
 @click.option("--epochs", type=click.IntRange(1), show_default=_CHOSEN, help="The most passes over the data.")
 @click.option("--batch-size", type=click.IntRange(1, 1 << 30), show_default=_CHOSEN, help="Examples in each step.")
-@click.option("--lr", type=float, callback=_positive, show_default=_CHOSEN, help="The peak learning rate.")
+@click.option("--lr", type=float, callback=positive, show_default=_CHOSEN, help="The peak learning rate.")
 @click.option("--patience", type=click.IntRange(0), help="Epochs with no gain before it stops early; 0 for never.")
 @click.option("--size", type=click.IntRange(1, 4096), help="For pictures: their side, in pixels.")
 @click.option("--augment/--no-augment", default=None, help="For pictures: whether to crop, shift and mirror.")

@@ -16,6 +16,7 @@ _KINDS = {
     "tags": "language.tags:TagTask",
     "pairs": "language.pairs:PairTask",
     "plain": "language.plain:PlainTask",
+    "style": "styles.task:StyleTask",
 }  # fmt: skip
 
 
@@ -28,6 +29,8 @@ def task_class(name: str) -> type[Task]:
 
 def recognise(request: Request) -> tuple[type[Task], Any]:
     """The task, and what was read in telling it."""
+    if request.task == "style":
+        return task_class("style"), None
     if request.task in (None, "pictures") and (pictures := find_pictures(request)) is not None:
         return task_class("pictures"), pictures
     from .sources import find

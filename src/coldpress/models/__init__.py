@@ -10,6 +10,7 @@ from ._mobilenet import MobileNetV2, MobileNetV3
 from ._pretrained import from_pretrained
 from ._resnet import ResNet
 from ._seq2seq import Seq2Seq
+from ._style import StyleNetwork
 from ._tagger import CRF, BiLSTMCRF
 from ._text_classifiers import CNNClassifier, GRUClassifier, LSTMClassifier, TextClassifier
 from ._tokenizers import load_tokenizer
@@ -56,6 +57,7 @@ __all__ = [
     "ResNet101_Weights",
     "ResNet152_Weights",
     "Seq2Seq",
+    "StyleNetwork",
     "TextClassifier",
     "VGG11_BN_Weights",
     "VGG11_Weights",

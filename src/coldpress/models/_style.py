@@ -27,7 +27,7 @@ class StyleNetwork(nn.Module):
     last. `StyleNetwork.small()` is for video.
     """
 
-    def __init__(self, widths: Sequence[int] = (32, 64, 128), blocks: int = 5, norm_layer: Norm | None = None) -> None:
+    def __init__(self, widths: Sequence[int] = (16, 32, 64), blocks: int = 5, norm_layer: Norm | None = None) -> None:
         super().__init__()
         self.widths, self.blocks, inner = tuple(widths), blocks, widths[-1]
         norm = norm_layer or (lambda channels: nn.InstanceNorm2d(channels, affine=True))
