@@ -120,6 +120,7 @@ _ELSEWHERE = {
     "autocast": "amp",
     "explain": "_tools.explaining",
     "FeatureExtractor": "_tasks.features.extracting",
+    "fold": "_transforms.folding.recording",
     "GradScaler": "amp",
     "is_anomaly_check_nan_enabled": "autograd",
     "is_anomaly_enabled": "autograd",
@@ -176,6 +177,7 @@ if _typing.TYPE_CHECKING:
     from ._tasks.opening import load_model
     from ._tasks.features.extracting import FeatureExtractor
     from ._tools.explaining import explain
+    from ._transforms.folding.recording import fold
     from .amp import GradScaler, autocast
     from .autograd import is_anomaly_check_nan_enabled, is_anomaly_enabled
     from .func import vmap

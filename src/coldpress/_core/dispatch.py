@@ -18,7 +18,12 @@ from .tensor import Tensor, make_tensor
 def apply(primitive: Primitive, inputs: Sequence[Any], params: Params = ()) -> Any:
     """The primitive's output, or a list if it has several. It is run or recorded, and taped if it needs to be."""
     mode = thread.mode
-    outputs = execute(primitive, inputs, params) if mode is None else mode.execute(primitive, inputs, params)
+    if mode is None:
+        outputs = execute(primitive, inputs, params)
+    elif mode is thread.folding and (deferred := mode.defer(primitive, inputs, params)) is not None:
+        return deferred
+    else:
+        outputs = mode.execute(primitive, inputs, params)
     if thread.grad_enabled:
         for item in inputs:
             if isinstance(item, Tensor) and (item._requires_grad or (item._base is not None and tape.is_tracked(item))):
@@ -45,6 +50,8 @@ def call(primitive: Primitive, *inputs: Any, **params: Any) -> Any:
 def apply_into(primitive: Primitive, inputs: Sequence[Any], params: Params, *targets: Tensor) -> Tensor:
     """Write the outputs into `targets`, and return the first. The primitive is elementwise, or `updates` its input."""
     first, node, mode = targets[0], None, thread.mode
+    if mode is not None and mode is thread.folding and mode.defer_write(primitive, inputs, params, targets):
+        return first
     if thread.grad_enabled and any(map(tape.is_tracked, (*inputs, *targets))):
         node = tape.prepare_write(primitive, inputs, params, first)
     others_record = len(open_records) > (mode in open_records)
@@ -83,6 +90,8 @@ _views: dict[tuple[Any, ...], tuple[Layout, int]] = {}
 
 def view(op: ViewOp, x: Tensor, *arguments: Any) -> Tensor:
     """`arguments` must be plain integers and tuples of them."""
+    if x._is_deferred and (deferred := x._deferred_view(op, arguments)) is not None:  # type: ignore[attr-defined]
+        return deferred
     key = (op, x._layout, arguments)
     layout, skip = _views.get(key) or remember(_views, key, op.rule(x._layout, *arguments), _MAX_VIEWS)
     result = make_tensor(x._storage, layout, x._offset + skip * layout.dtype.itemsize)

@@ -31,6 +31,7 @@ class Tensor(TensorMethods):
     _base: Tensor | None  # the tensor that it is a view of, for autograd
     _base_edge: Edge | None = None  # the base's edge when `_edge` was made
     _counter: VersionCounter | None = None  # None means the storage's own
+    _is_deferred = False  # whether a `fold` has still to compute it
     _grad: Tensor | None = None
     _hooks: dict[int, Any] | None = None
     _hooks_after_accumulating: dict[int, Any] | None = None

@@ -307,7 +307,7 @@ class _PartsNode(tape.Node):
 
 def _parts(input: Tensor, dim: int, picks: Iterable[Any]) -> tuple[Tensor, ...]:
     parts = tuple(_along(input, dim, pick) for pick in picks)
-    if parts and parts[0]._edge is not None:
+    if parts and not parts[0]._is_deferred and parts[0]._edge is not None:
         node = _PartsNode(input, parts, dim)
         for index, part in enumerate(parts):
             tape.attach(part, node, index)

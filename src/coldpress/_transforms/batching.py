@@ -66,6 +66,13 @@ def _has_history(x: Tensor) -> bool:
     return tape.is_tracked(x) and (x if x._base is None else x._base)._edge is not None
 
 
+def laid_out(whole: Tensor, layout: Layout) -> Tensor:
+    """With each example in `layout`, which is what the type rule promised."""
+    if all(size == 1 or a == b for size, a, b in zip(layout.shape, whole.stride()[1:], layout.strides)):
+        return whole
+    return whole._laid_out_like(layout.viewed(whole.shape, (layout.numel, *layout.strides)))
+
+
 class Level:
     """One call of a function under `vmap`."""
 
@@ -138,15 +145,7 @@ class Level:
             results = run_batched(primitive, operands, batched, params, layouts, self.size)
             for target, result in zip(targets, results):
                 self._write(primitive.name, target, result)
-            return (
-                [] if targets else [self.wrap(self._laid_out(x, layout), layout) for x, layout in zip(results, layouts)]
-            )
-
-    def _laid_out(self, whole: Tensor, layout: Layout) -> Tensor:
-        """With each example in `layout`, which is what the type rule promised."""
-        if all(size == 1 or a == b for size, a, b in zip(layout.shape, whole.stride()[1:], layout.strides)):
-            return whole
-        return whole._laid_out_like(layout.viewed(whole.shape, (layout.numel, *layout.strides)))
+            return [] if targets else [self.wrap(laid_out(x, layout), layout) for x, layout in zip(results, layouts)]
 
     def _write(self, op: str, target: Tensor, result: Tensor) -> None:
         batch = self.batch_of(target) or self._make_batched(op, target)

@@ -45,7 +45,9 @@ class Call(NamedTuple):
     def aligned(self, place: int, rank: int) -> Any:
         """An operand that broadcasts against examples of `rank` dimensions."""
         x = self.operands[place]
-        return x[(slice(None), *[None] * (rank + 1 - x.ndim))] if self.batched[place] else x
+        for _ in range(rank + 1 - x.ndim if self.batched[place] else 0):
+            x = x.unsqueeze(1)
+        return x
 
 
 Rule = Callable[[Call], "list[Tensor] | None"]
@@ -119,12 +121,17 @@ def _along_a_dimension(call: Call) -> list[Tensor] | None:
 
 @_rule("matmul")
 def _matmul(call: Call) -> list[Tensor]:
-    _, y, bias = call.operands
+    x, y, bias = call.operands
     flips = call.constants["flips"]
     if not call.batched[1] and y.ndim == 2:  # the examples are more rows of one product
         rows = call.expanded(0).mT if flips[0] else call.expanded(0)
-        (result,) = call.apply((rows.flatten(0, 1), y, None), flips=(False, flips[1]))
+        shared_bias, bias = (None, bias) if call.batched[2] else (bias, None)
+        (result,) = call.apply((rows.flatten(0, 1), y, shared_bias), flips=(False, flips[1]))
         result = result.view(call.size, *call.results[0].shape)
+    elif not call.batched[0] and x.ndim == 2:  # or more columns, which are rows of the transposed product
+        columns = y if flips[1] else y.mT
+        (result,) = call.apply((columns.flatten(0, 1), x, None), flips=(False, not flips[0]))
+        result = result.view(call.size, *call.results[0].shape[::-1]).mT
     else:
         (result,) = call.apply((call.expanded(0), call.expanded(1), None))
     return [result if bias is None else result + call.aligned(2, result.ndim - 1)]

@@ -14,6 +14,7 @@ from ._style import StyleNetwork
 from ._tagger import CRF, BiLSTMCRF
 from ._text_classifiers import CNNClassifier, GRUClassifier, LSTMClassifier, TextClassifier
 from ._tokenizers import load_tokenizer
+from ._tree_lstm import Tree, TreeLSTM
 from ._vgg import VGG, AlexNet
 from ._vision import *
 from ._weights import *
@@ -59,6 +60,8 @@ __all__ = [
     "Seq2Seq",
     "StyleNetwork",
     "TextClassifier",
+    "Tree",
+    "TreeLSTM",
     "VGG11_BN_Weights",
     "VGG11_Weights",
     "VGG13_BN_Weights",

@@ -95,7 +95,7 @@ def checkpoint(
     """
     first, second = context_fn() if context_fn else (contextlib.nullcontext(), contextlib.nullcontext())
     call = functools.partial(function, *args, **kwargs)
-    if not thread.grad_enabled:
+    if not thread.grad_enabled or thread.folding is not None:  # a fold's ops are taped later, in batches
         with first:
             return call()
     if getattr(thread.mode, "is_batching", False):
