@@ -12,6 +12,7 @@ from .task import Request, Task
 # Each task's name, and its class, which is loaded only when it is needed.
 _KINDS = {
     "pictures": "pictures.task:PictureTask",
+    "table": "tabular.task:TableTask",
     "text": "language.text:TextTask",
     "tags": "language.tags:TagTask",
     "pairs": "language.pairs:PairTask",

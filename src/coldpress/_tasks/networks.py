@@ -79,10 +79,15 @@ def _named_in(spec: str) -> tuple[Any, Path]:
     return getattr(module, name), path
 
 
+def offered_arguments(maker: Any, offers: dict[str, Any]) -> dict[str, Any]:
+    """Those of `offers` that a class or a function asks for, under its own names for them."""
+    offered = {word: value for key, value in offers.items() for word in _SPELLINGS.get(key, key).split()}
+    return {name: offered[name] for name in inspect.signature(maker).parameters if name in offered}
+
+
 def _made(maker: Any, path: Path, offers: dict[str, Any]) -> nn.Module:
     if callable(maker) and not isinstance(maker, nn.Module):
-        offered = {word: value for key, value in offers.items() for word in _SPELLINGS.get(key, key).split()}
-        given = {name: offered[name] for name in inspect.signature(maker).parameters if name in offered}
+        given = offered_arguments(maker, offers)
         try:
             maker = maker(**given)
         except Exception as error:

@@ -128,7 +128,8 @@ class Trainer:
         least_loss = min((each["validation_loss"] for each in progress.epochs), default=math.inf)
         is_share = goal == "accuracy" and 0 <= best <= 1
         counted = self.job.validation.answers or len(self.job.validation)
-        noise = math.sqrt(best * (1 - best) / counted) if is_share else 0
+        share = (best * counted + 2) / (counted + 4)  # Agresti and Coull's, since a perfect score on few is noisy too
+        noise = math.sqrt(share * (1 - share) / counted) if is_share else 0
         if sign * record[f"validation_{goal}"] >= best - noise:
             self.kept, progress.kept_epoch = _copied(self.job.model), record["epoch"]
         if sign * record[f"validation_{goal}"] > best or record["validation_loss"] < least_loss:

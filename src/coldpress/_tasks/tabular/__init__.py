@@ -1,0 +1,1 @@
+"""Predicting a column of a table from the others."""

@@ -1,0 +1,391 @@
+"""The table task."""
+
+from __future__ import annotations
+
+import abc
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ... import nn
+from ..._compiler.compiled import compile
+from ..._core.tensor import Tensor
+from ..._formats.cells import cell_of, is_gap, label, name_key, unified
+from ..._formats.errors import InputError
+from ..._formats.tables import Origin, Table, Tell, listed
+from ..._ops.creation import tensor, zeros
+from .. import networks, sources
+from ..classifying import Classification, check_classes, stored_classes
+from ..column_roles import is_id
+from ..splitting import split
+from ..task import MISTAKES_SHOWN, Array, Examples, Item, Job, Mistake, Recipe, Record, Request, Score, Task
+from .encoding import Encoding, input_places, scalar_columns, unreadable
+from .network import TableNetwork, steps_for
+
+_NETWORK = "mlp"
+_MOST_NUMBERED_CLASSES = 20
+_CLASS_NAMES = ("class", "label", "category", "标签", "类别", "分类")
+_MOST_KEPT = 1 << 27  # features. A larger table is spread out a batch at a time.
+_MOST_STEPS = 512
+_FEW_ROWS = 200
+
+
+class _Rows(Examples):
+    def __init__(self, encoding: Encoding, table: Table, rows: Array, values: Array, targets: Array) -> None:
+        self.encoding, self.table, self.rows = encoding, table, rows
+        self.values, self.targets = values[rows], targets[rows]
+        self.kept = encoding.features(self.values) if len(rows) * encoding.width <= _MOST_KEPT else None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def features(self, indices: Array) -> Array:
+        return self.encoding.features(self.values[indices]) if self.kept is None else self.kept[indices]
+
+    def batch(self, indices: Array, chance: np.random.Generator | None) -> tuple[Tensor, ...]:
+        return tensor(self.features(indices)), tensor(self.targets[indices])
+
+    def show(self, index: int) -> str:
+        row, table = self.rows[index], self.table
+        cells = ", ".join(f"{name}: {cells[row][:24]}" for name, cells in zip(table.columns[:6], table.cells))
+        return f"Line {table.origins[row].line}: {cells}{', ...' if len(table.columns) > 6 else ''}"
+
+
+def _is_classes(table: Table, target: int) -> bool:
+    if not table.holds_numbers(target):
+        return True
+    values = table.numbers(target)
+    distinct = np.unique(values[np.isfinite(values)])
+    if len(distinct) <= 2:
+        return True
+    is_named_so = name_key(table.columns[target]) in _CLASS_NAMES
+    most = len(table) / 3 if is_named_so else min(_MOST_NUMBERED_CLASSES, len(table) / 5)
+    return len(distinct) <= most and bool((distinct == distinct.round()).all())
+
+
+def _in_order(classes: set[str]) -> list[str]:
+    return sorted(classes, key=lambda name: (not name.isdecimal(), len(name) * name.isdecimal(), name))
+
+
+def _left_out(faults: dict[int, str], count: int, source: str, skip: Tell) -> Array:
+    """Names the faulty rows, and returns the others."""
+    for row in sorted(faults):
+        skip(faults[row])
+    if len(faults) == count:
+        raise InputError(f"{source} has no row that can be used")
+    return np.setdiff1d(np.arange(count), list(faults))
+
+
+def _parts(parts: Array, seed: int, labels: Array | None, keys: list[Any] | None) -> list[Array]:
+    given = [np.flatnonzero(parts == name) for name in ("validation", "test")]
+    pool = np.flatnonzero((parts != "validation") & (parts != "test"))
+    if not len(pool):
+        raise InputError("the data has a part for validation or tests, but none for training")
+    train, *held = split(
+        len(pool),
+        seed,
+        None if labels is None else labels[pool],
+        None if keys is None else [keys[n] for n in pool],
+        with_validation=not len(given[0]),
+        with_test=not len(given[1]),
+    )
+    return [pool[train], *(own if len(own) else pool[drawn] for own, drawn in zip(given, held))]
+
+
+def _recipe(rows: int) -> Recipe:
+    """A small table has too few validation rows to stop by, so it is trained to the end."""
+    batch_size = min(max(1 << round(math.log2(rows) / 2 + 0.7), 16), 512)
+    steps = min(max(25 * math.sqrt(rows), 400), 20_000)
+    epochs = min(max(round(steps * batch_size / rows), 8), 60)
+    return Recipe(epochs, batch_size, 3e-3, 0.05, patience=0 if rows < 5000 else 8)
+
+
+class TableTask(Task):
+    name = "table"
+    scoring_batch = 512
+    target: str
+    file_columns: list[str]  # all that the training file had, for a later file with no header
+    encoding: Encoding
+    sizes: dict[str, Any]  # the default network's
+
+    @property
+    @abc.abstractmethod
+    def outputs(self) -> int: ...
+
+    @abc.abstractmethod
+    def _read_target(self, table: Table, place: int) -> tuple[Array, dict[int, str]]:
+        """Its values, and by row, what is wrong with any."""
+
+    @abc.abstractmethod
+    def _fit_target(self, values: Array, usable: Array, train: Array, source: str) -> str:
+        """Returns a description."""
+
+    @abc.abstractmethod
+    def _targets(self, values: Array, table: Table) -> tuple[Array, dict[int, str]]:
+        """As the loss takes them, and by row, what is wrong with any."""
+
+    @abc.abstractmethod
+    def _restore_target(self, config: Record) -> None: ...
+
+    @classmethod
+    def prepare(cls, request: Request, found: sources.LabelledTable) -> Job:
+        table, target = found.table, found.target
+        if request.pretrained is not None:
+            raise InputError("--pretrained is for pictures and text; a table has no pretrained model")
+        if request.model not in (None, _NETWORK) and not networks.is_own(request.model):
+            raise InputError(f"there is no model named {request.model!r} for a table; give {_NETWORK} or file.py:name")
+        forced = (request.task or "").partition("-")[2]
+        is_classes = forced == "classes" if forced else _is_classes(table, target)
+        if not (is_classes or table.holds_numbers(target)):
+            raise InputError(f"the column {table.columns[target]!r} of {table.name} does not hold numbers")
+        task = TableClasses() if is_classes else TableNumbers()
+        task.target, task.file_columns = table.columns[target], table.columns
+        train, validation, test = task._fit(request, found)
+        if request.model in (None, _NETWORK):
+            task.network, model = _NETWORK, task._first_network(train)
+        else:
+            task.network, task.sizes = networks.OWN, {}
+            model = networks.own_network(str(request.model), task)
+        if len(validation) >= _FEW_ROWS:  # with fewer, one row decides the loss, and the latest weights are safer
+            task.goal = "loss"
+        return Job(task, model, train, validation, test, _recipe(len(train)))
+
+    def _fit(self, request: Request, found: sources.LabelledTable) -> list[_Rows]:
+        table, is_classes = found.table, isinstance(self, Classification)
+        places = input_places(table, found.target, request.say)
+        truths, faults = self._read_target(table, found.target)
+        scalars = {}
+        for place, column in scalar_columns(table, places, request.say).items():
+            scalars[place] = column, column.values(table, place)
+            faults = unreadable(table, place, scalars[place][1], column.kind) | faults
+        usable = _left_out(faults, len(table), table.name, request.skip)
+        if is_classes:
+            check_classes(_in_order(set(truths[usable])), f"the column {self.target!r} of {table.name}")
+        keys = _repeat_keys(table, places, {place: values for place, (_, values) in scalars.items()}, usable)
+        parts = np.array(found.parts, object)[usable]
+        splits = [usable[part] for part in _parts(parts, request.seed, truths[usable] if is_classes else None, keys)]
+        described = self._fit_target(truths, usable, splits[0], table.name)
+        self.encoding, values = Encoding.fitted(table, places, scalars, splits[0], request.say)
+        kinds = [column.kind for column in self.encoding.columns]
+        plurals = {"number": "numbers", "category": "categories", "date": "dates"}
+        counts = ", ".join(f"{kinds.count(kind):,} of {plural}" for kind, plural in plurals.items() if kind in kinds)
+        may_be_either = is_classes and request.task in (None, "table") and table.holds_numbers(found.target)
+        hint = " (--task table-numbers takes them as amounts)" if may_be_either and self.outputs > 2 else ""
+        request.say(f"{self.target!r} holds {described}{hint}. Columns to predict from: {counts}")
+        targets = self._targets(truths, table)[0]
+        return [_Rows(self.encoding, table, rows, values, targets) for rows in splits]
+
+    def _first_network(self, train: _Rows) -> TableNetwork:
+        rows, scalars = len(train), self.encoding.scalar_features()
+        wanted = round(rows**0.36) if rows >= 500 or self.outputs > 1 else 3  # steps learn a few noisy amounts by heart
+        count = min(wanted, 48, _MOST_STEPS // max(len(scalars), 1))
+        sample = train.features(np.arange(0, rows, max(rows * self.encoding.width >> 24, 1)))
+        steps = steps_for(sample, scalars, count if count > 2 else 0)
+        members, width = (8, 64) if rows < 5000 else (4, 128)
+        self.sizes = {
+            "steps": len(steps),
+            "members": members,
+            "width": width,
+            "dropout": 0.15 if rows < 20_000 else 0.05,
+        }
+        model = self.build_model()
+        model.set_steps(steps)
+        return model
+
+    def settings(self) -> Record:
+        columns = {"target": self.target, "file_columns": self.file_columns, "columns": self.encoding.stored()}
+        return {**columns, "sizes": self.sizes}
+
+    @classmethod
+    def restore(cls, config: Record, read: Callable[[str], bytes]) -> Self:
+        task: Any = TableClasses() if "classes" in config else TableNumbers()
+        task.network, task.target, task.sizes = config["model"], str(config["target"]), dict(config["sizes"])
+        task.file_columns = list(map(str, config["file_columns"]))
+        task.encoding = Encoding.restored(config["columns"])
+        task._restore_target(config)
+        return task
+
+    def build_model(self) -> TableNetwork:
+        return TableNetwork(self.encoding.width, self.outputs, **self.sizes)
+
+    def network_offers(self) -> dict[str, Any]:
+        return {"in_features": self.encoding.width, "outputs": self.outputs}
+
+    def example_inputs(self) -> tuple[tuple[Tensor, ...], dict[str, dict[int, str]]]:
+        return (zeros(2, self.encoding.width),), {"features": {0: "batch"}}
+
+    def _places(self, table: Table, names: Sequence[str]) -> list[int]:
+        if table.has_header:
+            if missing := [name for name in names if table.position(name) is None]:
+                raise InputError(f"{table.name} lacks the column{'s' * (len(missing) > 1)} {listed(missing)}")
+            return [table.column(name) for name in names]
+        inputs = [column.name for column in self.encoding.columns]
+        for layout in (self.file_columns, [name for name in self.file_columns if name != self.target], inputs):
+            if len(layout) == len(table.columns) and set(names) <= set(layout):
+                return [layout.index(name) for name in names]
+        raise InputError(
+            f"{table.name} has no header and {len(table.columns)} columns, where training had "
+            f"{len(self.file_columns)}: {listed(self.file_columns)}"
+        )
+
+    def labelled(self, request: Request) -> Examples:
+        table = sources.read_rows(request, self.file_columns)
+        names = [column.name for column in self.encoding.columns]
+        if request.target is None:
+            *places, target = self._places(table, [*names, self.target])
+        else:
+            places, target = self._places(table, names), table.column(request.target)
+        values, faults = self.encoding.values(table, places)
+        truths, missing = self._read_target(table, target)
+        targets, unknown = self._targets(truths, table)
+        rows = _left_out(faults | unknown | missing, len(table), table.name, request.skip)
+        return _Rows(self.encoding, table, rows, values, targets)
+
+    def items(self, argument: str) -> Iterator[Item | InputError]:
+        corrupt: list[str] = []
+        try:
+            table = sources.read_rows(
+                Request(Path(argument), say=lambda _: None, skip=corrupt.append), self.file_columns
+            )
+            if not len(table) and not corrupt:
+                raise InputError(f"{argument} has no rows of data")
+            values, faults = self.encoding.values(table, self._places(table, [c.name for c in self.encoding.columns]))
+        except InputError as error:
+            yield error
+            return
+        yield from map(InputError, corrupt)
+        ids = [cells for place, cells in enumerate(table.cells) if table.has_header and is_id(table, place)]
+        for row, origin in enumerate(table.origins):
+            named = {"file": origin.file, "line": origin.line, **({"id": str(ids[0][row])} if ids else {})}
+            yield InputError(faults[row]) if row in faults else Item(named, values[row])
+
+    def inputs(self, raws: Sequence[Any]) -> tuple[Tensor, ...]:
+        """A raw input is a dict of cells by their columns' names, or a row that `items` has read."""
+        rows = [self._values_of(raw) if isinstance(raw, Mapping) else raw for raw in raws]
+        return (tensor(self.encoding.features(np.stack(rows))),)
+
+    def _values_of(self, cells: Mapping[Any, Any]) -> Array:
+        table = Table(
+            "the row", list(map(str, cells)), [[cell_of(each)] for each in cells.values()], [Origin("the row", 0)]
+        )
+        values, faults = self.encoding.values(table, self._places(table, [each.name for each in self.encoding.columns]))
+        if faults:
+            raise InputError(faults[0])
+        return values[0]
+
+
+def _repeat_keys(table: Table, places: Sequence[int], scalars: dict[int, Array], rows: Array) -> list[Any] | None:
+    """Equal for rows with the same inputs. None if most rows repeat, as they will where all columns have few values."""
+    columns = [np.nan_to_num(scalars[n], nan=np.inf).tolist() if n in scalars else table.cells[n] for n in places]
+    hashes = list(map(hash, zip(*columns))) if columns else [0] * len(table)
+    keys = [hashes[row] for row in rows]
+    return keys if len(set(keys)) > len(keys) / 3 else None
+
+
+def _members(model: nn.Module, features: Tensor) -> Tensor:
+    return model.members(features) if isinstance(model, TableNetwork) else model(features).unsqueeze(0)
+
+
+class TableClasses(TableTask, Classification):
+    smoothing = 0.05
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    def _read_target(self, table: Table, place: int) -> tuple[Array, dict[int, str]]:
+        are_numbers = table.holds_numbers(place)
+        names = {cell: "" if are_numbers and is_gap(cell) else label(cell) or "" for cell in set(table.cells[place])}
+        labels = unified([names[cell] for cell in table.cells[place]])
+        gaps = {row: f"{table.origins[row]} has no {self.target!r}" for row, name in enumerate(labels) if not name}
+        return np.array(labels, object), gaps
+
+    def _fit_target(self, values: Array, usable: Array, train: Array, source: str) -> str:
+        self.classes = _in_order(set(values[usable]))
+        if len(self.classes) > max(len(usable) / 2, 10):
+            raise InputError(
+                f"the column {self.target!r} of {source} has {len(self.classes):,} different values in {len(usable):,} "
+                "rows, too many to be classes; name another with --target"
+            )
+        return f"{len(self.classes):,} classes: {listed(self.classes)}"
+
+    def _targets(self, values: Array, table: Table) -> tuple[Array, dict[int, str]]:
+        known = {name.casefold(): n for n, name in enumerate(self.classes) if len(name) > 1}
+        known |= {name: n for n, name in enumerate(self.classes)}
+        targets = np.array([known.get(name, known.get(name.casefold(), -1)) for name in values], np.int64)
+        rows = np.flatnonzero(targets < 0).tolist()
+        return targets, {row: f"{table.origins[row]} has the unknown class {values[row]!r}" for row in rows}
+
+    def settings(self) -> Record:
+        return {"classes": self.classes, **super().settings()}
+
+    def _restore_target(self, config: Record) -> None:
+        self.classes = stored_classes(config)
+
+    def loss(self, model: nn.Module, *batch: Tensor) -> Tensor:
+        logits = _members(model, batch[0])
+        labels = batch[1].expand(len(logits), -1).flatten()
+        return nn.functional.cross_entropy(logits.flatten(0, 1), labels, label_smoothing=self.smoothing)
+
+
+class TableNumbers(TableTask):
+    """The network answers in deviations from the training rows' mean."""
+
+    centre: float
+    scale: float
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def _read_target(self, table: Table, place: int) -> tuple[Array, dict[int, str]]:
+        values = table.numbers(place)
+        gaps = {
+            row: f"{table.origins[row]} has no {self.target!r}" for row in np.flatnonzero(np.isnan(values)).tolist()
+        }
+        return values, gaps | unreadable(table, place, values, "number")
+
+    def _fit_target(self, values: Array, usable: Array, train: Array, source: str) -> str:
+        unit = np.abs(values[train]).max() or 1.0
+        self.centre, self.scale = (float(unit * measure(values[train] / unit)) for measure in (np.mean, np.std))
+        if not self.scale:
+            raise InputError(f"the column {self.target!r} of {source} is {self.centre:g} in every training row")
+        return f"numbers from {values[usable].min():g} to {values[usable].max():g}"
+
+    def _targets(self, values: Array, table: Table) -> tuple[Array, dict[int, str]]:
+        return ((values - self.centre) / self.scale).astype(np.float32), {}
+
+    def settings(self) -> Record:
+        return {"target_centre": self.centre, "target_scale": self.scale, **super().settings()}
+
+    def _restore_target(self, config: Record) -> None:
+        self.centre, self.scale = float(config["target_centre"]), float(config["target_scale"])
+
+    def loss(self, model: nn.Module, *batch: Tensor) -> Tensor:
+        return (_members(model, batch[0]).squeeze(2) - batch[1]).square().mean()
+
+    @functools.cached_property
+    def _forward(self) -> Callable[..., Tensor]:
+        return compile(lambda model, features: model(features).squeeze(1))
+
+    def score(self, model: nn.Module, examples: Examples, thorough: bool) -> Score:
+        standard = np.empty((len(examples), 2))
+        for indices, (features, targets) in examples.in_order(self.scoring_batch):
+            standard[indices] = np.stack([targets.numpy(), self._forward(model, features).numpy()], 1)
+        errors = np.abs(standard[:, 0] - standard[:, 1])
+        loss, spread = float(np.square(errors).mean()), float(standard[:, 0].var())
+        metrics = {"loss": loss, "rmse": math.sqrt(loss) * self.scale, "mae": float(errors.mean()) * self.scale}
+        score = Score({**metrics, "r2": 1 - loss / spread if spread else 0.0})
+        if thorough:
+            score.points = points = standard * self.scale + self.centre
+            worst = np.argsort(-errors, kind="stable")[:MISTAKES_SHOWN].tolist()
+            score.mistakes = [Mistake(examples.show(n), f"{points[n, 0]:.6g}", f"{points[n, 1]:.6g}") for n in worst]
+        return score
+
+    def answer(self, model: nn.Module, raws: Sequence[Any]) -> list[Record]:
+        answers = self._forward(model, *self.inputs(raws)).tolist()
+        return [{"value": answer * self.scale + self.centre} for answer in answers]
