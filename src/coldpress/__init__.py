@@ -145,6 +145,7 @@ if _typing.TYPE_CHECKING:
         backends,
         compiler,
         cuda,
+        data,
         distributed,
         distributions,
         fft,
@@ -174,8 +175,8 @@ if _typing.TYPE_CHECKING:
         xpu,
     )  # fmt: skip
     from ._quantizing.calibration import quantize
-    from ._tasks.opening import load_model
     from ._tasks.features.extracting import FeatureExtractor
+    from ._tasks.opening import load_model
     from ._tools.explaining import explain
     from ._transforms.folding.recording import fold
     from .amp import GradScaler, autocast
