@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -151,8 +152,18 @@ def _plain(data: Any, found: set[DType], depth: int = 0) -> Any:
     return number
 
 
+_INTEGER, _ONE_INTEGER = packed(dtypes.int64, ()), packed(dtypes.int64, (1,))
+
+
 def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """A new tensor holding a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if (dtype is None or dtype is dtypes.int64) and device is None and not requires_grad:
+        # One integer, such as a word's number, is not worth the way through NumPy.
+        number, layout = (data[0], _ONE_INTEGER) if type(data) is list and len(data) == 1 else (data, _INTEGER)
+        if type(number) is int and number.bit_length() < 64:
+            result = uninitialised(layout)
+            ctypes.c_int64.from_address(result._storage.address).value = number
+            return result
     available(device)
     goal = None if dtype is None else dtypes.canonical(dtype)
     if isinstance(data, Tensor):

@@ -84,15 +84,21 @@ def method_only(function: F) -> F:
     return cast(F, attach(function))
 
 
+FOLD_SHORTCUTS = ("sigmoid", "tanh", "relu")  # a tensor that `fold` has put off has quicker methods of these names
+
+
 def on_tensor(function: F) -> F:
     """Check that the first argument is a tensor."""
     cast_first = following_autocast(function)
     function = getattr(cast_first, "uncast", function)
+    shortcut = function.__name__ if function.__name__ in FOLD_SHORTCUTS else None
 
     @functools.wraps(function)
     def checked(input: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(input, Tensor):
             require_tensor(function.__name__, "input", input)
+        if shortcut and input._is_deferred and not (args or kwargs):
+            return getattr(input, shortcut)()
         if kwargs and not SHARED.isdisjoint(kwargs):
             return call_with_keywords(cast_first, (input, *args), kwargs)
         if cast_first is not function and thread.autocast is not None:

@@ -11,6 +11,7 @@ from .._base.layout import Layout
 from .._base.sizes import Shape, dimension, integer, with_item
 from .._core.dispatch import apply, apply_into, call
 from .._core.primitive import primitive
+from .._core.state import thread
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor
 from .._kernel import language as kl
@@ -223,19 +224,23 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     return index_add_(input.clone(), dim, index, source, alpha=alpha)
 
 
-@on_tensor
-def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
-    """The rows of `weight` that `input` lists. Row `padding_idx` gets no gradient."""
+def _rows(input: Tensor, weight: Tensor) -> Tensor:
     if require_tensor("embedding", "weight", weight).ndim != 2:
         raise RuntimeError(f"embedding: weight must be a matrix, not shape {tuple(weight.shape)}")
     index = _index_tensor("embedding", input).unsqueeze(-1)
     lookup = Lookup("embedding", (*input.shape, weight.shape[1]), (*[None] * input.ndim, 1), (0,))
-    rows = apply(take, (weight, index), (("lookup", lookup),))
+    return apply(take, (weight, index), (("lookup", lookup),))
+
+
+@on_tensor
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` that `input` lists. Row `padding_idx` gets no gradient."""
+    rows = _rows(input, weight) if thread.folding is None else thread.folding.looked_up(_rows, input, weight)
     if padding_idx is None:
         return rows
     if not -len(weight) <= padding_idx < len(weight):
         raise IndexError(f"embedding: padding_idx {padding_idx} is not one of {len(weight)} rows")
-    return rows.where(index != padding_idx % len(weight), rows.detach())
+    return rows.where(input.unsqueeze(-1) != padding_idx % len(weight), rows.detach())
 
 
 @on_tensor

@@ -12,6 +12,7 @@ from .._base.layout import Layout
 from .._base.sizes import Shape, dimension, dimensions, integer, integers, with_item
 from .._core.dispatch import call
 from .._core.primitive import primitive
+from .._core.state import thread
 from .._core.tensor import Tensor
 from .._kernel.kernel import View
 from .._loops.copying import copy
@@ -56,6 +57,10 @@ def tensor_list(op: str, tensors: Any) -> list[Tensor]:
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """The tensors joined along an existing dimension."""
+    return _joined(tensors, dim) if thread.folding is None else thread.folding.joined(_joined, tensors, dim)
+
+
+def _joined(tensors: Sequence[Tensor], dim: int) -> Tensor:
     parts = tensor_list("cat", tensors)
     if not all(part._layout.shape for part in parts):
         raise RuntimeError("cat: zero-dimensional tensors cannot be concatenated; use stack")

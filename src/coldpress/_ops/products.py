@@ -157,6 +157,12 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 @on_tensor
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for an input of (*, in_features) and a weight of (out_features, in_features)."""
+    if input._is_deferred:
+        return input._linear(_linear, weight, bias)  # type: ignore[attr-defined]
+    return _linear(input, weight, bias)
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     shape, weight_shape = input._layout.shape, require_tensor("linear", "weight", weight)._layout.shape
     if not shape or len(weight_shape) not in (1, 2) or shape[-1] != weight_shape[-1]:
         raise RuntimeError(

@@ -55,13 +55,13 @@ class TreeLSTM(nn.Module):
         c = i.sigmoid() * u.tanh() + ((forget + self.input_forget(x).unsqueeze(1)).sigmoid() * c).sum(1)
         return o.sigmoid() * c.tanh(), c
 
-    def _input(self, value: Any) -> Tensor:
+    def _input(self, value: Any, words: nn.Module | None) -> Tensor:
         if isinstance(value, Tensor) and value.is_floating_point():
             return value.reshape(1, self.input_size)
-        if self.embedding is None or not hasattr(value, "__index__"):
+        if words is None or not hasattr(value, "__index__"):
             wanted = "a tensor of floats, or with vocab_size a word's number"
             raise TypeError(f"TreeLSTM: a node's value must be {wanted}, not {value!r:.60}")
-        return self.embedding(tensor([operator.index(value)]))
+        return words(tensor([operator.index(value)]))
 
     def encode(self, tree: Any) -> State:
         """The root's `h` and `c`, of (hidden_size,). See `states` for what a tree is."""
@@ -86,10 +86,11 @@ class TreeLSTM(nn.Module):
         # Looking a weight up in its module costs as much as recording an op does, so it is done once for the tree.
         input_weight, bias, child_weight = self.input_gates.weight, self.input_gates.bias, self.child_gates.weight
         forget_weights = self.child_forget.weight, self.child_forget.bias
+        words = self.embedding
         states: list[State] = []
         unclaimed: list[State] = []
         for value, count in reversed(nodes):
-            x = None if value is None else self._input(value)
+            x = None if value is None else self._input(value, words)
             gates = None if x is None else linear(x, input_weight, bias)
             if count:
                 (hs, cs), unclaimed[-count:] = zip(*unclaimed[-count:]), ()

@@ -110,6 +110,6 @@ class Judge:
         detail = (
             (features[_CONTENT_LAYER] - wanted).square().mean((0, 2, 3)) / (variance + 0.1 * variance.mean())
         ).mean()
-        return self.style_loss(painted, features), 0.4 * detail + 0.6 * (
+        return self.style_loss(painted, features), 1.2 * detail + 1.8 * (
             _tones(painted) - _tones(photos)
         ).square().mean()

@@ -47,6 +47,8 @@ class Fold:
         self.steps: dict[Any, Step] = {}
         self.routes: dict[Any, Step] = {}  # by the very groups that an op reads, which spares it the step's own key
         self.shared: dict[Any, Shared] = {}
+        self.shortcuts: dict[Any, Step] = {}  # by a whole function's arguments
+        self.latest: Any = None
         self.reads: set[Storage] = set()  # of those
 
     def adopt(self, storage: Storage) -> None:
@@ -102,7 +104,7 @@ class Fold:
             if (step := self._step(primitive, inputs, params, key[3:])) is None:
                 return None
             self.routes[route] = step
-        row = 0
+        row, self.latest = 0, step
         for position, column in step.varying:
             row = len(column)
             if type(column) is list:
@@ -114,6 +116,40 @@ class Fold:
         result, group = _blank(Deferred), step.results[0]
         result._group, result._layout, result._place = group, group.layout, group.first + row
         return result
+
+    def joined(self, plain: Callable[..., Tensor], parts: Any, dim: Any) -> Tensor:
+        """`cat`, without its checks if it has been given these groups before."""
+        if type(parts) not in (list, tuple) or type(dim) is not int:
+            return plain(parts, dim)
+        key: list[Any] = [dim, thread.grad_enabled]
+        for part in parts:
+            if type(part) is not Deferred:
+                return plain(parts, dim)
+            key.append(part._group)
+        if (step := self.shortcuts.get(route := tuple(key))) is None:
+            result = plain(parts, dim)
+            if self._is_latest(result) and len(self.latest.varying) == len(parts):
+                if all(column[-1] == getattr(x, "_place", -1) for column, x in zip(self.latest.operands, parts)):
+                    self.shortcuts[route] = self.latest
+            return result
+        for column, part in zip(step.operands, parts):
+            column.append(part._place)
+        return deferred(step.results[0], len(column) - 1)
+
+    def looked_up(self, plain: Callable[..., Tensor], index: Tensor, table: Tensor) -> Tensor:
+        """`embedding`, likewise."""
+        if type(index) is not Tensor or thread.mode is not self:
+            return plain(index, table)
+        if (step := self.shortcuts.get(key := (index._layout, id(table), thread.grad_enabled))) is None:
+            result = plain(index, table)
+            if self._is_latest(result) and id(table) in self.shared and type(self.latest.operands[1]) is Given:
+                self.shortcuts[key] = self.latest
+            return result
+        step.operands[1].add(index)
+        return deferred(step.results[0], len(step.operands[1]) - 1)
+
+    def _is_latest(self, result: Tensor) -> bool:
+        return type(result) is Deferred and self.latest is not None and result._group is self.latest.results[0]
 
     def _step(self, primitive: Primitive, inputs: Sequence[Any], params: Params, roles: list[Any]) -> Step | None:
         """The step that an op joins. `roles` has, for each input, its group, its `_role` or its value."""

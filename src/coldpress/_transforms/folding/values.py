@@ -15,6 +15,7 @@ from ..._core.dispatch import ViewOp
 from ..._core.primitive import REGISTRY
 from ..._core.state import thread
 from ..._core.tensor import Tensor, make_tensor
+from ..._ops.expose import FOLD_SHORTCUTS
 from .nodes import RowsNode
 
 if TYPE_CHECKING:
@@ -131,6 +132,26 @@ class Deferred(Tensor):
             group = own.following[key] = own.viewed(layout, skip, thread.grad_enabled or not own.is_tracked)
         return self._views((group,))[0]
 
+    def _linear(self, plain: Callable[..., Tensor], weight: Any, bias: Any) -> Tensor:
+        """A shortcut, like those below. A vector's product is a view of a matrix's, and is made from one."""
+        own, key = self._group, (id(weight), id(bias), thread.grad_enabled)
+        if (found := own.following.get(key)) is not None:
+            group, places, shift, view = found
+            result = _blank(Deferred)
+            result._group, result._layout, result._place = group, group.layout, group.first + len(places)
+            places.append(self._place + shift)
+            return result if view is None else result._views(view)[0]
+        made: Any = plain(self, weight, bias)
+        fold = own.fold
+        if own.is_pending and type(made) is Deferred and all(x is None or id(x) in fold.shared for x in (weight, bias)):
+            step, group = fold.latest, made._group
+            places = step.operands[0]
+            if step.primitive.name == "matmul" and step.results[0] is (group.root or group) and type(places) is list:
+                source = fold.groups[places[-1] >> ROW_BITS]
+                if (source.root or source) is (own.root or own):
+                    own.following[key] = step.results[0], places, source.first - own.first, group.root and (group,)
+        return made
+
     def detach(self) -> Tensor:
         own = self._group
         return self._views([own.viewed(own.layout, 0, False)])[0] if own.is_pending else Tensor.detach(self)
@@ -186,8 +207,8 @@ def _viewing(name: str, key_of: Callable[..., Any]) -> Callable[..., Any]:
     plain = getattr(Tensor, name)
 
     def method(self: Deferred, *arguments: Any, **keywords: Any) -> Any:
-        own, plain_key = self._group, key_of(*arguments, *keywords.values())
-        key = (name, plain_key, thread.grad_enabled, *keywords)
+        own, plain_key = self._group, key_of(arguments + (*keywords.values(),) if keywords else arguments)
+        key = (name, plain_key, thread.grad_enabled, (*keywords,) if keywords else None)
         if (found := own.following.get(key)) is not None:
             return tuple(self._views(found)) if type(found) is list else self._views(found)[0]
         result = plain(self, *arguments, **keywords)
@@ -199,15 +220,15 @@ def _viewing(name: str, key_of: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-def _integers(*arguments: Any) -> Any:
+def _integers(arguments: tuple[Any, ...]) -> Any:
     for argument in arguments:
         if type(argument) is not int:
             return None
     return arguments
 
 
-def _picks(key: Any) -> Any:
-    picks = []
+def _picks(arguments: tuple[Any, ...]) -> Any:
+    (key,), picks = arguments, list[Any]()
     for pick in key if type(key) is tuple else (key,):
         if type(pick) is slice:
             pick = (pick.start, pick.stop, pick.step)
@@ -220,7 +241,7 @@ def _picks(key: Any) -> Any:
 
 
 _PLAIN_ENDS = frozenset((int, type(None)))
-for _name in ("sigmoid", "tanh", "relu"):
+for _name in FOLD_SHORTCUTS:
     setattr(Deferred, _name, _of_one(_name))
 for _name in ("add", "sub", "mul"):
     setattr(Deferred, f"__{_name}__", _of_two(_name))

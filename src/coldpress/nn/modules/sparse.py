@@ -10,7 +10,7 @@ from .. import functional as F
 from .. import init
 from ..parameter import Parameter
 from ._function_layer import listed
-from .module import Module
+from .module import Module, tensors_of
 
 __all__ = ["Embedding", "EmbeddingBag"]  # fmt: skip
 
@@ -84,8 +84,9 @@ class Embedding(_Table):
         return cls._holding(embeddings, freeze, *args, **kwargs)
 
     def forward(self, input: Tensor) -> Tensor:
+        (weight,) = tensors_of(self, "weight")
         return F.embedding(
-            input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
+            input, weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
         )
 
     def extra_repr(self) -> str:
