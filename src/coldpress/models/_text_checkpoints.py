@@ -138,6 +138,10 @@ def from_bert(
         model = BertModel(config, has_pooler)
         state = {key.removeprefix("bert."): value for key, value in _under(state, "bert.").items()}
     elif head == "masked":
+        if config.positions_after_padding and config.hidden_act != "gelu":  # RoBERTa's head has GELU regardless
+            raise InputError(
+                f"{checkpoint.name} has hidden_act={config.hidden_act!r}, which this head does not implement"
+            )
         model = BertForMaskedLM(config)
         _tie(state, "cls.predictions.bias", "cls.predictions.decoder.bias")
         if config.tie_word_embeddings:

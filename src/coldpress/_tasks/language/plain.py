@@ -19,7 +19,7 @@ from ..task import Array, Examples, Job, Recipe, Record, Request, Score
 from . import pretrained, vocabularies
 from .common import LanguageTask, as_text, clipped, stored_count
 from .pretrained import Pieces
-from .sequences import FREE_AXES, UNKNOWN, UNSCORED, digest_of, tensor_of
+from .sequences import FREE_AXES, UNKNOWN, UNSCORED, digest_of, rounded, tensor_of
 from .vocabularies import Alphabet
 from .writing import Sampling, Writer
 
@@ -82,8 +82,9 @@ class _Passage(Examples):
     """For scoring: windows that overlap, so that each token is predicted once, and from a fair way back."""
 
     def __init__(self, coder: Alphabet | Pieces, text: str, span: int) -> None:
-        self.text, self.tokens, self.span = text, np.insert(coder.encode(text), 0, coder.start), span
-        self.overlap = span // 4
+        self.text, self.tokens = text, np.insert(coder.encode(text), 0, coder.start)
+        self.span = min(span, rounded(len(self.tokens) - 1))
+        self.overlap = self.span // 4
 
     def __len__(self) -> int:
         return max(1, -(-(len(self.tokens) - 1 - self.overlap) // (self.span - self.overlap)))
