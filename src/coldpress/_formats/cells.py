@@ -129,6 +129,7 @@ def label(cell: str) -> str | None:
 
     "None" and "-" are gaps among numbers, but may well be classes.
     """
+    cell = cell if cell.isascii() or not cell.isdecimal() else unicodedata.normalize("NFKC", cell)
     lowered = cell.lower()
     if lowered in _NO_VALUE or lowered in _SHEET_ERRORS:
         return None

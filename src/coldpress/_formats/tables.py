@@ -32,6 +32,7 @@ TARGET_NAMES = ("target", "label", "labels", "class", "y", "标签", "目标", "
                 "species", "diagnosis", "survived", "churn", "tgt")  # fmt: skip
 _USUAL_NAMES = frozenset((*TARGET_NAMES, "id", "text", "sentence", "review", "category", "source", "src", "input",
                           "output", "question", "answer", "english", "en", "文本", "内容", "评论"))  # fmt: skip
+_TOTALS = ("total", "totals", "grandtotal", "sum", "合计", "总计")
 _TITLE_ROWS, _SAMPLE_ROWS = 30, 500
 
 Tell = Callable[[str], None]
@@ -192,17 +193,42 @@ def _filled(cells: list[str]) -> int:
     return len(cells) - cells.count("")
 
 
+def _count_known(cells: list[str], known: frozenset[str]) -> int:
+    return len({name_key(cell) for cell in cells if len(cell) > 2} & known)
+
+
+def _is_cut_title(cells: list[str], below: list[list[str]], known: frozenset[str]) -> bool:
+    """Whether a row is a title with a separator in it: nothing in it recurs, and a header follows."""
+    recurs = any(cell == other for row in below for cell, other in zip(cells, row))
+    return (
+        len(below) > 2 and not recurs and not any(map(is_number, below[0])) and _is_header(below[0], below[1:], known)
+    )
+
+
+def _is_total(rows: Rows) -> bool:
+    """Whether the last row is a spreadsheet's sum of the others."""
+    place, word = next((n, cell) for n, cell in enumerate(rows[-1][1]) if cell)
+    return name_key(word).rstrip(":") in _TOTALS and not any(
+        cells[place : place + 1] == [word] for _, cells in rows[:-1]
+    )
+
+
 def _start(rows: Rows, width: int, used: int, known: frozenset[str]) -> tuple[int, bool]:
     """Where the table starts, below any titles, and whether with a header. `used` columns hold anything."""
     body = [cells for _, cells in rows[: _TITLE_ROWS + _SAMPLE_ROWS]]
     for start, cells in enumerate(body[:_TITLE_ROWS]):
         if cells[0].startswith("#") and _filled(cells) < used:
             continue
+        following = body[start + 1 : start + 2]
+        if following and _count_known(following[0], known) > max(_count_known(cells, known), 1):
+            continue  # headings for groups of columns, above the real ones
         if 2 * _filled(cells) > used or (used == 2 and not cells[0] and _filled(cells) == 1):
             below = [each for each in body[start + 1 :] if each != cells]
             if _filled(cells) >= used or len(cells) in (width, width - 1):
                 if _is_header(cells if len(cells) >= width or _filled(cells) >= used else ["", *cells], below, known):
                     return start, True
+                if _is_cut_title(cells, below, known):
+                    return start + 1, True
                 break
     titles = itertools.takewhile(lambda cells: used > 1 and _filled(cells) == 1 and not is_number(max(cells)), body)
     return min(len(list(titles)), len(rows) - 1), False
@@ -221,6 +247,8 @@ def _from_rows(rows: Rows, path: Path, skip: Tell, say: Tell, expected: Sequence
     header = rows[start][1] if has_header else []
     if has_header and len(header) == used[-1]:
         header = ["", *header]  # R gives the rows' names no heading
+    if len(rows) > start + 2 and _is_total(rows):
+        say(f"Passed over {Origin(str(path), rows.pop()[0])} as a total")
     body, origins, name = [], [], str(path)
     for line, cells in rows[start + has_header :]:
         if len(cells) <= used[-1] or any(cells[width:]):

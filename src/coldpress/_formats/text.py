@@ -58,6 +58,8 @@ def _legacy_encoding(data: bytes) -> str:
     runs = [found.group() for found, _ in zip(re.finditer(rb"[\x80-\xff]+", data), range(2000))]
     if sum(run.decode(errors="ignore").encode() == run for run in runs) > 0.8 * len(runs):
         return "utf-8"  # damaged, and reported as such
+    if re.search(rb"[\x81\x8d\x8f\x90\x9d]", data):  # Windows-1252 has no such bytes
+        return "gb18030"
     in_runs = sum(len(run) for run in runs if len(run) > 1)
     return "gb18030" if in_runs > 0.7 * sum(map(len, runs)) else "cp1252"
 

@@ -11,7 +11,7 @@ from .._formats.errors import InputError
 from .._formats.tables import TARGET_NAMES, Listed, Table, listed
 
 _ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|idx|index|uuid|guid)|no\.?|#|row|row ?(number|names?)|unnamed: ?\d+)"
+    r"(?i:(.*[ _.-])?(id|idx|uuid|guid)|(row.?)?index|no\.?|#|row|row ?(number|names?)|unnamed: ?\d+)"
     r"|.*[a-z]I[dD]|.*(编号|序号)"
 )
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d_\u3040-\u9fff]+")
@@ -43,7 +43,7 @@ def _words(table: Table, column: int) -> float:
 
 def is_label(table: Table, column: int) -> bool:
     """Whether the column holds a small set of values, each many times."""
-    distinct = {label(cell) for cell in set(table.cells[column])} - {None}
+    distinct = {(label(cell) or "").casefold() for cell in set(table.cells[column])} - {""}
     if len(distinct) > 50 and all(moment(cell, True) for cell in table.sample(column)[:20]):
         return False
     return len(distinct) <= max(min(len(table) / 2, max(200, len(table) / 50)), 2)
@@ -112,7 +112,7 @@ def roles(table: Table, target: str | None, task: str | None) -> Roles:
         if prose and (not rest or (rest <= 4 and max(_words(table, n) for n in prose) >= 7)):
             is_text = is_label(table, chosen) or not table.holds_numbers(chosen) or not rest
         else:
-            is_text = len(others) == 1 and not is_label(table, others[0])
+            is_text = len(others) == 1 and (not is_label(table, others[0]) or _words(table, others[0]) >= 3)
             is_text = is_text and (bool(strings) or not (is_label(table, chosen) or table.holds_numbers(chosen)))
         if not is_text:
             return Roles("table", others, chosen, why)

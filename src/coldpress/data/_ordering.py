@@ -153,7 +153,7 @@ def padding(value: float) -> Collate:
         dtype = np.dtype(np.float32) if isinstance(batch[0], list) and dtype.kind == "f" else dtype
         out = np.full((len(arrays), *map(max, zip(*(array.shape for array in arrays)))), value, dtype)
         for row, array in enumerate(arrays):
-            out[row, *map(slice, array.shape)] = array
+            out[row, ...][tuple(slice(side) for side in array.shape)] = array
         return copy_of_array(out)
 
     def lists(batch: Sequence[Any], *, collate_fn_map: Any) -> Any:

@@ -98,7 +98,7 @@ class Cursor:
 
     def __init__(self, stage: Stage, run: Run, state: State | None, upstream: Any = None) -> None:
         self.run, self.upstream = run, upstream
-        self.count = state["count"] if state else 0
+        self.count: Any = state["count"] if state else 0
         self.held: Any = collections.deque()
         self._awaited = list(state["held"]) if state else []
         self._refetched = stage.upstream.fetch(self._awaited, run) if self._awaited else ()

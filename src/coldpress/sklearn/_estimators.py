@@ -26,6 +26,7 @@ from .. import nn
 from .._core.random import Generator
 from .._core.tensor import Tensor
 from .._ops.creation import tensor
+from .._tasks.features.extracting import FeatureExtractor
 from .._tasks.networks import offered_arguments
 from ._fitting import Array, Epochs, Optimizer, dense, drawing_from, outputs_of
 
@@ -84,7 +85,7 @@ class _Network(BaseEstimator):
         self._keep(locals())
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -97,7 +98,7 @@ class _Network(BaseEstimator):
     def _validated(self, X: Any, y: Any = "no_validation", *, reset: bool, **options: Any) -> Any:
         if reset:
             self._validate_params()
-            vars(self).pop("module_", None)
+            self.__dict__.pop("module_", None)
         X = X.detach().numpy() if isinstance(X, Tensor) else X
         return validate_data(self, X, y, reset=reset, accept_sparse="csr", allow_nd=True, **options)
 
@@ -134,7 +135,8 @@ class _Network(BaseEstimator):
         source = np.random.RandomState() if self.random_state is None else check_random_state(self.random_state)
         seed = int(source.randint(1 << 31))
         self._chance, self._generator = np.random.default_rng(seed), Generator().manual_seed(seed)
-        self._shape, self.loss_curve_, self.n_iter_ = X.shape[1:], [], 0
+        self._shape, self.n_iter_ = X.shape[1:], 0
+        self.loss_curve_: list[float] = []
         self._optimizer: Optimizer | None = None
         with drawing_from(self._generator):
             module = self._built(outputs).float()
@@ -353,10 +355,8 @@ class NeuralFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Network
 
     def _extractor(self) -> Callable[[Tensor], Tensor]:
         if self.layer is not None:
-            from .._tasks.features.extracting import FeatureExtractor
-
             return FeatureExtractor(self.module_, self.layer)
-        return self.module_[:-1] if self.module is None else self.module_
+        return nn.Sequential(*list(self.module_.children())[:-1]) if self.module is None else self.module_
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -65,7 +65,8 @@ class Repeated:
             self.compiled()
 
     def _watch(self) -> None:
-        self.plans.watched = flushes = []
+        flushes: list[tuple[Plan | None, Pending]] = []
+        self.plans.watched = flushes
         try:
             self.compiled()
         finally:

@@ -145,6 +145,7 @@ class TableTask(Task):
         task = TableClasses() if is_classes else TableNumbers()
         task.target, task.file_columns = table.columns[target], table.columns
         train, validation, test = task._fit(request, found)
+        model: nn.Module
         if request.model in (None, _NETWORK):
             task.network, model = _NETWORK, task._first_network(train)
         else:
