@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def features(
     from .._tasks.jobs import Skips
 
     def say(text: str) -> None:
-        tqdm.write(printable(text), click.get_text_stream("stderr"))
+        tqdm.write(printable(text), sys.stderr)
 
     if lists:
         click.echo("\n".join(map(printable, FeatureExtractor(model, weights=options["weights"]).layer_names)))

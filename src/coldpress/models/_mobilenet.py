@@ -35,7 +35,7 @@ def _rounded(channels: float, multiple: int = 8) -> int:
 
 
 def _unit(
-    inputs: int, outputs: int, norm: Norm, activation: Any, size: int = 1, stride: int = 1, **options: int
+    inputs: int, outputs: int, norm: Norm, activation: Any, size: int = 1, stride: int = 1, **options: Any
 ) -> nn.Sequential:
     padding = size // 2 * options.get("dilation", 1)
     layers = nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, padding, bias=False, **options), norm(outputs))

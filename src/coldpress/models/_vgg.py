@@ -11,7 +11,7 @@ from ._resnet import initialise
 _STAGE_WIDTHS = (64, 128, 256, 512, 512)
 _STAGE_DEPTHS = {"A": (1, 1, 2, 2, 2), "B": (2, 2, 2, 2, 2), "D": (2, 2, 3, 3, 3), "E": (2, 2, 4, 4, 4)}
 PLANS: dict[str, list[int | str]] = {  # by the paper's letters: each convolution's width, and M for a pool
-    letter: [step for width, depth in zip(_STAGE_WIDTHS, depths) for step in (*[width] * depth, "M")]
+    letter: [width if n < depth else "M" for width, depth in zip(_STAGE_WIDTHS, depths) for n in range(depth + 1)]
     for letter, depths in _STAGE_DEPTHS.items()
 }
 

@@ -136,7 +136,7 @@ class FeatureExtractor(nn.Module):
             return result
         if self.pool == "flat" or result.ndim < 2:
             return result.reshape(len(result) if result.ndim else 1, -1)
-        shape = getattr(inputs[0], "shape", ()) if inputs else ()
+        shape: Sequence[int] = getattr(inputs[0], "shape", ()) if inputs else ()
         is_last = result.ndim == 3 or (len(shape) == 4 and shape[1] not in (1, 3) and shape[3] in (1, 3))
         if result.ndim == 3 and isinstance(self._taps, ModuleTaps) and len(shape) == 3:
             is_last = not any(isinstance(layer, nn.Conv1d) for layer in self.model.modules())
@@ -208,7 +208,7 @@ class FeatureExtractor(nn.Module):
 
     def extract(self, pictures: Any) -> Features:
         """A row for each of `pictures`: files, Pillow pictures or arrays of bytes. A folder gives its files, sorted."""
-        given = [pictures] if isinstance(pictures, str | os.PathLike | Image.Image) else list(pictures)
+        given: list[Any] = [pictures] if isinstance(pictures, str | os.PathLike | Image.Image) else list(pictures)
         is_folder = [isinstance(each, str | os.PathLike) and os.path.isdir(each) for each in given]
         found = [
             x for each, folder in zip(given, is_folder) for x in (pictures_under(Path(each)) if folder else [each])

@@ -51,7 +51,8 @@ def _numbers(name: str, given: Any, channels: int) -> list[float]:
 
 def form_for(model: nn.Module, name: str, given: dict[str, Any]) -> Preprocessing:
     form = _usual_form(model, name)
-    channels, changes = form.shape[0], {key: given[key] for key in ("crop", "bgr", "channels_last") if key in given}
+    channels = form.shape[0]
+    changes: dict[str, Any] = {key: given[key] for key in ("crop", "bgr", "channels_last") if key in given}
     sides = np.ravel(given.get("size", form.shape[1:])).tolist()
     if len(sides) not in (1, 2) or not all(type(side) is int and 0 < side <= _MAX_SIDE for side in sides):
         raise InputError(f"size needs one whole number or two, from 1 to {_MAX_SIDE:,}, not {given.get('size', sides)}")

@@ -94,7 +94,7 @@ class Crops(Photos):
         for _ in indices:
             side = chance.uniform(0.8 * _CROP, 0.8 * SIDE)
             left, top = chance.uniform(0, SIDE - side, 2)
-            photo, box = self.photos[chance.integers(len(self.photos))], (left, top, left + side, top + side)
+            photo, box = self.photos[int(chance.integers(len(self.photos)))], (left, top, left + side, top + side)
             crop = np.asarray(photo.resize((_CROP, _CROP), Image.Resampling.BILINEAR, box))
             crops.append(crop[:, :: chance.choice([-1, 1])])
         rows, columns = chance.integers(_SHIFT + 1, size=(2, 1)) + np.arange(_CROP - _SHIFT)

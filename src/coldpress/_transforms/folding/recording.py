@@ -128,9 +128,10 @@ class Fold:
             key.append(part._group)
         if (step := self.shortcuts.get(route := tuple(key))) is None:
             result = plain(parts, dim)
-            if self._is_latest(result) and len(self.latest.varying) == len(parts):
-                if all(column[-1] == getattr(x, "_place", -1) for column, x in zip(self.latest.operands, parts)):
-                    self.shortcuts[route] = self.latest
+            # A part may have been computed on the way, or have been given another shape.
+            ends = [column[-1] for _, column in self.latest.varying] if self._is_latest(result) else None
+            if ends == [getattr(part, "_place", -1) for part in parts]:
+                self.shortcuts[route] = self.latest
             return result
         for column, part in zip(step.operands, parts):
             column.append(part._place)
