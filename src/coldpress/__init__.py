@@ -58,6 +58,7 @@ from ._ops.complex_numbers import *
 from ._ops.complex_support import *
 from ._ops.constructors import *
 from ._ops.contractions import *
+from ._ops.control import *
 from ._ops.conversion import *
 from ._ops.convolution import *
 from ._ops.counting import *
@@ -121,7 +122,9 @@ _ELSEWHERE = {
     "explain": "_tools.explaining",
     "FeatureExtractor": "_tasks.features.extracting",
     "fold": "_transforms.folding.recording",
+    "export": "_native.exporting",
     "GradScaler": "amp",
+    "load_library": "_native.loading",
     "is_anomaly_check_nan_enabled": "autograd",
     "is_anomaly_enabled": "autograd",
     "vmap": "func",
@@ -174,6 +177,8 @@ if _typing.TYPE_CHECKING:
         vision,
         xpu,
     )  # fmt: skip
+    from ._native.exporting import export
+    from ._native.loading import load_library
     from ._quantizing.calibration import quantize
     from ._tasks.features.extracting import FeatureExtractor
     from ._tasks.opening import load_model

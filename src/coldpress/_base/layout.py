@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import math
 import weakref
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any
 from .device import CPU, Device
 from .dtypes import DType, complex128
 from .sizes import Shape, Size
+from .symbolic import Symbolic, usual
 
 MAX_RANK = 64
 _interned: weakref.WeakValueDictionary[Any, Layout] = weakref.WeakValueDictionary()
@@ -89,17 +91,13 @@ class Layout:
 
 def strided(dtype: DType, shape: Sequence[int], strides: Sequence[int], device: Device = CPU) -> Layout:
     key = (dtype, tuple(shape), tuple(strides), device)
-    try:
-        layout = _interned.get(key)
-    except TypeError:  # symbolic sizes do not hash
-        return Layout(*key)
-    if layout is None:
+    if (layout := _interned.get(key)) is None:
         if len(shape) > MAX_RANK:
             raise RuntimeError(f"a tensor has at most {MAX_RANK} dimensions, not {len(shape)}")
         if any(size < 0 for size in shape):
             raise RuntimeError(f"cannot make a tensor with a negative dimension: {tuple(shape)}")
         layout = Layout(*key)
-        if max(layout.numel * dtype.itemsize, layout.span_bytes, *shape) >= 1 << 63:
+        if max(map(usual, (layout.numel * dtype.itemsize, layout.span_bytes, *shape))) >= 1 << 63:
             raise RuntimeError(f"the size of a tensor of shape {tuple(shape)} overflows 64 bits")
         layout = _interned.setdefault(key, layout)
     return layout
@@ -113,7 +111,7 @@ def packed_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> 
     strides, step = [0] * len(shape), 1
     for dim in reversed(range(len(shape)) if order is None else order):
         strides[dim] = step
-        step = step * max(shape[dim], 1)
+        step = step * (size if type(size := shape[dim]) is Symbolic else max(size, 1))
     return tuple(strides)
 
 
@@ -150,6 +148,8 @@ def broadcast_strides(shape: Sequence[int], strides: Sequence[int], target: Sequ
 
 def memory_order(shape: Sequence[int], all_strides: Sequence[Sequence[int]]) -> Shape:
     """Dimensions from outermost to innermost. The first operand that tells two dimensions apart orders them."""
+    if Symbolic in map(type, itertools.chain(shape, *all_strides)):  # any order is right, so the usual one will do
+        return memory_order([*map(usual, shape)], [[*map(usual, strides)] for strides in all_strides])
 
     def compare(outer: int, inner: int) -> int:
         if shape[outer] != 1 and shape[inner] != 1:

@@ -1,13 +1,13 @@
 """Sizes, plain or symbolic, and the shape arithmetic that type rules share.
 
-Type rules use only `+`, `-`, `*`, `//`, `%` and comparisons on sizes, so they run unchanged on a `SymbolicSize`.
+Type rules use only `+`, `-`, `*`, `//`, `%` and comparisons on sizes, so they run unchanged on a `Symbolic` one.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 Shape = tuple[int, ...]
@@ -32,51 +32,6 @@ class Size(tuple[int, ...]):
 
     def numel(self) -> int:
         return math.prod(self)
-
-
-def _arithmetic(symbol: str, function: Callable[[int, int], int], reflected: bool = False) -> Any:
-    def method(self: SymbolicSize, other: Any) -> SymbolicSize:
-        left, right = (other, self) if reflected else (self, other)
-        return SymbolicSize(f"({left} {symbol} {right})", function(_example(left), _example(right)), self.constraints)
-
-    return method
-
-
-def _comparison(symbol: str, opposite: str, function: Callable[[int, int], bool]) -> Any:
-    def method(self: SymbolicSize, other: Any) -> bool:
-        outcome = function(self.example, _example(other))
-        if str(self) != str(other):
-            self.constraints.add(f"{self} {symbol if outcome else opposite} {other}")
-        return outcome
-
-    return method
-
-
-def _example(size: Any) -> int:
-    return size.example if isinstance(size, SymbolicSize) else size
-
-
-class SymbolicSize:
-    """A size known by name and by one example. A comparison follows the example and records what it assumed."""
-
-    def __init__(self, expression: str, example: int, constraints: set[str]) -> None:
-        self.expression, self.example, self.constraints = expression, example, constraints
-
-    def __repr__(self) -> str:
-        return self.expression
-
-    def __bool__(self) -> bool:
-        return bool(self != 0)
-
-    __hash__ = None  # type: ignore[assignment]
-    __add__, __radd__ = _arithmetic("+", operator.add), _arithmetic("+", operator.add, True)
-    __sub__, __rsub__ = _arithmetic("-", operator.sub), _arithmetic("-", operator.sub, True)
-    __mul__, __rmul__ = _arithmetic("*", operator.mul), _arithmetic("*", operator.mul, True)
-    __mod__, __rmod__ = _arithmetic("%", operator.mod), _arithmetic("%", operator.mod, True)
-    __floordiv__, __rfloordiv__ = _arithmetic("//", operator.floordiv), _arithmetic("//", operator.floordiv, True)
-    __eq__, __ne__ = _comparison("==", "!=", operator.eq), _comparison("!=", "==", operator.ne)
-    __lt__, __ge__ = _comparison("<", ">=", operator.lt), _comparison(">=", "<", operator.ge)
-    __gt__, __le__ = _comparison(">", "<=", operator.gt), _comparison("<=", ">", operator.le)
 
 
 def ceil_div(total: Any, part: Any) -> Any:

@@ -28,7 +28,7 @@ class FreeSize(NamedTuple):
 
     name: str
     places: Sequence[tuple[int, int]]
-    least: int = 2  # a size of 1 broadcasts and squeezes, so it cannot stand for others
+    least: int = 1
     most: int = 1 << 62
 
 
@@ -52,16 +52,17 @@ def _choices(example: int, size: FreeSize, is_batch: bool, chance: random.Random
 
 
 def _room(size: FreeSize) -> range:
+    """A size of 1 broadcasts and squeezes, so it cannot stand for others."""
     return range(max(size.least, 2), size.most + 1)
 
 
-def _resized(inputs: Sequence[Tensor], free: Sequence[FreeSize], sizes: Sequence[int]) -> list[Tensor]:
+def resized(inputs: Sequence[Tensor], free: Sequence[FreeSize], sizes: Sequence[int]) -> list[Tensor]:
     """The examples' own elements, repeated or cut, so that indices and masks stay valid."""
-    resized = [tensor.detach().clone() for tensor in inputs]
+    results = [tensor.detach().clone() for tensor in inputs]
     for each, size in zip(free, sizes):
         for number, axis in each.places:
-            resized[number] = resized[number].index_select(axis, arange(size) % inputs[number].shape[axis])
-    return resized
+            results[number] = results[number].index_select(axis, arange(size) % inputs[number].shape[axis])
+    return results
 
 
 def capture(
@@ -78,8 +79,8 @@ def capture(
             raise CaptureError(f"the sizes named {each.name!r} must be equal and not 0 in the example inputs")
     if free:
         with no_grad():  # so that whatever a model keeps from its first call is the same in every run
-            function(*_resized(inputs, (), ()))
-    first, has_data_sizes = trace(function, _resized(inputs, (), ()), vocabulary, weights)
+            function(*resized(inputs, (), ()))
+    first, has_data_sizes = trace(function, resized(inputs, (), ()), vocabulary, weights)
     if not free and not has_data_sizes:
         return first
     chance, are_batches = random.Random(0), [each.places[0][1] == 0 for each in free]
@@ -95,7 +96,7 @@ def capture(
         tried.add(sizes)
         extra_rows = _EXTRA_ROWS[len(runs) % len(_EXTRA_ROWS)]
         try:
-            runs.append(trace(function, _resized(inputs, free, sizes), vocabulary, weights, extra_rows)[0])
+            runs.append(trace(function, resized(inputs, free, sizes), vocabulary, weights, extra_rows)[0])
         except CaptureError:
             raise
         except Exception as error:  # the model does not take these sizes

@@ -81,6 +81,7 @@ class Like(NamedTuple):
 
     shape: tuple[Any, ...]
     dtype: DType
+    order: tuple[int, ...]
 
 
 @dataclass(eq=False)

@@ -22,12 +22,13 @@ from .._base.layout import Layout
 from .._core import dispatch, eager, interop
 from .._core.state import changed
 from .._core.tensor import Tensor
+from .._ops.control import mark
 from .._ops.indexing import nonzero
 from .._ops.joining import cat
 from .program import Call, CaptureError, Like, Program, Value, leaves, mapped
 
 Arguments = dict[str, Any]
-_RANDOM = ("uniform", "normal", "randint", "bernoulli", "permutation", "gamma", "poisson", "binomial")
+RANDOM = ("uniform", "normal", "randint", "bernoulli", "permutation", "gamma", "poisson", "binomial")
 
 
 class Whole(NamedTuple):
@@ -44,14 +45,16 @@ def _code(function: Callable[..., Any]) -> CodeType:
 
 class Vocabulary:
     """`scopes` maps functions to what names their work, from their arguments. `data_sized` functions return rows of
-    indices, as many as the data decide."""
+    indices, as many as the data decide. `abilities` are those of the mode, which ops ask after."""
 
     def __init__(
         self,
         wholes: Sequence[Whole],
         scopes: Mapping[Callable[..., Any], Callable[[Arguments], str]],
         data_sized: Sequence[Callable[..., Any]] = (),
+        abilities: Sequence[str] = (),
     ) -> None:
+        self.abilities = abilities
         self.wholes: dict[CodeType, list[Whole]] = collections.defaultdict(list)
         for whole in wholes:
             self.wholes[_code(whole.function)].append(whole._replace(function=inspect.unwrap(whole.function)))
@@ -94,9 +97,12 @@ def _entry(given: Arguments) -> tuple[str, Any, Arguments]:
 
 
 class _Plainly:
-    """A mode that runs ops eagerly. Being a mode, it is given compositions in place of fused primitives."""
+    """A mode that runs ops eagerly. Unless it `runs_kernels`, it is given compositions in place of fused primitives."""
 
-    execute = staticmethod(eager.execute)
+    execute, is_capturing = staticmethod(eager.execute), True
+
+    def __init__(self, abilities: Sequence[str]) -> None:
+        vars(self).update(dict.fromkeys(abilities, True))
 
     def adopt(self, storage: Any) -> None:
         pass
@@ -149,10 +155,10 @@ class _Tracer:
         """Where the model's own code is, if it has any."""
         return line if (line := users_line()) != self.callers_line else None
 
-    def refuse(self, what: str) -> None:
+    def refuse(self, what: str, advice: str = "") -> None:
         where = f" in {self.scopes[-1][1]!r}" if self.scopes and self.scopes[-1][1] else ""
         line = self.line()
-        self.error = CaptureError(f"the model {what}{where}{f' ({line})' if line else ''}")
+        self.error = CaptureError(f"the model {what}{where}{f' ({line})' if line else ''}{advice}")
         raise self.error
 
     def argument(self, item: Any) -> Any:
@@ -161,7 +167,7 @@ class _Tracer:
         if isinstance(item, Tensor):
             return self.value_of(item)
         if isinstance(item, Layout):
-            return Like(tuple(item.shape), item.dtype)
+            return Like(tuple(item.shape), item.dtype, item.order)
         return item.item() if isinstance(item, np.generic) else item
 
     def __call__(self, frame: FrameType, event: str, result: Any) -> None:
@@ -188,7 +194,7 @@ class _Tracer:
             elif (whole := self.vocabulary.find(frame)) and (taken := whole.adapt(given) if whole.adapt else given):
                 self.begin(frame, whole.name, whole.function, taken)
         if self.open is not None and code in _ENTRIES:
-            self.is_random |= "primitive" in given and given["primitive"].name in _RANDOM
+            self.is_random |= "primitive" in given and given["primitive"].name in RANDOM
             for target in given["targets"] if code is _WRITE else ():
                 # A write within a whole function is one to the argument that has that memory.
                 value = self.value_of(target) if frame is self.open.frame else self.open.bases.get(id(target._storage))
@@ -196,7 +202,10 @@ class _Tracer:
                     self.open.call.written.append(value)
 
     def refuse_escape(self) -> None:
-        self.refuse("brings data to Python, as `if tensor` or `item()` does, so one run cannot stand for all")
+        self.refuse(
+            "brings data to Python, as `if tensor` or `item()` does, so one run cannot stand for all",
+            "; `coldpress.cond`, `while_loop` and `scan` say such things in a way that can be exported",
+        )
 
     def begin(self, frame: FrameType, name: str, op: Any, given: Arguments) -> None:
         arguments, scope = mapped(self.argument, given), self.scopes[-1][1] if self.scopes else ""
@@ -220,8 +229,11 @@ class _Tracer:
 
     def end(self, finished: _Open, result: Any) -> None:
         _, call, tensors, bases = finished
-        follows_data = self.is_random or any(value.root in self.from_data for value in leaves(call.arguments, Value))
-        if not call.written and next(leaves(result, Tensor), None) is None:
+        is_control = call.op is mark  # a carried value may differ at the next turn
+        follows_data = (
+            self.is_random or is_control or any(value.root in self.from_data for value in leaves(call.arguments, Value))
+        )
+        if not (call.written or is_control) and next(leaves(result, Tensor), None) is None:
             if self.has_escaped and follows_data:
                 self.refuse_escape()
             return
@@ -253,7 +265,7 @@ def trace(
     tracer.from_data.update(tracer.program.inputs)
     sys.setprofile(tracer)
     try:
-        with changed(mode=_Plainly(), grad_enabled=False):
+        with changed(mode=_Plainly(vocabulary.abilities), grad_enabled=False):
             results = function(*inputs)
     except Exception:
         if tracer.error is None:

@@ -16,7 +16,7 @@ from .._loops.formula import Formula
 from .._loops.mapping import map_formula
 from .._ops.moments import moments
 from .._ops.products import flipped
-from .._runtime.program import Builder, Program, Temporary
+from .._runtime.program import Builder, Machine, Program, Temporary
 from .graph import Group, Use, Value
 
 
@@ -30,8 +30,8 @@ class _Member(NamedTuple):
     results: tuple[tuple[int, Layout], ...]  # numbered from the first member's first
 
 
-def program_of_group(group: Group, steady: set[Value]) -> tuple[Program, list[Any]]:
-    """Its slots are the operands, which are returned too, and then the group's outputs."""
+def describe_group(group: Group, steady: set[Value]) -> tuple[tuple[Any, ...], list[Any]]:
+    """The arguments of `lowered_group`. Its slots are the operands, which are returned too, and then the group's outputs."""
     inside = {value: number for number, value in enumerate(value for node in group.members for value in node.outputs)}
     operands = list(
         dict.fromkeys(
@@ -55,28 +55,35 @@ def program_of_group(group: Group, steady: set[Value]) -> tuple[Program, list[An
     steady_slots = tuple(
         [number for number, x in enumerate(operands) if packs and type(x) is Use and x.value in steady]
     )
-    return cached_program((group.kind, members, described, outputs, steady_slots), _build), operands
+    return (group.kind, members, described, outputs, steady_slots), operands
 
 
-def _build(
+def lowered_group(
     kind: str,
     members: tuple[_Member, ...],
     operands: tuple[Any, ...],
     outputs: tuple[int, ...],
     steady: tuple[int, ...],
-) -> Program:
-    fused = _Fused(members, operands, outputs, steady)
+    machine: Machine | None = None,
+) -> Builder:
+    fused = _Fused(members, operands, outputs, Builder(steady, len(operands) + len(outputs), machine))
     getattr(fused, kind)()
-    return fused.b.finish(len(operands) + len(outputs))
+    return fused.b
+
+
+def _build(*description: Any) -> Program:
+    return lowered_group(*description).finish(len(description[2]) + len(description[3]))
+
+
+def program_of_group(*description: Any) -> Program:
+    return cached_program(description, _build)
 
 
 class _Fused:
     """A method for each kind of group."""
 
-    def __init__(
-        self, members: Sequence[_Member], operands: Sequence[Any], outputs: Sequence[int], steady: Sequence[int]
-    ) -> None:
-        self.members, self.outputs, self.b = members, outputs, Builder(steady, len(operands) + len(outputs))
+    def __init__(self, members: Sequence[_Member], operands: Sequence[Any], outputs: Sequence[int], b: Builder) -> None:
+        self.members, self.outputs, self.b = members, outputs, b
         self.layouts = dict(result for member in members for result in member.results)
         self.views: dict[Any, Any] = {None: None, **dict(enumerate(as_arguments(operands)))}
         self.views.update(

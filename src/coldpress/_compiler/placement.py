@@ -19,7 +19,7 @@ from .._runtime.linking import NOWHERE, Launch, Place
 from .._runtime.memory import ALIGNMENT
 from .._runtime.program import Temporary
 from .graph import Graph, Group, Node, Use, Value, whole
-from .groups import program_of_group
+from .groups import describe_group, program_of_group
 from .purify import copy_node
 
 # Steady work is kept in two regions, whose slots follow the record's. What is made of weights has the first to itself,
@@ -40,6 +40,8 @@ class Derivation:
 
 
 class Placement:
+    program_of, program_of_group = staticmethod(program_of), staticmethod(program_of_group)
+
     def __init__(self, graph: Graph, slot_count: int) -> None:
         self.graph, self.launches = graph, list[Launch]()
         self.derivations = [Derivation(slot_count + number) for number in range(KEPT_REGIONS)]
@@ -63,8 +65,8 @@ class Placement:
     def _lower(self, step: Node | Group) -> tuple[Any, list[Any]]:
         """The step's program, and what is in each of its slots."""
         if len(step.members) > 1:
-            program, operands = program_of_group(step, self.steady)  # type: ignore[arg-type]
-            return program, operands + [whole(value) for value in step.outputs]
+            description, operands = describe_group(step, self.steady)  # type: ignore[arg-type]
+            return self.program_of_group(*description), operands + [whole(value) for value in step.outputs]
         node = step.members[0]
         outputs = [Use(value, *node.region) if node.region else whole(value) for value in node.outputs]
         operands, in_place = [*node.inputs, *outputs], node.primitive.updates and node.base is not None
@@ -73,7 +75,7 @@ class Placement:
         steady = tuple(
             [place for place, x in enumerate(node.inputs) if packs and type(x) is Use and x.value in self.steady]
         )
-        return program_of(node.primitive, node.params, described, len(node.inputs), in_place, steady), operands
+        return self.program_of(node.primitive, node.params, described, len(node.inputs), in_place, steady), operands
 
     def _place_hoisted(self, lowered: list[tuple[Any, list[Any]]]) -> None:
         """A hoisted value is kept only if something reads it after its own derivation has run."""
@@ -140,7 +142,7 @@ class Placement:
         layout: Layout = value.physical
         if layout.dtype is dtypes.bool_:  # it may view another type's bytes, which must not become 0 and 1
             layout = strided(dtypes.uint8, layout.shape, layout.strides)
-        program = program_of(convert, (("like", layout),), (layout, layout), 1, False)
+        program = self.program_of(convert, (("like", layout),), (layout, layout), 1, False, ())
         self.launches.append(
             Launch(program, [self.places[value], goal], copy_node(whole(value), value, origin=source.origin))
         )

@@ -42,7 +42,11 @@ def _existing_storages(entries: Sequence[Entry]) -> dict[int, tuple[Value, int]]
 
 def purify(last: Entry, live: bytes) -> Graph:
     entries = last.history()
-    inputs = _existing_storages(entries)
+    created = [slot for entry in entries for slot in entry.output_slots]
+    return graph_of(entries, _existing_storages(entries), [slot for slot, reachable in zip(created, live) if reachable])
+
+
+def graph_of(entries: Sequence[Entry], inputs: dict[int, tuple[Value, int]], live_slots: Sequence[int]) -> Graph:
     states = {slot: value for slot, (value, _) in inputs.items()}
     nodes: list[Node] = []
 
@@ -78,7 +82,6 @@ def purify(last: Entry, live: bytes) -> Graph:
             states.update(zip(entry.output_slots, node.outputs))
         nodes += [node, *later]
 
-    created = [slot for entry in entries for slot in entry.output_slots]
     outputs = {slot: states[slot] for slot, (first, _) in inputs.items() if states[slot] is not first}
-    outputs |= {slot: states[slot] for slot, reachable in zip(created, live) if reachable}
+    outputs |= {slot: states[slot] for slot in live_slots}
     return Graph(inputs, nodes, outputs)

@@ -9,7 +9,7 @@ from .._base import settings
 from .._base.bounded import remember
 from .._base.layout import Layout
 from .._kernel.kernel import Scalar
-from .._runtime.program import Builder
+from .._runtime.program import Builder, Machine
 from .host import HostCall
 from .primitive import Params, Primitive
 from .storage import view_of
@@ -29,16 +29,26 @@ def as_arguments(operands: Sequence[Any]) -> list[Any]:
     return [view_of(slot, x) if isinstance(x, Layout) else x and Scalar(slot, x) for slot, x in enumerate(operands)]
 
 
-def _build(
-    primitive: Primitive, params: Params, operands: tuple[Any, ...], count: int, in_place: bool, steady: tuple[int, ...]
-) -> Any:
-    if primitive.host is not None:
-        return HostCall(primitive, params, operands, count)
-    arguments, b = as_arguments(operands), Builder(steady, len(operands))
+def lowered(
+    primitive: Primitive,
+    params: Params,
+    operands: tuple[Any, ...],
+    count: int,
+    in_place: bool,
+    steady: tuple[int, ...],
+    machine: Machine | None = None,
+) -> Builder:
+    arguments, b = as_arguments(operands), Builder(steady, len(operands), machine)
     if in_place:  # one view for both tells the kernel that it is working in place
         arguments[0] = arguments[count]
     primitive.lower(b, operands[count].device.type, arguments[count:], arguments[:count], params)
-    return b.finish(len(operands))
+    return b
+
+
+def _build(primitive: Primitive, params: Params, operands: tuple[Any, ...], count: int, *more: Any) -> Any:
+    if primitive.host is not None:
+        return HostCall(primitive, params, operands, count)
+    return lowered(primitive, params, operands, count, *more).finish(len(operands))
 
 
 def program_of(

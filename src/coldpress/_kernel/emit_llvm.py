@@ -317,7 +317,8 @@ class _Emitter:
 
     def _on_call(self, instruction: Instruction, *arguments: Operand) -> str:
         if not isinstance(instruction.attribute, str):
-            return f"call {_type(instruction.result)} {_name(instruction.attribute)}({_typed(*arguments)})"
+            result = "void" if instruction.result is None else _type(instruction.result)
+            return f"call {result} {_name(instruction.attribute)}({_typed(*arguments)})"
         return self._on_intrinsic(instruction, *arguments)
 
     def _on_intrinsic(self, instruction: Instruction, *arguments: Operand) -> str:

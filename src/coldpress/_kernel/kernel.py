@@ -16,6 +16,7 @@ from typing import Any
 from .._base import layout
 from .._base.dtypes import DType, float64, int64
 from .._base.sizes import Shape, with_item
+from .._base.symbolic import Real, Symbolic
 from .._base.target import Target
 from . import ir
 from .buffers import Buffer, Pointer
@@ -102,7 +103,7 @@ def double_bits(number: float) -> int:
 def flatten(argument: Any, words: list[Word]) -> Any:
     """Append the argument's run-time words, and return what is known of it at compile time."""
     kind = type(argument)
-    if kind is int:
+    if kind is int or kind is Symbolic:
         words.append((None, argument, None))
         return "int"
     if kind is Fixed:
@@ -115,6 +116,9 @@ def flatten(argument: Any, words: list[Word]) -> Any:
         return "float" if argument.kind is float else "int"
     if kind is float:
         words.append((None, double_bits(argument), None))
+        return "float"
+    if kind is Real:
+        words.append((None, argument, None))
         return "float"
     if isinstance(argument, (tuple, list)):
         return "tuple", *[flatten(item, words) for item in argument]

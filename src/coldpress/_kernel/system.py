@@ -30,8 +30,8 @@ def _operand(item: Any) -> ir.Operand:
 class NativeFunction:
     """A function with C's calling convention. Calling it from another emits a call."""
 
-    def __init__(self, body: Callable[..., Any], signature: tuple[DType | None, ...]) -> None:
-        self.body, self.signature, self.name = body, signature, f"coldpress_{body.__name__}"
+    def __init__(self, body: Callable[..., Any], signature: tuple[DType | None, ...], name: str = "") -> None:
+        self.body, self.signature, self.name = body, signature, name or f"coldpress_{body.__name__}"
 
     def trace(self, target: Target) -> ir.Function:
         with ir.tracing(ir.Function(self.name, target, self.signature)) as function:
@@ -57,12 +57,21 @@ def call(callee: str | Pointer, result: DType | None, *arguments: Any) -> Any:
     return _wrapped(ir.emit("call", tuple(map(_operand, arguments)), _fresh(result), target))
 
 
+def call_kernel(kernel: Pointer, *arguments: Any) -> None:
+    """WebAssembly checks the type of an indirect call, so this one must be known to return nothing."""
+    ir.emit("call", tuple(map(_operand, arguments)), None, kernel.address)
+
+
+def intrinsic(name: str, result: DType, *arguments: Any) -> Value:
+    return ir.emit("intrinsic", tuple(map(_operand, arguments)), Value(result), name)
+
+
 def symbol(name: str) -> Pointer:
     return Pointer(ir.emit("symbol", (), ir.Operand(None), name), int64)
 
 
-def pointer(address: Any) -> Pointer:
-    return Pointer(ir.emit("to_pointer", (as_value(address),), ir.Operand(None)), int64)
+def pointer(address: Any, dtype: DType = int64) -> Pointer:
+    return Pointer(ir.emit("to_pointer", (as_value(address),), ir.Operand(None)), dtype)
 
 
 def address_of(place: Pointer) -> Value:

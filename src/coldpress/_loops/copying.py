@@ -8,6 +8,7 @@ from typing import Any
 from .._base.dtypes import float32, float64, uint8, uint16
 from .._base.layout import memory_order, merge_dimensions
 from .._base.sizes import ceil_div
+from .._base.symbolic import larger, smaller
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder
@@ -51,13 +52,13 @@ def copy(b: Builder, source: View, out: View) -> None:
 def _copy_by_tiles(b: Builder, source: View, out: View) -> bool:
     loops = merge_dimensions(out.shape, [source.strides, out.strides], memory_order(out.shape, [out.strides]))
     across = next((loop for loop in loops[:-1] if loop[1][0] == 1), None)
-    if across is None or loops[-1][1][1] != 1 or min(across[0], loops[-1][0]) < 4:
+    if across is None or loops[-1][1][1] != 1 or smaller(across[0], loops[-1][0]) < 4:
         return False
     loops.remove(across)
     loops = [(1, (0, 0))] * (2 - len(loops)) + loops + [across]
     *outer, layers, rows, columns = shape = [extent for extent, _ in loops]
     source, out = (view.restrided(shape, [steps[i] for _, steps in loops]) for i, view in enumerate((source, out)))
-    layers_per_task = max(1, _BLOCK**2 // (min(rows, _BLOCK) * min(columns, _BLOCK)))
+    layers_per_task = larger(1, _BLOCK**2 // (smaller(rows, _BLOCK) * smaller(columns, _BLOCK)))
     b.launch(
         transpose_kernel,
         source.with_fixed_stride(-1),
@@ -65,7 +66,7 @@ def _copy_by_tiles(b: Builder, source: View, out: View) -> bool:
         layers_per_task,
         grid=(*outer, ceil_div(layers, layers_per_task), ceil_div(rows, _BLOCK), ceil_div(columns, _BLOCK)),
         work=2 * out.numel,
-        lanes=min(b.target.lanes(out.dtype), 1 << min(rows, columns).bit_length() - 1),
+        lanes=next(lanes for lanes in (16, 8, 4, 2) if b.target.lanes(out.dtype) >= lanes <= smaller(rows, columns)),
     )
     return True
 

@@ -9,6 +9,7 @@ from typing import Any
 from .._base.dtypes import DType, float32
 from .._base.layout import memory_order, merge_dimensions
 from .._base.sizes import ceil_div
+from .._base.symbolic import larger
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder, Complaint
@@ -68,7 +69,7 @@ def map_formula(
     lanes = b.target.lanes(float32) if loops[-1][0] > 1 else 1
     if any(step for operand, step in zip(operands, loops[-1][1]) if any(operand is i for i in scatters_by or ())):
         lanes = 1
-    task_shape = (max(1, _TASK_ELEMENTS // columns), _TASK_ELEMENTS)
+    task_shape = (larger(1, _TASK_ELEMENTS // columns), _TASK_ELEMENTS)
     grid = (*outer, ceil_div(rows, task_shape[0]), ceil_div(columns, _TASK_ELEMENTS))
     bound = bind(operands, loops)
     b.launch(

@@ -15,6 +15,7 @@ from .._base import dtypes
 from .._base.dtypes import DType, float32, float64
 from .._base.layout import memory_order, merge_dimensions
 from .._base.sizes import ceil_div
+from .._base.symbolic import larger, smaller
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder
@@ -140,11 +141,11 @@ def reduce_formula(
     )
     across = is_kept[next((dim for dim in reversed(order) if shape[dim] != 1), 0)] if shape else False
     kept_shape, reduced_shape = [extent for extent, _ in kept], [extent for extent, _ in reduced]
-    layer = max(1, math.prod(reduced_shape[1:]))
-    chunk_size = max(1, _TASK_ELEMENTS // (layer * (min(kept_shape[-1], _TASK_COLUMNS) if across else 1)))
-    chunk_size = max(chunk_size, 2)  # so that each stage leaves fewer values
-    chunks = max(1, ceil_div(reduced_shape[0], chunk_size))
-    block_size = _TASK_COLUMNS if across else max(1, _TASK_ELEMENTS // (4 * layer * max(1, reduced_shape[0])))
+    layer = larger(1, math.prod(reduced_shape[1:]))
+    chunk_size = larger(1, _TASK_ELEMENTS // (layer * (smaller(kept_shape[-1], _TASK_COLUMNS) if across else 1)))
+    chunk_size = larger(chunk_size, 2)  # so that each stage leaves fewer values
+    chunks = larger(1, ceil_div(reduced_shape[0], chunk_size))
+    block_size = _TASK_COLUMNS if across else larger(1, _TASK_ELEMENTS // (4 * layer * larger(1, reduced_shape[0])))
     results = [
         out.restrided((1, *kept_shape), (0, *(s[i] for _, s in kept))) for i, out in enumerate(outputs, len(inputs))
     ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._base.dtypes import float64, int64, uint64
 from .._base.sizes import ceil_div
+from .._base.symbolic import smaller, usual
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder
@@ -68,9 +69,9 @@ def sort_places(b: Builder, x: View, out: View, descending: bool) -> None:
     """Along the middle of three dimensions, the places in `x` of as many of its first values as `out` holds."""
     if not out.numel:
         return
-    lines, capacity = x.shape[0] * x.shape[2], min(x.shape[1], 2 * out.shape[1] + 6)
+    lines, capacity = x.shape[0] * x.shape[2], smaller(x.shape[1], 2 * out.shape[1] + 6)
     lines_per_task = ceil_div(lines, 4 * b.threads)
     tasks = ceil_div(lines, lines_per_task)
     room = b.temporary(int64, (tasks, 2, 2 * capacity + 1)).with_fixed_stride()
-    work = 4 * (x.numel + out.numel * capacity.bit_length())
+    work = 4 * (x.numel + out.numel * usual(capacity).bit_length())
     b.launch(sort_kernel, x, out, room, lines_per_task, -int(descending), grid=(tasks,), work=work)

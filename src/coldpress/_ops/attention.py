@@ -58,7 +58,8 @@ def _suits_tiles(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None,
         return False
     if not (query.dtype is key.dtype is value.dtype and key.shape[-2:] == (value.shape[-2], query.shape[-1])):
         return False
-    return query.shape[-2] >= LEAST_QUERIES and max(query.shape[-1], value.shape[-1]) <= MOST_DEPTH
+    is_long = query.shape[-2] >= LEAST_QUERIES or getattr(thread.mode, "serves_any_size", False)
+    return is_long and max(query.shape[-1], value.shape[-1]) <= MOST_DEPTH
 
 
 def _by_head(x: Tensor, batch: Shape) -> Tensor:

@@ -16,6 +16,7 @@ from .._base.layout import Layout, MemoryFormat, format_order, packed, packed_st
 from .._base.sizes import Size, integer, integers
 from .._core.dispatch import call
 from .._core.interop import copy_of_array, from_numpy, peek
+from .._core.state import thread
 from .._core.storage import finish_all_records
 from .._core.tensor import Tensor, alias, uninitialised
 from .._kernel import language as kl
@@ -55,9 +56,9 @@ def as_leaf(result: Tensor, requires_grad: bool) -> Tensor:
 
 
 def _filled(op: str, layout: Layout, value: Any, requires_grad: bool) -> Tensor:
-    if value is None:
+    if value is None and not getattr(thread.mode, "is_capturing", False):  # a capture sees only what ops make
         return as_leaf(uninitialised(layout), requires_grad)
-    number = operand(op, value)
+    number = operand(op, 0 if value is None else value)
     number = dtypes.fitted(op, number.item() if isinstance(number, Tensor) else number, layout.dtype)
     return as_leaf(call(convert, operand(op, number), like=layout), requires_grad)
 

@@ -18,6 +18,7 @@ from .._core.state import changed, thread
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor
 from .autocasting import cast
+from .creation import arange
 from .fused import gradients_of, may_fuse
 from .joining import cat, stack
 from .products import linear
@@ -126,6 +127,16 @@ def _suits_time_loop(mode: str, driven: Tensor, sizes: Sequence[int], first: Sta
     return fits and min(sizes) > 0 and max(sizes) == sizes[0] and not is_half(driven.dtype)
 
 
+def _steps_table(batch_sizes: Sequence[int], reverse: bool) -> Tensor:
+    length, batch = len(batch_sizes), batch_sizes[0]
+    if batch_sizes[-1] == batch and getattr(thread.mode, "is_capturing", False):  # in ops, so that sizes can be free
+        times = arange(length)
+        rows = stack([(length - 1 - times if reverse else times) * batch, times * 0 + batch], 1)
+        return cat([rows.new_zeros(1, 2), rows, rows.new_zeros(1, 2)])
+    steps = [(0, 0), *zip(itertools.accumulate(batch_sizes, initial=0), batch_sizes), (0, 0)]
+    return copy_of_array(np.array(steps[::-1] if reverse else steps, np.int64))
+
+
 def sweep(
     mode: str, rows: Tensor, batch_sizes: Sequence[int], first: State, weights: Weights, reverse: bool
 ) -> tuple[Tensor, State]:
@@ -145,8 +156,7 @@ def sweep(
         may_fuse(driven) and projection is None and _suits_time_loop(mode, driven, batch_sizes, first, weight, bias)
     ):
         return _step_by_step(mode, driven, batch_sizes, first, weights, reverse)
-    steps = [(0, 0), *zip(itertools.accumulate(batch_sizes, initial=0), batch_sizes), (0, 0)]
-    table = copy_of_array(np.array(steps[::-1] if reverse else steps, np.int64))
+    table = _steps_table(batch_sizes, reverse)
     outputs, last, _, _ = call(
         time_loop, driven, stack(first), weight, bias, table, mode=mode, keeps=thread.grad_enabled
     )

@@ -74,7 +74,7 @@ def _reduction(name: str, how: str, gradient: Callable[..., Tensor]) -> Primitiv
         dtype: DType,
     ) -> None:
         """`x` gives the shape and the dtype of the formula's value."""
-        divisor = float(_count(x.shape, dims)) if name == "mean" else None
+        divisor = _count(x.shape, dims) * 1.0 if name == "mean" else None
         last = Term(identity, formula.outputs, (None if dtype is x.dtype else dtype,), (accumulator_type(how, dtype),))
         number = len(operands) + builtins.sum(len(term.results) for term in formula.terms)
         reduce_formula(

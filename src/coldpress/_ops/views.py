@@ -251,7 +251,7 @@ def subscript(x: Layout, picks: tuple[Any, ...]) -> Viewed:
         if type(pick) is tuple:
             pick, length, step = pick
             shape.append(length)
-            strides.append(x.strides[dim] * (step if length > 1 else 1))
+            strides.append(x.strides[dim] * (step if step == 1 or length > 1 else 1))
         elif not -x.shape[dim] <= pick < x.shape[dim]:
             raise IndexError(f"index {pick} is out of bounds for dimension {dim} with size {x.shape[dim]}")
         skip += (pick + x.shape[dim] if pick < 0 else pick) * x.strides[dim]

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from .._base import dtypes
-from .._core.interop import copy_of_array, peek
+from .._core.dispatch import call
 from .._core.tensor import Tensor
+from .._ops.choosing import surviving_boxes
 from .._ops.creation import arange
 from .._ops.joining import cat, stack
 from .._ops.recurrence import Weights, advance, recur
 from ..nn import functional as F
-from .graph import Array
 
 
 def batch_norm(
@@ -109,19 +108,6 @@ def reorder_gates(weight: Tensor, order: tuple[int, ...], dim: int = 0) -> Tenso
     return cat([gates[index] for index in order], dim)
 
 
-def _survivors(boxes: Array, order: Array, limit: int, threshold: float) -> list[int]:
-    low, high = np.minimum(boxes[order, :2], boxes[order, 2:]), np.maximum(boxes[order, :2], boxes[order, 2:])
-    areas, left = (high - low).prod(1), np.arange(len(order))
-    kept: list[int] = []
-    while len(left) and len(kept) < limit:
-        best, left = left[0], left[1:]
-        kept.append(order[best])
-        shared = (np.minimum(high[left], high[best]) - np.maximum(low[left], low[best])).clip(0).prod(1)
-        with np.errstate(all="ignore"):
-            left = left[~(shared / (areas[left] + areas[best] - shared) > threshold)]
-    return kept
-
-
 def non_max_suppression(
     boxes: Tensor, scores: Tensor, limit: int, iou_threshold: float, score_threshold: float | None = None
 ) -> Tensor:
@@ -132,14 +118,10 @@ def non_max_suppression(
     """
     if scores.ndim != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
         raise ValueError(f"boxes {tuple(boxes.shape)} do not go with scores {tuple(scores.shape)}")
-    corners, values = peek(boxes.float()), peek(scores.float())
-    rows = []
-    for image, category in np.ndindex(*values.shape[:2]):
-        row = values[image, category]
-        order = np.flatnonzero(row > (-np.inf if score_threshold is None else score_threshold))
-        order = order[np.argsort(-row[order], kind="stable")]
-        rows += [(image, category, box) for box in _survivors(corners[image], order, limit, iou_threshold)]
-    return copy_of_array(np.array(rows, np.int64).reshape(-1, 3))
+    settings = float(iou_threshold), -math.inf if score_threshold is None else float(score_threshold)
+    operands = boxes.detach().float(), scores.detach().float().contiguous()
+    rows, count = call(surviving_boxes, *operands, *settings, limit=max(min(int(limit), scores.shape[2]), 0))
+    return rows[: int(count)].clone()
 
 
 def quantize(x: Tensor, scale: Any, zero_point: Any, dtype: dtypes.DType) -> Tensor:

@@ -14,7 +14,6 @@ from .._base.bounded import remember
 from .._base.dtypes import DType
 from .._base.layout import Layout
 from .._base.target import Target
-from .._kernel import ir
 from .._kernel.emit_llvm import emit_module
 from .._kernel.kernel import Kernel
 from . import disk_cache, toolchain
@@ -92,24 +91,26 @@ def stored_kernel(key: str) -> LoadedKernel:
     return _load_code(key, code)
 
 
+def description_of(kernel: Kernel, signature: Any, constants: Any, target: Target) -> tuple[str, bool]:
+    """Text that decides its code, and whether the same arguments can come up again."""
+    try:
+        description = " ".join(describe((kernel.body, signature, constants, target)))
+    except Foreign:  # only its IR can vouch for a user's kernel
+        function = kernel.trace(signature, dict(constants), target)
+        return f"{target} {function.scratch_bytes} {emit_module([function])}", True
+    return description, "<locals>" not in description  # a nested function is a new object each time
+
+
 def load(kernel: Kernel, signature: Any, constants: tuple[tuple[str, Any], ...], target: Target) -> LoadedKernel:
     key = (kernel.body, signature, constants, target)
     if found := _loaded.get(key):
         return found
 
-    def trace() -> ir.Function:
-        return kernel.trace(signature, dict(constants), target)
-
     def build() -> bytes:
-        function = trace()
+        function = kernel.trace(signature, dict(constants), target)
         return struct.pack("q", function.scratch_bytes) + toolchain.object_code([function])
 
-    try:
-        description = " ".join(describe(key))
-        lasts = "<locals>" not in description  # a nested function is a new object each time, so never the same key
-    except Foreign:  # only its IR can vouch for a user's kernel
-        function = trace()
-        description, lasts = f"{target} {function.scratch_bytes} {emit_module([function])}", True
+    description, lasts = description_of(kernel, signature, constants, target)
     loaded = _loaded.get(stored_as := cache_key(description)) or _load_code(stored_as, cached_code(description, build))
     if loaded.signature is None:
         loaded.signature, loaded.constants = signature, constants

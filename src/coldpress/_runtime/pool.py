@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from .._base.dtypes import float64, int32, int64
 from .._kernel import language as kl
@@ -27,9 +28,10 @@ _LINE = 16  # words; two cache lines, since processors fetch them in pairs
 # The pool's state, in 64-bit words.
 THREADS, FLUSH_DENORMAL = 0, 1
 _BUSY, _EPOCH, _ACTIVE, _SLEEPERS, _JOB, _FAULT, _MUTEX, _WAKE, _SHARES = (_LINE * line for line in range(1, 10))
-STATE_WORDS = _SHARES + _LINE * MAX_THREADS
 _KERNEL, _ARGUMENTS, _SCRATCH_BYTES, _WIDTH, _GRAIN = range(_JOB, _JOB + 5)
-_CURSOR, _END, _ALIVE, _LEAD, _DONE, _FINISH = range(6)  # within a thread's share
+_CURSOR, _END, _ALIVE, _LEAD, _DONE, _FINISH, _POOL, _INDEX, _SCRATCH, _SCRATCH_SIZE, _HANDLE = range(
+    11
+)  # within a thread's share
 _USUAL_PACE = 1024  # a thread's pace is this plus its _LEAD
 _TIMED_FROM = 32  # a step is long enough to time if it could keep this many threads busy
 
@@ -37,7 +39,7 @@ _TIMED_FROM = 32  # a step is long enough to time if it could keep this many thr
 STEP_COUNT, SLOT_COUNT, MOST_ARGUMENTS, RELEASES_GIL, HEADER_WORDS = range(5)
 # It runs once for each of its turns, and its last argument goes up by one each time.
 _STEP_KERNEL, _STEP_TASKS, _STEP_THREADS, _STEP_IN_BULK, _STEP_SCRATCH = range(5)
-_STEP_TURNS, _STEP_ARGUMENT_COUNT, _STEP_WORDS = range(5, 8)
+_STEP_TURNS, _STEP_ARGUMENT_COUNT, STEP_WORDS = range(5, 8)
 ZERO_SLOT, ARENA_SLOT, FIRST_SLOT = range(3)
 
 _SPINS = 1 << 17  # a few milliseconds, which outlast the Python between two calls of a compiled model
@@ -52,6 +54,13 @@ C_SYMBOLS = (
     *("pthread_cond_init", "pthread_cond_wait", "pthread_cond_broadcast"),
 )
 STATE_SYMBOL = "coldpress_pool_state"
+
+
+def state_words(threads: Any) -> Any:
+    return _SHARES + _LINE * threads
+
+
+STATE_WORDS = state_words(MAX_THREADS)
 
 
 def _share(pool: kl.Pointer, thread_index: kl.Value) -> kl.Pointer:
@@ -74,7 +83,7 @@ def _locked(pool: kl.Pointer) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _pool_float_mode(pool: kl.Pointer) -> Iterator[None]:
+def float_mode_of(pool: kl.Pointer) -> Iterator[None]:
     """Every thread computes in the pool's mode, and the caller's own is put back."""
     before, bits = system.float_mode(), system.flush_denormal_bits()
     wanted = (before & ~bits) | pool[FLUSH_DENORMAL] * bits
@@ -85,21 +94,24 @@ def _pool_float_mode(pool: kl.Pointer) -> Iterator[None]:
         system.set_float_mode(before)
 
 
-@system.function(int64)
-def reset_pool() -> int:
-    """Make the state that of a pool with no workers: at the start, and in the child after a fork."""
-    pool = system.symbol(STATE_SYMBOL)
-    for word in kl.range(_BUSY, STATE_WORDS):
+def clear(pool: kl.Pointer, threads: Any) -> None:
+    """Make the state that of a pool with no workers."""
+    for word in kl.range(_BUSY, state_words(threads)):
         pool[word] = 0
     call("pthread_mutex_init", int32, pool + _MUTEX, system.pointer(0))
     call("pthread_cond_init", int32, pool + _WAKE, system.pointer(0))
+
+
+@system.function(int64)
+def reset_pool() -> int:
+    """At the start, and in the child after a fork."""
+    clear(system.symbol(STATE_SYMBOL), MAX_THREADS)
     return 0
 
 
-@system.function(int64, int64, ADDRESS)
-def run_tasks(thread_index: kl.Value, scratch: kl.Pointer) -> int:
-    pool, fault = system.symbol(STATE_SYMBOL), system.stack(3)
-    width, grain = pool[_WIDTH], pool[_GRAIN]
+@system.function(int64, ADDRESS, int64, ADDRESS)
+def run_tasks(pool: kl.Pointer, thread_index: kl.Value, scratch: kl.Pointer) -> int:
+    width, grain, fault = pool[_WIDTH], pool[_GRAIN], system.stack(3)
     kernel, arguments = system.pointer(pool[_KERNEL]), system.pointer(pool[_ARGUMENTS])
     own, fault[0] = _share(pool, thread_index), 0
     for turn in kl.range(width):
@@ -109,7 +121,7 @@ def run_tasks(thread_index: kl.Value, scratch: kl.Pointer) -> int:
             first = atomic_add(share + _CURSOR, grain)
             kl.leave_if(first >= share[_END])
             stop = kl.minimum(first + grain, share[_END])
-            call(kernel, int64, arguments, first, stop, scratch, fault)
+            system.call_kernel(kernel, arguments, first, stop, scratch, fault)
             own[_DONE], own[_FINISH] = own[_DONE] + stop - first, system.ticks()
             with kl.when(fault[0] != 0):
                 with kl.when(atomic_swap(pool + _FAULT, 1) == 0):
@@ -133,9 +145,10 @@ def _await_job(pool: kl.Pointer, seen: kl.Value) -> kl.Value:
 
 
 @system.function(ADDRESS, ADDRESS)
-def worker(argument: kl.Pointer) -> kl.Pointer:
-    pool, thread_index = system.symbol(STATE_SYMBOL), system.address_of(argument)
-    seen, scratch, scratch_bytes = kl.Variable(-1), kl.Variable(0), kl.Variable(0)
+def worker(share: kl.Pointer) -> kl.Pointer:
+    """It owns the scratch memory that it is started with."""
+    pool, thread_index = system.pointer(share[_POOL]), share[_INDEX]
+    seen, scratch, scratch_bytes = kl.Variable(-1), kl.Variable(share[_SCRATCH]), kl.Variable(share[_SCRATCH_SIZE])
     with kl.forever():
         seen.value = epoch = _await_job(pool, seen.value)
         kl.leave_if(thread_index >= atomic_load(pool + THREADS))
@@ -148,22 +161,49 @@ def worker(argument: kl.Pointer) -> kl.Pointer:
                     scratch.value = system.address_of(call("malloc", ADDRESS, needed + 64))
                     scratch_bytes.value = kl.where(scratch.value == 0, 0, needed)
                 # A worker that is short of memory leaves its share to the others.
-                with kl.when(needed <= scratch_bytes.value), _pool_float_mode(pool):
-                    run_tasks(thread_index, system.pointer((scratch.value + 63) & -64))
+                with kl.when(needed <= scratch_bytes.value), float_mode_of(pool):
+                    run_tasks(pool, thread_index, system.pointer((scratch.value + 63) & -64))
             atomic_add(pool + _ACTIVE, -1)
     call("free", int64, system.pointer(scratch.value))
-    atomic_swap(_share(pool, thread_index) + _ALIVE, 0)
+    atomic_swap(share + _ALIVE, 0)
     return system.pointer(0)
 
 
-def _start_worker(share: kl.Pointer, thread_index: kl.Value) -> None:
-    thread, entry = system.stack(1), system.symbol(worker.name)
+def _started(pool: kl.Pointer, thread_index: kl.Value) -> kl.Value:
+    share, entry = _share(pool, thread_index), system.symbol(worker.name)
+    share[_POOL], share[_INDEX] = system.address_of(pool), thread_index
     atomic_swap(share + _ALIVE, 1)
-    failure = call("pthread_create", int32, thread, system.pointer(0), entry, system.pointer(thread_index))
-    with kl.when(failure == 0):
-        call("pthread_detach", int32, thread[0])
+    failure = call("pthread_create", int32, share + _HANDLE, system.pointer(0), entry, share)
     with kl.when(failure != 0):
         atomic_swap(share + _ALIVE, 0)
+    return failure == 0
+
+
+def start_workers(pool: kl.Pointer, threads: kl.Value, scratch_bytes: kl.Value) -> None:
+    """For a pool that must not allocate later, and that `stop_workers` will end. It gets as many as can be had."""
+    clear(pool, threads)
+    pool[THREADS], pool[FLUSH_DENORMAL], count = threads, 0, kl.Variable(1)
+    with kl.forever():
+        kl.leave_if(count.value == threads)
+        share, scratch = _share(pool, count.value), call("malloc", ADDRESS, scratch_bytes + 64)
+        share[_SCRATCH], share[_SCRATCH_SIZE] = system.address_of(scratch), scratch_bytes
+        kl.leave_if(share[_SCRATCH] == 0)
+        with kl.when(~_started(pool, count.value)):
+            call("free", int64, scratch)
+            kl.leave_if(kl.as_value(True))
+        count.value += 1
+    atomic_swap(pool + THREADS, count.value)
+
+
+def stop_workers(pool: kl.Pointer) -> None:
+    threads = atomic_swap(pool + THREADS, 0)
+    with _locked(pool):
+        atomic_add(pool + _EPOCH, 2)
+        call("pthread_cond_broadcast", int32, pool + _WAKE)
+    for thread_index in kl.range(1, threads):
+        call("pthread_join", int32, _share(pool, thread_index)[_HANDLE], system.pointer(0))
+    call("pthread_cond_destroy", int32, pool + _WAKE)
+    call("pthread_mutex_destroy", int32, pool + _MUTEX)
 
 
 def _deal(pool: kl.Pointer, tasks: kl.Value, width: kl.Value) -> None:
@@ -177,8 +217,8 @@ def _deal(pool: kl.Pointer, tasks: kl.Value, width: kl.Value) -> None:
         stop = whole * so_far.value + (part * so_far.value + total.value // 2) // total.value
         share[_CURSOR], share[_END], share[_DONE] = start.value, stop, 0
         start.value = stop
-        with kl.when((thread_index > 0) & (atomic_load(share + _ALIVE) == 0)):
-            _start_worker(share, thread_index)
+        with kl.when((thread_index > 0) & (atomic_load(share + _ALIVE) == 0)), kl.when(_started(pool, thread_index)):
+            call("pthread_detach", int32, share[_HANDLE])
 
 
 def _learn_paces(pool: kl.Pointer, width: kl.Value, began: kl.Value) -> None:
@@ -198,9 +238,11 @@ def _learn_paces(pool: kl.Pointer, width: kl.Value, began: kl.Value) -> None:
         share[_LEAD] += (lead - share[_LEAD]) // 4
 
 
-@system.function(int64, ADDRESS, ADDRESS, int64, ADDRESS, ADDRESS)
-def run_job(step: kl.Pointer, arguments: kl.Pointer, width: kl.Value, scratch: kl.Pointer, fault: kl.Pointer) -> int:
-    pool, tasks = system.symbol(STATE_SYMBOL), step[_STEP_TASKS]
+@system.function(int64, ADDRESS, ADDRESS, ADDRESS, int64, ADDRESS, ADDRESS)
+def run_job(
+    pool: kl.Pointer, step: kl.Pointer, arguments: kl.Pointer, width: kl.Value, scratch: kl.Pointer, fault: kl.Pointer
+) -> int:
+    tasks = step[_STEP_TASKS]
     pool[_KERNEL], pool[_ARGUMENTS] = step[_STEP_KERNEL], system.address_of(arguments)
     pool[_SCRATCH_BYTES], pool[_WIDTH], pool[_FAULT] = step[_STEP_SCRATCH], width, 0
     in_bulk = step[_STEP_IN_BULK] != 0
@@ -210,7 +252,7 @@ def run_job(step: kl.Pointer, arguments: kl.Pointer, width: kl.Value, scratch: k
     atomic_add(pool + _EPOCH, 1)
     with kl.when(atomic_load(pool + _SLEEPERS) > 0), _locked(pool):
         call("pthread_cond_broadcast", int32, pool + _WAKE)
-    run_tasks(0, scratch)
+    run_tasks(pool, 0, scratch)
     atomic_add(pool + _EPOCH, 1)
     spins = kl.Variable(0)
     with kl.forever():
@@ -223,6 +265,25 @@ def run_job(step: kl.Pointer, arguments: kl.Pointer, width: kl.Value, scratch: k
     return 0
 
 
+def run_step(
+    pool: kl.Pointer | None, step: kl.Pointer, arguments: kl.Pointer, scratch: kl.Pointer, fault: kl.Pointer
+) -> None:
+    """`step` is the first `STEP_WORDS` of one. There is no pool where there are no threads."""
+    for turn in kl.range(step[_STEP_TURNS]):
+        shared = kl.Variable(False)
+        with kl.when(turn > 0):
+            arguments[step[_STEP_ARGUMENT_COUNT] - 1] += 1
+        if pool is not None:
+            width = kl.minimum(step[_STEP_THREADS], pool[THREADS])
+            # While another caller has the pool, this one works alone.
+            with kl.when(width > 1), kl.when(atomic_swap(pool + _BUSY, 1) == 0):
+                run_job(pool, step, arguments, width, scratch, fault)
+                atomic_swap(pool + _BUSY, 0)
+                shared.value = True
+        with kl.when(~shared.value):
+            system.call_kernel(system.pointer(step[_STEP_KERNEL]), arguments, 0, step[_STEP_TASKS], scratch, fault)
+
+
 @system.function(int64, ADDRESS, ADDRESS, ADDRESS)
 def run_program(program: kl.Pointer, slots: kl.Pointer, fault: kl.Pointer) -> kl.Value:
     """Returns 0, or the number of the step that failed, from 1. `slots` has room after it for a step's arguments."""
@@ -230,27 +291,17 @@ def run_program(program: kl.Pointer, slots: kl.Pointer, fault: kl.Pointer) -> kl
     scratch = system.pointer(slots[ARENA_SLOT])  # an arena starts with the calling thread's scratch
     place, done = kl.Variable(HEADER_WORDS), kl.Variable(0)
     fault[0] = 0
-    with _pool_float_mode(pool), kl.forever():
+    with float_mode_of(pool), kl.forever():
         kl.leave_if((done.value == program[STEP_COUNT]) | (fault[0] != 0))
         step = program + place.value
         for index in kl.range(step[_STEP_ARGUMENT_COUNT]):
-            pair = step + (_STEP_WORDS + 2 * index)
+            pair = step + (STEP_WORDS + 2 * index)
             arguments[index] = slots[pair[0]] + pair[1]
-        width = kl.minimum(step[_STEP_THREADS], pool[THREADS])
-        for turn in kl.range(step[_STEP_TURNS]):
-            shared = kl.Variable(False)
-            with kl.when(turn > 0):
-                arguments[step[_STEP_ARGUMENT_COUNT] - 1] += 1
-            # While another caller has the pool, this one works alone.
-            with kl.when(width > 1), kl.when(atomic_swap(pool + _BUSY, 1) == 0):
-                run_job(step, arguments, width, scratch, fault)
-                atomic_swap(pool + _BUSY, 0)
-                shared.value = True
-            with kl.when(~shared.value):
-                call(system.pointer(step[_STEP_KERNEL]), int64, arguments, 0, step[_STEP_TASKS], scratch, fault)
-        place.value += _STEP_WORDS + 2 * step[_STEP_ARGUMENT_COUNT]
+        run_step(pool, step, arguments, scratch, fault)
+        place.value += STEP_WORDS + 2 * step[_STEP_ARGUMENT_COUNT]
         done.value += 1
     return kl.where(fault[0] != 0, done.value, 0)
 
 
-FUNCTIONS = (reset_pool, run_tasks, worker, run_job, run_program)
+WORKING = (run_tasks, worker, run_job)
+FUNCTIONS = (reset_pool, *WORKING, run_program)

@@ -27,6 +27,7 @@ from . import loader, memory, native, pool
 # Work is counted in simple operations on one element. Sharing it costs about a microsecond on two Zen 3 cores.
 WORK_PER_THREAD = 16 << 10
 Complaint = Callable[[int, int], Exception]
+Machine = tuple[target.Target, int]  # another than this one, and how many threads it is likely to have
 
 
 @dataclass(eq=False, slots=True)
@@ -64,12 +65,12 @@ class Step:
 class Builder:
     """Collects the steps of one program. Slots are numbered from 0, in the order of `Program.run`'s arguments."""
 
-    def __init__(self, steady: Sequence[int] = (), kept_slot: int = 0) -> None:
+    def __init__(self, steady: Sequence[int] = (), kept_slot: int = 0, machine: Machine | None = None) -> None:
         """What is derived from `steady` slots is made by a program of its own, in a region at `kept_slot`."""
-        self.target = target.current()
-        self.threads = native.get_num_threads()
+        self.target, self.threads = machine or (target.current(), native.get_num_threads())
+        self._machine, self.runs_here = machine, machine is None
         self.steps: list[Step] = []
-        self._steady, self._preparation = steady, _Preparation(kept_slot) if steady else None
+        self._steady, self.preparation = steady, _Preparation(kept_slot, machine) if steady else None
 
     def temporary(self, dtype: DType, shape: Sequence[int], order: Sequence[int] | None = None) -> View:
         region = Temporary(math.prod(shape) * dtype.itemsize)
@@ -77,7 +78,7 @@ class Builder:
 
     def deriving(self, source: View) -> Builder:
         """The builder for steps that read only `source`: this one, unless they need run only when that changes."""
-        return self._preparation if self._preparation is not None and source.slot in self._steady else self
+        return self.preparation if self.preparation is not None and source.slot in self._steady else self
 
     def passing(self) -> Builder:
         """For what only this builder's own steps will read."""
@@ -106,22 +107,22 @@ class Builder:
             self.steps.append(Step(kernel, signature, fixed, words, tasks, work, serial, in_bulk, complaint, turns))
 
     def finish(self, slot_count: int) -> Program:
-        if self._preparation is None or not self._preparation.steps:
+        if self.preparation is None or not self.preparation.steps:
             return Program(self.steps, slot_count, self.target)
         program = Program(self.steps, slot_count + 1, self.target)
-        program.preparation, program.kept_bytes = self._preparation.finish(slot_count + 1), self._preparation.size
+        program.preparation, program.kept_bytes = self.preparation.finish(slot_count + 1), self.preparation.size
         return program
 
 
 class _Preparation(Builder):
     """Its temporaries are kept."""
 
-    def __init__(self, slot: int) -> None:
-        super().__init__()
+    def __init__(self, slot: int, machine: Machine | None) -> None:
+        super().__init__(machine=machine)
         self.slot, self.size = slot, 0
 
     def passing(self) -> Builder:
-        builder = Builder()
+        builder = Builder(machine=self._machine)
         builder.steps = self.steps
         return builder
 
@@ -130,7 +131,8 @@ class _Preparation(Builder):
         return View(self.slot, start, dtype, tuple(shape), packed_strides(shape, order))
 
 
-def place_temporaries(steps: Sequence[Step], start: int) -> int:
+def in_order_of_use(steps: Sequence[Step]) -> list[Temporary]:
+    """The steps' temporaries, whose lifetimes it sets."""
     temporaries: list[Temporary] = []
     for number, step in enumerate(steps):
         for region, _, _ in step.words:
@@ -139,7 +141,7 @@ def place_temporaries(steps: Sequence[Step], start: int) -> int:
                     region.first = number
                     temporaries.append(region)
                 region.last = number
-    return place(temporaries, start)
+    return temporaries
 
 
 def place(temporaries: Sequence[Temporary], start: int) -> int:
@@ -194,12 +196,12 @@ class Program:
         self._slots_read = frozenset(word[0] for step in steps for word in step.words if type(word[0]) is int)
         self.call: Callable[..., Any]
         if not self.is_native:
-            self.address, self.arena_bytes, self.call = 0, place_temporaries(steps, 0), self._interpret
+            self.address, self.arena_bytes, self.call = 0, place(in_order_of_use(steps), 0), self._interpret
             return
         native.start()
         self.kernels = [loader.load(step.kernel, step.signature, step.constants, processor) for step in steps]
         self.scratch_bytes = max((kernel.scratch_bytes for kernel in self.kernels), default=0)
-        self.arena_bytes = place_temporaries(steps, self.scratch_bytes)
+        self.arena_bytes = place(in_order_of_use(steps), self.scratch_bytes)
         most_arguments = max((len(step.words) for step in steps), default=0)
         words = [len(steps), pool.FIRST_SLOT + slot_count, most_arguments, self.work >= WORK_PER_THREAD]
         # For linking, counted from the header's end: where each step starts, and each word that names a slot.

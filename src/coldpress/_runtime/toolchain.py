@@ -49,32 +49,42 @@ os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_c
 
 
 @functools.cache
-def _machine(target: Target) -> Any:
-    return _llvm().Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2)
+def _machine(target: Target, for_library: bool = False) -> Any:
+    placing = {"reloc": "static" if target.name == "wasm" else "pic", "codemodel": "small"} if for_library else {}
+    return _llvm().Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, 2, **placing)
 
 
-def _optimised(functions: Sequence[ir.Function]) -> Any:
+def _optimised(text: str, machine: Any) -> Any:
     """Kernels spell out their vectors and unrolling, so LLVM's full pipeline would add only compile time."""
     llvm = _llvm()
-    module = llvm.parse_assembly(emit_module(functions))
-    module.data_layout = str(_machine(functions[0].target).target_data)
+    module = llvm.parse_assembly(text)
+    module.data_layout = str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(_machine(functions[0].target), llvm.create_pipeline_tuning_options(2)))
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
     return module
 
 
 def object_code(functions: Sequence[ir.Function]) -> bytes:
     with _lock:
-        return _machine(functions[0].target).emit_object(_optimised(functions))
+        machine = _machine(functions[0].target)
+        return machine.emit_object(_optimised(emit_module(functions), machine))
+
+
+def portable_object(text: str, target: Target) -> bytes:
+    """From LLVM's own IR, for a linker to put in a library."""
+    with _lock:
+        machine = _machine(target, for_library=True)
+        return machine.emit_object(_optimised(text, machine))
 
 
 def assembly(functions: Sequence[ir.Function]) -> str:
     with _lock:
-        return _machine(functions[0].target).emit_assembly(_optimised(functions))
+        machine = _machine(functions[0].target)
+        return machine.emit_assembly(_optimised(emit_module(functions), machine))
 
 
 @functools.cache

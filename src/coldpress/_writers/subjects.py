@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._capture.probing import FreeSize, capture
@@ -13,6 +14,26 @@ from .._core.state import no_grad
 from .._core.tensor import Tensor
 from .._readers import linking
 from ..nn.modules.module import Module
+
+
+@contextlib.contextmanager
+def left_as_it_was(module: Any, training: bool | None = False) -> Iterator[None]:
+    """Within it, `module` is in the mode `training` unless that is None."""
+    module = module if isinstance(module, Module) else Module()
+    modes, chance = [(part, part.training) for part in module.modules()], get_rng_state()
+    buffers = [(buffer, buffer._storage.writes, buffer.detach().clone()) for buffer in module.buffers()]
+    try:
+        if training is not None:
+            module.train(training)
+        yield
+    finally:
+        with no_grad():
+            for buffer, writes, saved in buffers:
+                if buffer._storage.writes != writes:
+                    buffer.copy_(saved)
+        set_rng_state(chance)
+        for part, mode in modes:
+            part.training = mode
 
 
 def capture_module(
@@ -31,17 +52,5 @@ def capture_module(
         linking.call_step: lambda given: given["step"].node.name or given["step"].node.outputs[0],
     }
     weights = {id(tensor): name for name, tensor in (*module.named_parameters(), *module.named_buffers())}
-    modes, chance = [(part, part.training) for part in module.modules()], get_rng_state()
-    buffers = [(buffer, buffer._storage.writes, buffer.detach().clone()) for buffer in module.buffers()]
-    try:
-        if training is not None:
-            module.train(training)
+    with left_as_it_was(module, training):
         return capture(call, inputs, free, vocabulary(scopes), weights)
-    finally:
-        with no_grad():
-            for buffer, writes, saved in buffers:
-                if buffer._storage.writes != writes:
-                    buffer.copy_(saved)
-        set_rng_state(chance)
-        for part, mode in modes:
-            part.training = mode

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ..._base.dtypes import arithmetic_type, float32, int64, uint8
 from ..._base.layout import merge_dimensions
 from ..._base.sizes import Shape, ceil_div, round_up
+from ..._base.symbolic import larger, smaller, usual
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._loops.copying import copy
@@ -243,11 +244,13 @@ def contract(
     for start, view in right:
         panels, width = view.shape[1], int(view.shape[3])
         height = tile_rows(b.target, vectors := ceil_div(width, b.target.lanes(out.dtype)))
-        if rows.extent < TASK_ROWS and vectors == best_vectors(b.target) and not packs_left:
+        if usual(rows.extent) < TASK_ROWS and vectors == best_vectors(b.target) and not packs_left:
             height = best_tile(b.target, out.dtype, rows.extent, width, vectors)[0]
         if rows_that_overlap:
             runs = rows.extent // rows_that_overlap
-            task_rows = rows_that_overlap * max(1, min(TASK_ROWS // rows_that_overlap, ceil_div(runs, b.threads)))
+            task_rows = rows_that_overlap * larger(
+                1, smaller(TASK_ROWS // rows_that_overlap, ceil_div(runs, b.threads))
+            )
             task_panels = panels
         else:
             task_rows = round_up(
@@ -255,7 +258,7 @@ def contract(
                 math.lcm(height, ROW_GROUP if packs_left else 1),
             )
             others = groups * splits * ceil_div(rows.extent, task_rows)
-            task_panels = max(1, min(_TASK_COLUMNS // width, panels * others // (12 * b.threads)))
+            task_panels = larger(1, smaller(_TASK_COLUMNS // width, panels * others // (12 * b.threads)))
         places = Axis((*segments.shape, panels // segments.extent), (*segments.strides, width))
         row_blocks = ceil_div(rows.extent, task_rows)
         finishing = epilogue and epilogue.arranged(lambda x: x.narrowed(2, start, panels * width))

@@ -9,6 +9,7 @@ from ..._base import settings
 from ..._base.dtypes import float32, float64, is_half
 from ..._base.layout import Layout, channels_last_order, memory_order
 from ..._base.sizes import Shape
+from ..._base.symbolic import usual
 from ..._kernel.kernel import Fixed, View
 from ..._loops.copying import copy, fill, in_order
 from ..._loops.epilogue import Epilogue
@@ -78,7 +79,9 @@ def _problem(b: Builder, result: View, weight: View, geometry: Geometry, inputs:
     plain = geometry._replace(padding=()) == Geometry((1, 1), (), (1, 1), 1)
     if not (plain and settings.algorithms.winograd and weight.dtype is float32 and weight.shape[2] == weight.shape[3]):
         return None
-    return Problem(b.target, (result.shape[0], *result.shape[2:]), weight.shape[2], inputs, result.shape[1])
+    return Problem(
+        b.target, tuple(map(usual, (result.shape[0], *result.shape[2:]))), weight.shape[2], inputs, result.shape[1]
+    )
 
 
 def _convolve(
@@ -102,7 +105,7 @@ def _convolve(
             flipped(weight.restrided((1, *weight.shape[:2]), (0, *weight.strides[:2])), not back),
         )
         is_skinny = skinny.suits(left.shape[1], right)
-        if (is_skinny or left.shape[1] >= _MANY_PIXELS) and not (finishing and finishing.sums):
+        if (is_skinny or usual(left.shape[1]) >= _MANY_PIXELS) and not (finishing and finishing.sums):
             # In the direct kernel's blocks, so that the two round alike.
             return matmul.multiply(b, _as_matrix(b, out), left, right, bias, finishing, contraction.DEPTH)
         if is_skinny:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ..._base.dtypes import float32
 from ..._base.sizes import Shape, ceil_div
+from ..._base.symbolic import larger
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._loops.copying import fill, in_order
@@ -196,7 +197,7 @@ def convolve(
     """`weight` is (taps, taps, inputs of a group, groups, outputs of a group)."""
     weight = in_order(b.deriving(weight), weight, (0, 1, 2, 3, 4))
     weight = _by_channel(weight)
-    task_rows = max(1, _TASK_ELEMENTS // (out.shape[2] * min(out.shape[3], _TASK_CHANNELS)))
+    task_rows = larger(1, _TASK_ELEMENTS // (out.shape[2] * min(out.shape[3], _TASK_CHANNELS)))
     with summing_in_parts(b, epilogue, ceil_div(out.shape[0] * out.shape[1], task_rows)) as finishing:
         arguments = (image, weight, bias, out, task_rows, finishing and finishing.operands())
         _launch(b, depthwise_kernel, out, task_rows, stencil, *arguments, formula=finishing and finishing.formula)

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..._base.dtypes import DType, arithmetic_type, uint8
 from ..._base.sizes import ceil_div, round_up
+from ..._base.symbolic import larger, smaller, usual
 from ..._base.target import Target
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
@@ -244,7 +245,7 @@ def _(
     x, y = flipped(x, flips[0]), flipped(y, flips[1])
     *_, rows, columns = result.shape
     depth = x.shape[-1]
-    if not depth or not result.numel or max(rows, columns) == 1:
+    if not depth or not result.numel or larger(rows, columns) == 1:
         return NotImplemented
     if epilogue is not None and (result.dtype.is_complex or result.dtype is not arithmetic_type(result.dtype)):
         return NotImplemented
@@ -274,12 +275,13 @@ def multiply(
             tile_shape(b.target, out.dtype),
             depth_block(depth, most_depth if x.strides[-1] == 1 and x.dtype is out.dtype else _TRANSPOSED_DEPTH),
         )
-        most_columns = min(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width
+        most_columns = smaller(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
-        by_rows = rows > depth
+        by_rows = usual(rows) > usual(depth)
         (along, unit), (across, other_unit) = [(rows, height), (columns, width)][:: 1 if by_rows else -1]
         batch = _batched(out).shape[:-2]
-        band_size = round_up(ceil_div(across, _bands(b.threads, math.prod(batch), along, across, by_rows)), other_unit)
+        bands = _bands(b.threads, usual(math.prod(batch)), usual(along), usual(across), by_rows)
+        band_size = round_up(ceil_div(across, bands), other_unit)
         prepacked = b.deriving(y) is not b and not any(stride == 0 for stride in y.strides)
         b.launch(
             matmul_kernel,

@@ -13,6 +13,7 @@ from typing import Any
 from ..._base.dtypes import DType, bfloat16, float32, int32
 from ..._base.layout import channels_last_order
 from ..._base.sizes import ceil_div, round_up
+from ..._base.symbolic import smaller, usual
 from ..._kernel import language as kl
 from ..._kernel.dot_products import byte_offset, dot_bytes, dot_halves
 from ..._kernel.kernel import Fixed, View
@@ -145,9 +146,11 @@ def _launch(
     # Where bytes are added in 16 bits first, two words at a time save a multiplication in four, for a row less.
     together = 2 if len(adjustments) > 1 and b.target.dots == ("pairs",) and depth.shape[-1] % 2 == 0 else 1
     tall = (5 if b.target.registers < 32 else 6) + 1 - together
-    height = 1 if rows.extent < 3 else tall
+    height = 1 if usual(rows.extent) < 3 else tall
     row_blocks = ceil_div(rows.extent, _TASK_TILES * height)
-    task_columns = min(task_columns, round_up(ceil_div(columns, ceil_div(4 * b.threads, batch * row_blocks)), width))
+    task_columns = smaller(
+        task_columns, round_up(ceil_div(columns, ceil_div(4 * b.threads, batch * row_blocks)), width)
+    )
     finishing, places = _finishing(out, epilogue)
     panels = in_panels(early, right, width)
     b.launch(

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._base.sizes import ceil_div
+from ..._base.symbolic import usual
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._kernel.maths import logistic_gate
@@ -251,7 +252,7 @@ def _tiling(b: Builder, mode: str, state: View, kept: View) -> tuple[dict[str, A
     """The kernels' constants, a panel's width, and `kept` as (panels, rows, values, width)."""
     (_, batch, units), lanes = state.shape, b.target.lanes(state.dtype)
     rows, vectors = (
-        min(batch, _TASK_ROWS),
+        min(usual(batch), _TASK_ROWS),
         2 if b.target.registers < 32 else min(4, 1 << ceil_div(units, 4 * lanes).bit_length()),
     )
     tile = (best_tile(b.target, state.dtype, rows, vectors * lanes, vectors)[0] if rows > 2 else 1, vectors)

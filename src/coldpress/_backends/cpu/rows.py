@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._base.dtypes import arithmetic_type, float32, float64
 from ..._base.sizes import Shape, ceil_div
+from ..._base.symbolic import larger
 from ..._kernel import language as kl
 from ..._kernel.kernel import Fixed, View
 from ..._kernel.maths import exp_of_negative
@@ -97,7 +98,7 @@ def _inside(count: Any) -> kl.Value:
 
 
 def _launch(b: Builder, kernel: Any, x: View, *arguments: Any, task_rows: int = 0, **constants: Any) -> None:
-    task_rows = task_rows or max(1, _TASK_ELEMENTS // x.shape[1])
+    task_rows = task_rows or larger(1, _TASK_ELEMENTS // x.shape[1])
     b.launch(kernel, x, task_rows, *arguments, grid=(ceil_div(x.shape[0], task_rows),), work=4 * x.numel, **constants)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._base.sizes import ceil_div, round_up
+from ..._base.symbolic import smaller
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
 from ..._loops.copying import in_order
@@ -155,7 +156,7 @@ def multiply(b: Builder, out: View, x: View, y: View, bias: View, epilogue: Epil
         task_columns = round_up(ceil_div(_TASK_BYTES, depth * y.dtype.itemsize), 12)
     else:
         kernel, y = combinations_kernel, y.with_fixed_stride()
-        task_columns = min(
+        task_columns = smaller(
             _MOST_COLUMNS, round_up(ceil_div(columns, ceil_div(b.threads, out.numel // (rows * columns))), 64)
         )
     b.launch(
@@ -163,6 +164,6 @@ def multiply(b: Builder, out: View, x: View, y: View, bias: View, epilogue: Epil
         *(x, y, bias, out.with_fixed_stride(), task_columns, epilogue and epilogue.operands()),
         grid=(*batch, ceil_div(columns, task_columns)),
         work=y.numel * (3 + rows) // 8,
-        height=min(rows, _HEIGHT),
+        height=int(smaller(rows, _HEIGHT)),
         formula=epilogue and epilogue.formula,
     )

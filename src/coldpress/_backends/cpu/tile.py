@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..._base import dtypes
 from ..._base.dtypes import DType
 from ..._base.sizes import ceil_div, round_up
+from ..._base.symbolic import smaller, usual
 from ..._base.target import Target
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
@@ -36,7 +37,7 @@ def depth_block(depth: int, most: int) -> int:
 
     Blocks are of about equal size, so that the last is not too short to be efficient.
     """
-    return min(most, round_up(ceil_div(depth, ceil_div(depth, most)), 16))
+    return smaller(most, round_up(ceil_div(depth, ceil_div(depth, most)), 16))
 
 
 def tile_shapes(target: Target) -> tuple[Tile, ...]:
@@ -51,9 +52,9 @@ def tile_cost(tile: Tile) -> float:
 
 def best_tile(target: Target, dtype: DType, rows: int, columns: int, wide: int | None = None) -> Tile:
     """The one that covers a matrix soonest, counting what it computes past the edges. It may have to be `wide`."""
-    vectors = ceil_div(columns, target.lanes(dtype))
+    vectors = ceil_div(usual(columns), target.lanes(dtype))
     shapes = [shape for shape in tile_shapes(target) if wide in (None, shape[1])]
-    return min(shapes, key=lambda t: round_up(rows, t[0]) * round_up(vectors, t[1]) * tile_cost(t))
+    return min(shapes, key=lambda t: round_up(usual(rows), t[0]) * round_up(vectors, t[1]) * tile_cost(t))
 
 
 def new_tile(dtype: DType, shape: Tile) -> list[list[kl.Variable]]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..._base.dtypes import DType, arithmetic_type, bool_
 from ..._base.sizes import ceil_div, round_up
+from ..._base.symbolic import usual
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
 from ..._kernel.maths import exp_of_negative
@@ -299,7 +300,7 @@ def _rows(view: View) -> View:
 def _(b: Builder, *operands: Any, causal: bool, keeps: bool) -> None:
     out, result, statistics, q, k, v, mask, *numbers = operands
     heads, length = q.shape[0] * q.shape[1], q.shape[2]
-    task_queries = _QUERIES if heads * ceil_div(length, _QUERIES) >= 4 * b.threads else _QUERIES // 2
+    task_queries = _QUERIES if usual(heads * ceil_div(length, _QUERIES)) >= 4 * b.threads else _QUERIES // 2
     b.launch(
         tiled_attention_kernel,
         *(

@@ -37,7 +37,7 @@ def _timed(run: Callable[[], None]) -> float:
 
 def choose(b: Builder, options: Sequence[Option], lower: Callable[..., Any], *operands: View) -> Option:
     """One of `options`, which are in the cost model's order. `lower(b, option, *operands)` adds an option's steps."""
-    if not settings.algorithms.tune or len(options) == 1 or settings.interpreting():
+    if not settings.algorithms.tune or len(options) == 1 or settings.interpreting() or not b.runs_here:
         return options[0]
     steady = [slot for slot, view in enumerate(operands) if b.deriving(view) is not b]
     views = [dataclasses.replace(view, slot=slot, offset=0) for slot, view in enumerate(operands)]
