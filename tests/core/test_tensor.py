@@ -11,7 +11,6 @@ import torch
 from support.processes import python
 
 import coldpress as T
-from coldpress._base.sizes import SymbolicSize, broadcast
 
 DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
 
@@ -155,13 +154,6 @@ def test_copies_and_pickles():
     assert whole.grad is not base.grad and T.equal(whole.grad, base.grad)
     restored = pickle.loads(pickle.dumps(T.nn.Parameter(base.bfloat16()[::2])))
     assert (type(restored), restored.dtype, restored.tolist()) == (T.nn.Parameter, T.bfloat16, [0, 2, 4])
-
-
-def test_a_symbolic_size_records_what_a_rule_assumed():
-    constraints = set()
-    batch = SymbolicSize("batch", 8, constraints)
-    (size, _) = broadcast("add", [(batch * 2, 3), (16, 1)])
-    assert (str(size), size.example) == ("(batch * 2)", 16) and constraints == {"(batch * 2) != 1", "(batch * 2) == 16"}
 
 
 def test_importing_loads_nothing_heavy():

@@ -14,7 +14,7 @@ from support.records import RECORDS
 
 import coldpress
 from coldpress._base.layout import Layout
-from coldpress._base.sizes import SymbolicSize
+from coldpress._base.symbolic import Assumptions, Point, symbol
 from coldpress._core import eager, primitive
 
 pytestmark = [pytest.mark.usefixtures("guarded"), pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -345,6 +345,7 @@ def test_every_primitive_has_a_record_and_a_type_rule_that_takes_symbolic_sizes(
     tested_elsewhere |= {"moments", "statistics_of_moments", "gradients_of_moments", "norm_input_gradient"}  # likewise
     tested_elsewhere |= {"time_loop", "time_loop_gradient", "evaluate_norm"}  # in test_fused.py
     tested_elsewhere |= {"to_levels", "integer_convolution"}  # in test_narrow.py
+    tested_elsewhere |= {"true_places", "surviving_boxes"}  # in test_export.py
     untested = {name for name in primitive.REGISTRY if not name.endswith(("_update", "mark"))} - {
         key[0].name for key in keys
     }
@@ -352,12 +353,10 @@ def test_every_primitive_has_a_record_and_a_type_rule_that_takes_symbolic_sizes(
 
     for op, params, target_count, *operands in keys:
         plain = [item[0] if type(item) is tuple else item for item in operands[: len(operands) - target_count]]
-        constraints = set()
-        symbolic = [
-            Layout(x.dtype, tuple(SymbolicSize(f"n{size}", size, constraints) for size in x.shape), x.strides, x.device)
-            if isinstance(x, Layout)
-            else x
-            for x in plain
-        ]
-        for got, expected in zip(op.infer(symbolic, params), op.infer(plain, params), strict=True):
-            assert [getattr(size, "example", size) for size in got.shape] == list(expected.shape), op
+        sizes = {size: symbol(f"n{size}", 0, 1 << 20) for x in plain if isinstance(x, Layout) for size in x.shape}
+        point = Point({atom: value for value, size in sizes.items() for atom in size.symbols})
+        with Assumptions(point).in_force():
+            symbolic = [x.viewed([*map(sizes.get, x.shape)], x.strides) if isinstance(x, Layout) else x for x in plain]
+            results = op.infer(symbolic, params)
+        for got, expected in zip(results, op.infer(plain, params), strict=True):
+            assert [*map(point, got.shape)] == list(expected.shape), op

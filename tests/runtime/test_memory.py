@@ -8,7 +8,7 @@ from support.processes import python
 
 import coldpress as T
 from coldpress._runtime import memory
-from coldpress._runtime.program import Temporary, place_temporaries
+from coldpress._runtime.program import Temporary, in_order_of_use, place
 
 
 def test_a_large_buffer_is_reused_but_not_while_an_array_holds_it():
@@ -48,7 +48,7 @@ def test_temporaries_that_live_together_never_overlap():
         SimpleNamespace(words=[(rng.choice(regions[max(0, n - 20) : n + 1]), 0, 0) for _ in range(3)])
         for n in range(300)
     ]
-    total = place_temporaries(steps, 128)
+    total = place(in_order_of_use(steps), 128)
     used = [region for region in regions if region.first >= 0]
     for a in used:
         assert 128 <= a.offset <= total - a.size and a.offset % 64 == 0

@@ -1,8 +1,8 @@
 """Sizes that are not known until an exported model runs.
 
 A `Symbolic` is a polynomial over atoms, kept in one normal form, so that equal ones compare and hash alike. It is not
-an `int`, so Python cannot use its value unseen: a comparison, `int()` or `range()` asks the thread's `Assumptions`, which
-answer for one example and note a guard. What was decided then holds for every size that passes the guards.
+an `int`, so Python cannot use its value unseen: a comparison, `int()` or `range()` asks the thread's `Assumptions`,
+which answer for one example and note a guard. What was decided then holds for every size that passes the guards.
 """
 
 from __future__ import annotations
@@ -317,8 +317,8 @@ ON_SIZES = {"//": operator.floordiv, "%": operator.mod, "min": smaller, "max": l
 class Assumptions:
     """Answers as at `point`, and notes `guards`: each a size that is 1 or 0, and which it must be.
 
-    With `others`, two sizes are equal only if they are so at all those points too, and that they differ there is not noted.
-    That suits type rules and passes, whose way for unequal sizes is also right for equal ones.
+    With `others`, two sizes are equal only if they are so at all those points too, and that they differ there
+    is not noted. That suits type rules and passes, whose way for unequal sizes is also right for equal ones.
     """
 
     def __init__(self, point: Point, others: Sequence[Point] | None = None) -> None:

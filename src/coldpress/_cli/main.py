@@ -16,7 +16,7 @@ from .._runtime.memory import OutOfMemoryError
 from .bench import bench
 from .features import features
 from .generating import generate
-from .model_files import convert, inspect
+from .model_files import convert, export, inspect
 from .predicting import evaluate, predict
 from .styles import stylize
 from .text import INTERRUPTED, printable
@@ -55,8 +55,9 @@ main.add_command(bench)
 main.add_command(convert)
 main.add_command(demo)
 main.add_command(evaluate)
-main.add_command(generate)
+main.add_command(export)
 main.add_command(features)
+main.add_command(generate)
 main.add_command(inspect)
 main.add_command(predict)
 main.add_command(stylize)

@@ -1,4 +1,4 @@
-"""The commands that open other frameworks' models."""
+"""The commands that open model files."""
 
 from __future__ import annotations
 
@@ -65,6 +65,43 @@ def convert(model: Path, weights: Path | None, outputs: tuple[str, ...], shapes:
         click.echo(f"Note: {printable(note)}", err=True)
     inputs = "; ".join(f"{name} ({', '.join(map(str, shape))})" for name, shape in conversion.inputs.items())
     click.echo(printable(f"Wrote {' and '.join(map(str, conversion.files))}. It takes {inputs or 'no inputs'}."))
+
+
+def _maxima(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, int]:
+    found = [re.fullmatch(r"\s*(.+?)\s*=\s*([1-9]\d{0,8})\s*", value, re.ASCII) for value in values]
+    if not all(found):
+        raise click.BadParameter("give a free size's name and its maximum, as in batch=64")
+    return {each[1]: int(each[2]) for each in found if each}
+
+
+@click.command()
+@_opens_a_model
+@click.option("-o", "--out", type=PATH, required=True, help="A .so, .a, .wasm or .onnx file; or a folder, for web.")
+@click.option("--target", help="host (the default), x86-64, aarch64, android, ios, ios-simulator, wasm or web.")
+@click.option(
+    "--precision", type=click.Choice(["float32", "float16", "int8"]), default="float32", help="Of stored weights."
+)
+@click.option("--side-file", is_flag=True, help="Keep the weights in a file beside the library.")
+@click.option(
+    "--max", "maxima", multiple=True, callback=_maxima, metavar="NAME=N", help="A free size's maximum; 1 fixes it."
+)
+@click.option("--fixed", is_flag=True, help="Leave no size free.")
+@click.option("--prefix", default="coldpress", help="Of the C functions' names, to link several models together.")
+@click.option("--json", "as_json", is_flag=True, help="Print the library's description.")
+def export(as_json: bool, **given: Any) -> None:
+    """Write a run or any framework's model as a native library, as WebAssembly, or as a web page."""
+    from .._tasks.shipping import Order, ship
+
+    shipped, notes = ship(Order(**given))
+    for note in notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+    if as_json:
+        click.echo(json.dumps({"files": [*map(str, shipped.files)], **shipped.description}))
+        return
+    click.echo(printable(f"Wrote {', '.join(f'{file} ({file.stat().st_size:,} bytes)' for file in shipped.files)}"))
+    for side in ("input", "output"):
+        for each in shipped.description.get(f"{side}s", ()):
+            click.echo(printable(f"{side} {each['name']}: {each['dtype']} ({', '.join(map(str, each['shape']))})"))
 
 
 @click.command()

@@ -27,7 +27,7 @@ def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any)
     """Answer for pictures, folders, tables or texts. An input that cannot be read is reported, and the rest go on."""
     from .._tasks.runs import Run
 
-    form, opened, failures = chosen_format(**forms), Run(run, model), []
+    form, opened, failures = chosen_format(**forms), Run(run, model), list[None]()
 
     def items(argument: str) -> Iterator[Any]:
         try:

@@ -44,7 +44,11 @@ class TrainingDisplay:
         self.printed_at, self.requested_at = -math.inf, math.inf
 
     def __enter__(self) -> TrainingDisplay:
-        handlers = {signal.SIGINT: self._request_stop, signal.SIGTERM: self._request_stop, signal.SIGALRM: self._insist}
+        handlers: dict[int, Any] = {
+            signal.SIGINT: self._request_stop,
+            signal.SIGTERM: self._request_stop,
+            signal.SIGALRM: self._insist,
+        }
         self.replaced = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         return self
 

@@ -52,7 +52,12 @@ def run_training(out: Path, given: dict[str, Any], use: str = "", **how: Any) ->
 @click.option("--model", metavar="NAME|FILE", show_default=_CHOSEN, help="A name, FILE.py:NAME, or a model file.")
 @click.option("--pretrained", metavar="NAME|FILE", help="Start from a Hugging Face model, a model file or a run.")
 @click.option("--target", metavar="COLUMN", help="The column to predict, by name or number.")
-@click.option("--task", metavar="NAME", show_default=_CHOSEN, help="pictures, table, text, tags, pairs or plain.")
+@click.option(
+    "--task",
+    metavar="NAME",
+    show_default=_CHOSEN,
+    help="pictures, table, table-classes, table-numbers, text, tags, pairs or plain.",
+)
 @click.option("--epochs", type=click.IntRange(1), show_default=_CHOSEN, help="The most passes over the data.")
 @click.option("--batch-size", type=click.IntRange(1, 1 << 30), show_default=_CHOSEN, help="Examples in each step.")
 @click.option("--lr", type=float, callback=positive, show_default=_CHOSEN, help="The peak learning rate.")

@@ -31,7 +31,7 @@ class _Member(NamedTuple):
 
 
 def describe_group(group: Group, steady: set[Value]) -> tuple[tuple[Any, ...], list[Any]]:
-    """The arguments of `lowered_group`. Its slots are the operands, which are returned too, and then the group's outputs."""
+    """`lowered_group`'s arguments, and the operands. Its slots are those, and then the group's outputs."""
     inside = {value: number for number, value in enumerate(value for node in group.members for value in node.outputs)}
     operands = list(
         dict.fromkeys(

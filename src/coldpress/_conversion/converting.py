@@ -39,28 +39,38 @@ class _Subject(NamedTuple):
     free: list[FreeSize]
 
 
-def _with_most_freedom(
-    subject: _Subject, vocabulary: Any, write: Callable[[Program, dict[Any, str]], Result]
-) -> tuple[Result, Conversion]:
-    """Sizes are left free where that works: all that the model allows, or the first, or the others, or none."""
-    model, shapes, every = subject
-    inputs, reason = example_inputs(model, shapes), None
-    attempts = [every, every[:1], every[1:]][: 3 if len(every) > 1 else len(every)] + [[]]
+def with_most_freedom(
+    every: Sequence[FreeSize], attempt: Callable[[Sequence[FreeSize]], Result]
+) -> tuple[Result, list[str]]:
+    """Sizes are left free where that works: all, or the first, or the others, or none. A note says which were not."""
+    attempts, reason = [every, every[:1], every[1:]][: 3 if len(every) > 1 else len(every)] + [[]], None
     while True:
         free = attempts.pop(0)
         try:
-            program = capture_module(model, model, inputs, free, vocabulary)
-            names = {program.inputs[each.places[0][0]].shape[each.places[0][1]]: each.name for each in free}
-            result = write(program, dict(names))
+            result = attempt(free)
         except SizeError as error:
             if not attempts:
                 raise
             reason = reason or error
             continue
         fixed = ", ".join(each.name for each in every if each not in free)
-        notes = [f"{fixed} had to be fixed: {reason}"] if fixed else []
+        return result, [f"{fixed} had to be fixed: {reason}"] if fixed else []
+
+
+def _captured_freely(
+    subject: _Subject, vocabulary: Any, write: Callable[[Program, dict[Any, str]], Result]
+) -> tuple[Result, Conversion]:
+    model, shapes, every = subject
+    inputs = example_inputs(model, shapes)
+
+    def attempt(free: Sequence[FreeSize]) -> tuple[Result, dict[str, Sequence[Any]]]:
+        program = capture_module(model, model, inputs, free, vocabulary)
+        names = {program.inputs[each.places[0][0]].shape[each.places[0][1]]: each.name for each in free}
         found = ([names[n] if isinstance(n, Varying) else n for n in value.shape] for value in program.inputs)
-        return result, Conversion([], dict(zip(model.input_names, found)), notes)
+        return write(program, dict(names)), dict(zip(model.input_names, found))
+
+    (result, taken), notes = with_most_freedom(every, attempt)
+    return result, Conversion([], taken, notes)
 
 
 def _to_onnx(subject: _Subject, out: Path) -> Conversion:
@@ -69,7 +79,7 @@ def _to_onnx(subject: _Subject, out: Path) -> Conversion:
     def write(program: Program, names: dict[Any, str]) -> Any:
         return onnx_writer.translate(program, onnx_writer.DEFAULT_OPSET, model.input_names, model.output_names, names)
 
-    (proto, arrays), conversion = _with_most_freedom(subject, onnx_writer.vocabulary, write)
+    (proto, arrays), conversion = _captured_freely(subject, onnx_writer.vocabulary, write)
     return conversion._replace(files=[out, *onnx_writer.save(proto, arrays, out)])
 
 
@@ -94,7 +104,7 @@ def _to_python(subject: _Subject, out: Path) -> Conversion:
         is_alike = in_training is not None and _steps(program) == _steps(in_training)
         return *python.write_source(program, model.input_names, followers), is_alike
 
-    (source, state, is_alike), conversion = _with_most_freedom(subject, python.vocabulary, write)
+    (source, state, is_alike), conversion = _captured_freely(subject, python.vocabulary, write)
     if not is_alike:
         conversion.notes.append("some layers take other steps in training, and are written as they are in evaluation")
     save_file(state, out.with_suffix(".safetensors"))

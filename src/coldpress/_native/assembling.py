@@ -45,7 +45,7 @@ class Assembly:
         self.registers = Registers(layout.tensor_register(len(names) + output_count))
         self.most_arguments = 0
         self._slots: list[int] = []
-        self._routines: dict[Routine, _Label] = {}
+        self._routines: dict[tuple[Routine, int], _Label] = {}
         self._subroutines: Code = []
 
     def _slot(self, number: int) -> int:
@@ -77,16 +77,18 @@ class Assembly:
         return code
 
     def _routine(self, routine: Routine, first_kept: int) -> _Label:
-        if routine not in self._routines:
-            self._routines[routine] = start = _Label()
+        if (routine, first_kept) not in self._routines:
+            self._routines[routine, first_kept] = start = _Label()
             code: Code = [(start,)]
             for body, condition in routine.bodies.items():
-                other, own = _Label(), (body.preparation, body.kept_bytes)
-                kept = first_kept + (routine.preparations.index(own) if body.preparation else 0)
+                other = _Label()
+                kept = first_kept + (
+                    routine.preparations.index((body.preparation, body.kept_bytes)) if body.preparation else 0
+                )
                 code += [Op.JUMP_UNLESS, self.registers.of(condition), other] * bool(symbols_of(condition))
                 code += [*(self._launch(launch, kept) for launch in body.launches), Op.RETURN, (other,)]
             self._subroutines += [code, self._require(0, layout.SHAPE, _MISSED)]
-        return self._routines[routine]
+        return self._routines[routine, first_kept]
 
     def _call(self, call: Call) -> Code:
         places = [(call.workspace, 0), *call.operands, *call.kept]
@@ -113,14 +115,15 @@ class Assembly:
         if item.kind in ("if", "loop"):
             blocks.append([_Label(), _Label()])
         middle, end = blocks.pop() if item.kind in ("end", "repeat") else blocks[-1]
-        return {
+        ways: dict[str, Code] = {
             "if": [test, middle],
             "else": [Op.JUMP_UNLESS, layout.ZERO, end, (middle,)],
             "end": [(end,)],
             "loop": [(middle,)],
             "while": [test, end],
             "repeat": [Op.JUMP_UNLESS, layout.ZERO, middle, (end,)],
-        }[item.kind]
+        }
+        return ways[item.kind]
 
     def _set(self, register: int, first: int, second: int = layout.ZERO) -> Code:
         return [Op.SUM, register, first, second]
@@ -160,9 +163,9 @@ class Assembly:
             return value
 
         def require(condition: Any, status: int, message: str, *numbers: Any) -> None:
-            checks.append(self._require(condition, status, f"the input {name!r} {message}", *numbers))
+            checks.append(self._require(condition, status, f"the input {self.names[number]!r} {message}", *numbers))
 
-        for number, (name, example) in enumerate(zip(self.names, examples)):
+        for number, example in enumerate(examples):
             dtype, rank, size = example.dtype._name, len(example.shape), example.dtype.itemsize
             shown = ", ".join(
                 named[number, a][0].name if (number, a) in named else str(n) for a, n in enumerate(example.shape)
@@ -222,7 +225,7 @@ class Assembly:
             self._require(0, layout.SHAPE, _MISSED),
             self._subroutines,
         ]
-        words, addresses = [], {}
+        words, addresses = Code(), {}
         for item in _flattened(code):
             if type(item) is tuple:
                 addresses[item[0]] = len(words)

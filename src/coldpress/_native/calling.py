@@ -40,7 +40,7 @@ def rebuilt(structure: Any, tensors: Iterator[Any]) -> Any:
         return structure.get("fixed")
     items = [rebuilt(item, tensors) for item in structure["tuple"]]
     if "fields" in structure:
-        return collections.namedtuple("Result", structure["fields"], rename=True)(*items)  # type: ignore[misc]
+        return collections.namedtuple("Result", structure["fields"], rename=True)(*items)
     return tuple(items)
 
 

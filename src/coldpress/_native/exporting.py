@@ -98,8 +98,8 @@ def export(
 ) -> Exported:
     """Write what `module(*args, **kwargs)` computes in evaluation mode, as a file that runs without Python.
 
-    The suffix picks a shared library (`.so`) or a static one (`.a`), each with a C header beside it; `.wasm`; or `.onnx`.
-    `target` is this machine by default, or "x86-64", "aarch64", "android", "ios" or "ios-simulator".
+    The suffix picks a shared library (`.so`) or a static one (`.a`), each with a C header beside it; `.wasm`; or
+    `.onnx`. `target` is this machine by default, or "x86-64", "aarch64", "android", "ios" or "ios-simulator".
 
     Sizes are those of the example, but for the axes in `dynamic_shapes`, which has an entry for each argument, in order
     or by name: `({0: "batch", 1: export.Dim("length", max=512)},)`.

@@ -93,7 +93,8 @@ def _with_counts(variant: Variant) -> None:
             fails = ~domain.passing({condition: outcome})
             if (fails & np.all([domain.columns[atom] > 1 for atom in counts], 0)).any():
                 latest = max(n for n, x in enumerate(variant.items) if type(x) is Count and atom_of(x.size) in counts)
-                message = f"the model does not take the number of rows that these data give: it needs {'not ' * (not outcome)}{condition}"
+                needs = f"{'not ' * (not outcome)}{condition}"
+                message = f"the model does not take the number of rows that these data give: it needs {needs}"
                 variant.items.insert(latest + 1, Check(condition if outcome else 1 - condition, message))
                 domain = domain.where(~fails)
     variant.guards = {condition: outcome for condition, outcome in variant.guards.items() if condition.symbols <= own}

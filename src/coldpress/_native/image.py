@@ -11,7 +11,7 @@ from .._base.target import Target
 from .runtime import layout
 
 _LONGEST_TEXT = 400
-# For each feature: which of `layout.FEATURE_WORDS` has its bit, and the bit. The last word is XCR0, what the system saves.
+# For each feature: which of `layout.FEATURE_WORDS` has its bit, and the bit.
 _BITS = {
     "sse": [(0, bit) for bit in (0, 9, 13, 19, 20, 23)],
     "avx2": [*((0, bit) for bit in (12, 22, 27, 28, 29)), (1, 3), (1, 5), (1, 8), (4, 5), (5, 1), (5, 2)],

@@ -68,18 +68,10 @@ def link(platform: Platform, path: Path, objects: Mapping[str, bytes], exports: 
                 folder, "ar", f"--format={'darwin' if platform.system == 'ios' else 'gnu'}", "rcsD", "out", "@objects"
             )
         elif suffix == ".wasm":
-            options = "--no-entry", "--strip-all", "--stack-first", "-z", f"stack-size={_STACK_BYTES}"
+            options = ["--no-entry", "--strip-all", "--stack-first", "-z", f"stack-size={_STACK_BYTES}"]
             _tool(folder, "wasm-ld", *options, *(f"--export={each}" for each in exports), "@objects", "-o", "out")
         else:
             libraries = [_stand_in(platform, *each, folder) for each in _versions(platform).items()]
-            options = (
-                "-shared",
-                "-Bsymbolic",
-                "--no-undefined",
-                "--strip-all",
-                "--hash-style=both",
-                "-znow",
-                "-znoexecstack",
-            )
+            options = ["-shared", "-Bsymbolic", "--no-undefined", "-s", "--hash-style=both", "-znow", "-znoexecstack"]
             _tool(folder, "ld.lld", *options, f"--soname={path.name}", "@objects", *libraries, "-o", "out")
         return (folder / "out").read_bytes()

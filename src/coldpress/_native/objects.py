@@ -80,8 +80,8 @@ def data_object(platform: Platform, prefix: str, kernels: Sequence[str], image: 
         lines.append(f"@{name} = hidden constant {value}, align 64")
     lines.append(f"@{layout.KERNELS_SYMBOL} = hidden constant [{len(kernels)} x ptr] [{table}], align 8")
     lines.append(f"@{layout.STATE_SYMBOL} = hidden global [{layout.State.WORDS} x i64] zeroinitializer, align 8")
-    for name, code in _X86_FUNCTIONS.items() if platform.plain.is_x86 else ():
-        body = f'[{len(bytes.fromhex(code))} x i8] c"{_escaped(bytes.fromhex(code))}"'
+    for name, digits in _X86_FUNCTIONS.items() if platform.plain.is_x86 else ():
+        body = f'[{len(bytes.fromhex(digits))} x i8] c"{_escaped(bytes.fromhex(digits))}"'
         lines.append(f"define hidden void @coldpress_{name}() naked nounwind prologue {body} {{ unreachable }}")
     text = "\n".join(
         line if line.startswith("declare") else line.replace("@coldpress_", f"@{prefix}_") for line in lines

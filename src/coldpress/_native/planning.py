@@ -59,7 +59,7 @@ class Plan:
 
 class _Placement(Placement):
     def __init__(self, graph: Graph, routine: Callable[..., Routine]) -> None:
-        self.program_of = functools.partial(routine, lowered)  # type: ignore[assignment]
+        self.program_of = functools.partial(routine, lowered)
         self.program_of_group = functools.partial(routine, lowered_group)  # type: ignore[assignment]
         super().__init__(graph, 0)
 
@@ -113,15 +113,13 @@ class _Planner:
         self.needs: dict[Temporary, Any] = {}  # the true sizes of those that were given room for the most
 
     def _routine(self, lower: Callable[..., Builder], *description: Any) -> Routine:
-        """Outside the placement's assumptions, which would take two descriptions for one if they agreed at its point."""
-        key = hash(description), repr(description)
-        if key not in self.routines:
+        if description not in self.routines:
             what = [description[0]] if lower is lowered else [member.primitive for member in description[1]]
             with Assumptions.none():
-                self.routines[key] = routine_of(
+                self.routines[description] = routine_of(
                     lambda: lower(*description, machine=self.machine), self.variant.domain, self.kernels, what
                 )
-        return self.routines[key]
+        return self.routines[description]
 
     def _temporary(self, size: Any) -> Temporary:
         region = Temporary(self.at_capacity(size) if symbols_of(size) & self.counts else size)

@@ -42,7 +42,8 @@ class Registers:
 
     def _of_atom(self, atom: Atom) -> int:
         if atom not in self._known:
-            self._known[atom] = self._computed(_OF_ATOMS[atom.name], *map(self.of, atom.operands), atom.symbols)  # type: ignore[call-arg]
+            first, second = map(self.of, atom.operands)
+            self._known[atom] = self._computed(_OF_ATOMS[atom.name], first, second, atom.symbols)
         return self._known[atom]
 
     def _of_polynomial(self, size: Symbolic) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from .._base import dtypes
 from .._base.layout import Layout, packed, strided
+from .._base.sizes import ceil_div
 from .._base.symbolic import Real, Symbolic, bounds, is_less, larger, smaller, symbol, symbols_of
 from .._capture.formulas import Formula, Formulas, Size
 from .._capture.probing import FreeSize
@@ -18,18 +19,21 @@ from .._capture.program import Call, CaptureError, Like, Program, Value, Varying
 from .._capture.tracing import RANDOM, Vocabulary, Whole
 from .._compiler.trie import Access, Entry
 from .._core.primitive import Primitive
+from .._core.tensor import Tensor
 from .._ops import views
 from .._ops.choosing import surviving_boxes, true_places
 from .._ops.control import mark
 from .._ops.conversion import convert
 from .._ops.indexing import nonzero
 from .._ops.memory import reinterpreted
+from .._ops.subscripts import sliced
 from .._readers.layers import non_max_suppression
 from ..nn.parameter import Parameter
 from .constants import Constants
 
 _WHOLES = [
     Whole("mark", mark),
+    Whole("sliced", sliced, lambda given: None if any(True for _ in leaves(given["parts"], Tensor)) else given),
     Whole("nonzero", nonzero),
     Whole("non_max_suppression", non_max_suppression),
     Whole("as_strided", views.as_strided),
@@ -101,7 +105,7 @@ class Replay:
             self._replay(self._call)
         self._call = None
         for access in map(self._access, leaves(program.outputs, Value)):
-            is_own = access.slot in self.layouts and access not in self.inputs
+            is_own = access.slot >= len(self.inputs)
             self.outputs.append(access if is_own and access.layout.contiguous else self._copied(access))
 
     def _slot(self) -> int:
@@ -125,7 +129,7 @@ class Replay:
         entry.results = primitive.infer(described, params, [target.layout for target in targets])
         results = [] if targets else [self._new(layout) for layout in entry.results]
         entry.primitive, entry.params, entry.inputs, entry.targets = primitive, params, tuple(operands), tuple(targets)
-        entry.slot_count, entry.origin = self._slot(), self._call and (self._call.scope or self._call.origin)
+        entry.slot_count, entry.origin = self._slot(), (self._call.scope or self._call.origin) if self._call else None
         if not self.items or type(self.items[-1]) is not Stretch:
             self.items.append(Stretch())
         self.items[-1].append(entry)
@@ -180,6 +184,8 @@ class Replay:
             return self._size(self.formulas.explain(item, self._call))
         if isinstance(item, Like):
             return packed(item.dtype, self._argument(item.shape), item.order)
+        if isinstance(item, slice):
+            return slice(*self._argument((item.start, item.stop, item.step)))
         if isinstance(item, tuple):
             parts = map(self._argument, item)
             return type(item)(*parts) if hasattr(item, "_fields") else tuple(parts)
@@ -197,22 +203,37 @@ class Replay:
                 call.op, given.pop("inputs"), tuple(given.items()), [*map(self._access, call.written)]
             )
         elif kind == "view":
-            results = [self._view(call, *given["inputs"])]
+            results = [self._view(call.op, *given["inputs"])]
         else:
             results = getattr(self, f"_on_{kind}")(**given)
         self._accesses.update(zip(leaves(call.results, Value), results))
 
-    def _view(self, call: Call, x: Access, *arguments: Any) -> Access:
-        if call.op is views.subscript:  # nothing else would notice that a count is zero
+    def _view(self, op: Any, x: Access, *arguments: Any) -> Access:
+        call = self._call
+        assert call is not None
+        if op is views.subscript:  # nothing else would notice that a count is zero
             for pick, size in zip((pick for pick in arguments[0] if pick is not None), x.layout.shape):
                 if type(pick) is not tuple and any(symbols_of(size) & each.size.symbols for each in self.counted):
                     condition = is_less(larger(pick, -pick - 1), size)
                     self.items.append(Check(condition, f"index {pick} is out of bounds{_where(call)}"))
-        layout, skip = call.op.rule(x.layout, *arguments)
+        layout, skip = op.rule(x.layout, *arguments)
         if len(layout.shape) != call.results.ndim:  # `squeeze` at a size of 1
             sizes = self._argument(call.results.shape)
             layout, skip = views._view.rule(x.layout, sizes)
         return Access(x.slot, layout, x.offset + skip * layout.dtype.itemsize, None)
+
+    def _on_sliced(self, input: Access, parts: Sequence[Any]) -> list[Access]:
+        def clipped(end: Any, default: Any) -> Any:
+            return default if end is None else larger(end + size, 0) if end < 0 else smaller(end, size)
+
+        picks, sizes = [], iter(input.layout.shape)
+        for part in parts:
+            size = 0 if part is None else next(sizes)
+            if type(part) is slice:
+                start, step = clipped(part.start, 0), 1 if part.step is None else part.step
+                part = start, ceil_div(larger(clipped(part.stop, size) - start, 0), step), step
+            picks.append(part)
+        return [self._view(views.subscript, input, tuple(picks))]
 
     def _on_as_strided(self, input: Access, size: Any, stride: Any, storage_offset: Any) -> list[Access]:
         layout = input.layout.viewed(size, stride)
@@ -223,7 +244,12 @@ class Replay:
         return [Access(input.slot, layout, offset, None)]
 
     def _on_reinterpreted(self, input: Access, dtype: dtypes.DType) -> list[Access]:
-        old, new, shape, strides = input.layout.dtype.itemsize, dtype.itemsize, input.layout.shape, input.layout.strides
+        old, new, shape, strides = (
+            input.layout.dtype.itemsize,
+            dtype.itemsize,
+            tuple(input.layout.shape),
+            input.layout.strides,
+        )
         if old != new:
             shape, strides = (*shape[:-1], shape[-1] * old // new), (*(step * old // new for step in strides[:-1]), 1)
         return [input._replace(layout=strided(dtype, shape, strides))]
@@ -233,7 +259,7 @@ class Replay:
         assert self._call is not None
         capacity, *rest = rows.layout.shape
         seen = next(leaves(self._call.results, Value)).shape[0]
-        size = symbol(f"count{len(self.counted) + 1}", 0, int(bounds(capacity)[1]))
+        size: Any = symbol(f"count{len(self.counted) + 1}", 0, int(bounds(capacity)[1]))
         self.counted.append(Count(size, count.slot, capacity, seen.values if isinstance(seen, Varying) else [seen]))
         self.items.append(self.counted[-1])
         self.on_count(self.counted[-1])

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.symbolic import Assumptions, Point, Real, Symbolic, is_equal, larger, smaller
+from .._base.symbolic import Assumptions, Point, Real, Symbolic, is_equal, larger, smaller, symbols_of
 from .._capture.program import SizeError
 from .._runtime.program import Builder, Step, Temporary, in_order_of_use
 from .arena import place_for_any_size
-from .exploring import Domain, Guards
+from .exploring import Domain, Guards, atom_of
 from .objects import Kernels
 from .runtime.layout import CULPRIT, FAILED, INDEX, LIMIT
 
@@ -104,9 +104,9 @@ def _essential(guards: Guards) -> Guards:
     for condition, outcome in guards.items():
         (atom,), *_ = condition.terms
         size, value = atom.operands
-        if outcome and atom.name == "==" and type(value) is int and len(size.symbols) == len(size.terms) == 1:
-            if size.terms.get(tuple(size.symbols)) == 1:
-                pins[next(iter(size.symbols))] = value
+        is_bare = len(symbols_of(size)) == 1 and size.terms == {tuple(size.symbols): 1}
+        if outcome and atom.name == "==" and is_bare and type(value) is int:
+            pins[atom_of(size)] = value
     kept = {condition: outcome for condition, outcome in guards.items() if not condition.symbols <= pins.keys()}
     return kept | {is_equal(Symbolic({(atom,): 1}), value): True for atom, value in pins.items()}
 
@@ -121,11 +121,9 @@ def routine_of(lower: Callable[[], Builder], domain: Domain, kernels: Kernels, w
                 step.constants = _pinned(step.constants)
         if ways == _MOST_WAYS:
             names = sorted({atom.name for condition in assumed.guards for atom in condition.symbols})
-            raise SizeError(
-                f"{' and '.join(map(str, dict.fromkeys(what)))} needs other code for each value of {' or '.join(names)}; "
-                "fix that size, or give it a small `max`"
-            )
-        body = _body(b, assumed.point, kernels, b.preparation and b.preparation.slot)
+            ops, sizes = " and ".join(map(str, dict.fromkeys(what))), " or ".join(names)
+            raise SizeError(f"{ops} needs other code for each value of {sizes}; fix that size, or give it a small max")
+        body = _body(b, assumed.point, kernels, b.preparation.slot if b.preparation else None)
         bodies[body] = larger(bodies.get(body, 0), condition_of(_essential(assumed.guards)))
         left &= ~domain.passing(assumed.guards, evaluate)
     return Routine(bodies)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._base import trees
 from .._base.dtypes import int64
 from .._base.sizes import dimension
-from .._core.state import thread
+from .._core.state import changed, thread
 from .._core.tensor import Tensor
 from .creation import full
 from .joining import stack
@@ -25,8 +27,20 @@ def mark(kind: str, *tensors: Tensor) -> list[Tensor]:
     return [tensor.clone() for tensor in tensors]
 
 
-def _is_marking() -> bool:
+def is_marking() -> bool:
     return getattr(thread.mode, "marks_control", False)
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """Within it, a capture sees nothing, so that a branch can be tried."""
+    watcher = sys.getprofile()
+    sys.setprofile(None)
+    try:
+        with changed(mode=None):
+            yield
+    finally:
+        sys.setprofile(watcher)
 
 
 def _predicate(op: str, value: Any) -> Any:
@@ -58,7 +72,7 @@ def cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], o
     To be exported, the two must give tensors of the same types and shapes, and both must run on the example.
     """
     operands = (operands,) if isinstance(operands, Tensor) else operands
-    if not (isinstance(_predicate("cond", pred), Tensor) and _is_marking()):
+    if not (isinstance(_predicate("cond", pred), Tensor) and is_marking()):
         return true_fn(*operands) if pred else false_fn(*operands)
     mark("if", pred.bool())
     first = true_fn(*operands)
@@ -77,7 +91,7 @@ def while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried
             "while_loop", "the carried values", values, (results,) if isinstance(results, Tensor) else results
         )
 
-    if not _is_marking():
+    if not is_marking():
         while _predicate("while_loop", cond_fn(*values)):
             values = trees.rebuilt(values, advanced())
         return values
@@ -106,7 +120,7 @@ def scan(
         following, y = combine_fn(carry, trees.rebuilt(xs, slices))
         return trees.rebuilt(init, _alike("scan", "the carries", init, following)), y
 
-    if not _is_marking():
+    if not is_marking():
         carry, rows, parts = init, [], list(zip(*(x.unbind() for x in sequences)))
         for slices in reversed(parts) if reverse else parts:
             carry, y = step(carry, slices)

@@ -57,6 +57,20 @@ def _dimensions_used(item: Any) -> int:
     return 0 if item is None or item is Ellipsis else 1
 
 
+def sliced(input: Tensor, parts: list[Any]) -> Tensor:
+    """By an integer, a slice or None for each leading dimension. Export takes it whole, to see the clipping."""
+    picks, sizes = [], iter(input._layout.shape)
+    for part in parts:
+        size = 0 if part is None else next(sizes)
+        if type(part) is slice:
+            start, stop, step = part.indices(size)
+            if step <= 0:
+                raise ValueError(f"the step of a slice must be greater than zero, not {step}; use flip to reverse")
+            part = start, len(range(start, stop, step)), step
+        picks.append(part)
+    return dispatch.view(subscript, input, tuple(picks))
+
+
 def _split(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the key's plain parts give, and its tensors by the first dimension of that view that each uses."""
     items = [_canonical(item) for item in (key if isinstance(key, tuple) or _stands_for_tuple(key) else (key,))]
@@ -64,12 +78,12 @@ def _split(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     spare = len(shape) - sum(map(_dimensions_used, items))
     if spare < 0:
         raise IndexError(f"too many indices for a tensor of shape {tuple(shape)}")
-    picks: list[Any] = []
+    parts: list[Any] = []
     tensors: dict[int, Tensor] = {}
     dim = view_dim = 0
     for item in items:
         if type(item) is int:
-            picks.append(item)
+            parts.append(item)
             dim += 1
             continue
         slices: Sequence[Any] = (item,)
@@ -82,14 +96,9 @@ def _split(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
                 )
             tensors[view_dim], slices = item, [_WHOLE] * _dimensions_used(item) or [None]
         for part in slices:
-            if part is not None:
-                start, stop, step = part.indices(shape[dim])
-                if step <= 0:
-                    raise ValueError(f"the step of a slice must be greater than zero, not {step}; use flip to reverse")
-                part, dim = (start, len(range(start, stop, step)), step), dim + 1
-            picks.append(part)
-            view_dim += 1
-    return dispatch.view(subscript, input, tuple(picks)), tensors
+            parts.append(part)
+            dim, view_dim = dim + (part is not None), view_dim + 1
+    return sliced(input, parts), tensors
 
 
 def _lookup(source: Tensor, tensors: dict[int, Tensor]) -> tuple[list[Tensor], Lookup]:

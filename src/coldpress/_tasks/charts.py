@@ -65,7 +65,8 @@ def curves(metric: str, epochs: Sequence[Record], best: int) -> str:
 
 def scatter(points: Array) -> str:
     shown = points[:: -(-len(points) // _MOST_POINTS)].tolist()
-    x, y = _axes(*[[value for point in shown for value in point]] * 2)
+    values = [value for point in shown for value in point]
+    x, y = _axes(values, values)
     marks = f'<path class="grid" d="M{x.start} {y.start}L{x.end} {y.end}"/>'
     marks += "".join(f'<circle cx="{x(a)}" cy="{y(b)}" r="2.5" fill="#2f7de199"/>' for a, b in shown)
     return _chart(x, y, "truth", "answer", marks)

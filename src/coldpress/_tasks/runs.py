@@ -136,7 +136,9 @@ class Run:
 
     def predict(self, inputs: Iterable[Any]) -> list[Record]:
         """The answers that `coldpress predict` gives, for a list of paths, Pillow pictures, texts or rows as dicts."""
-        given = [inputs] if isinstance(inputs, (str, os.PathLike, dict)) or not isinstance(inputs, Iterable) else inputs
+        given: Any = (
+            [inputs] if isinstance(inputs, (str, os.PathLike, dict)) or not isinstance(inputs, Iterable) else inputs
+        )
         items = (
             self._task.items(os.fspath(each)) if self._task.is_location(each) else [Item({}, each)] for each in given
         )

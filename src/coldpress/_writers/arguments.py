@@ -69,7 +69,9 @@ def _free_sizes(inputs: Sequence[tuple[Tensor, str, Any]]) -> list[FreeSize]:
             unnamed = hinted.setdefault((axis, tensor.shape[axis]), f"{input_name}_{axis}")
             name = dim if isinstance(dim, str) else getattr(dim, "__name__", unnamed)
             bounds = [getattr(dim, word, None) for word in ("min", "max")]
-            limits = {key: bound for key, bound in zip(("least", "most"), bounds) if isinstance(bound, int)}
+            limits: dict[str, Any] = {
+                key: bound for key, bound in zip(("least", "most"), bounds) if isinstance(bound, int)
+            }
             each = found.setdefault(name, FreeSize(name, [], **limits))
             found[name] = each._replace(places=[*each.places, (number, axis % tensor.ndim)], **limits)
     return list(found.values())

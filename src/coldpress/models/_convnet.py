@@ -22,7 +22,7 @@ class ConvNet(nn.Module):
         super().__init__()
         if min(num_classes, in_channels, width, *image_size) < 1:
             raise ValueError("ConvNet: every size must be at least 1")
-        sides, channels, layers = list(image_size), in_channels, []
+        sides, channels, layers = list(image_size), in_channels, list[nn.Module]()
 
         def halve() -> None:
             sides[:] = [-(-side // 2) for side in sides]

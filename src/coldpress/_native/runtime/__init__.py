@@ -1,1 +1,1 @@
-"""What every library carries besides its kernels, written in the kernel language: a C interface over a small machine."""
+"""What every library carries besides its kernels, in the kernel language: a C interface over a small machine."""

@@ -219,8 +219,9 @@ def make(out: kl.Pointer, path: kl.Pointer, memory: kl.Pointer, size: kl.Value, 
     with kl.forever():
         kl.leave_if(give_arena(model, wanted.value) | (wanted.value == edition[Edition.LEAST_ARENA]))
         wanted.value = kl.maximum(wanted.value >> 1, edition[Edition.LEAST_ARENA])
+    _unmap(kl.where(model[Model.ARENA] == 0, mapping.value, 0))
     message = "there is not enough memory for the model's work"
-    refuse_if(model[Model.ARENA] == 0, layout.NO_MEMORY, message, lambda: (_unmap(mapping.value), destroy(model)))
+    refuse_if(model[Model.ARENA] == 0, layout.NO_MEMORY, message, lambda: destroy(model))
     outside = mapping.value + address_of(memory) + layout.WEIGHTS_HEADER_BYTES
     weights = kl.where(is_embedded, address_of(system.symbol(layout.WEIGHTS_SYMBOL)), outside)
     _attach_weights(model, weights, mapping.value, is_null(memory))

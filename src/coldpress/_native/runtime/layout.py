@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from typing import Any
 
 INTERFACE_VERSION = 1
 OK, ARGUMENT, TYPE, SHAPE, INDEX, FAILED, BAD_WEIGHTS, NO_MEMORY, NOT_RESERVED, BUSY, PROCESSOR = range(11)
@@ -24,12 +25,12 @@ FEATURE_WORDS = 6  # of cpuid: ecx of leaf 1, ebx and ecx of 7, eax of 7.1, ecx 
 ZERO, ARENA, WEIGHTS, KEPT, NEEDED, _TENSORS = range(6)
 
 
-def tensor_register(number: int, word: int = 0) -> int:
+def tensor_register(number: Any, word: Any = 0) -> Any:
     return _TENSORS + TENSOR_WORDS * number + word
 
 
 class Op(enum.IntEnum):
-    """An instruction is 32-bit words: one of these and its operands, which are registers unless they are said to be else."""
+    """An instruction is 32-bit words: one of these, and operands that are registers unless said otherwise."""
 
     # (result, a, b). ADD and MULTIPLY saturate, and a division by zero gives zero; SUM is for addresses.
     ADD, MULTIPLY, DIVIDE, REMAINDER, MIN, MAX, LESS, EQUAL, SUM = range(9)

@@ -39,7 +39,7 @@ def text(words: str) -> kl.Pointer:
     return kl.table([*words.encode(), 0], uint8)
 
 
-def aligned(address: kl.Value) -> kl.Value:
+def aligned(address: Any) -> kl.Value:
     return (address + 63) & -64
 
 

@@ -143,5 +143,5 @@ def for_file(path: str, request: Request, look: Look, opened: Any = None) -> Pre
         if is_last
         else _IMAGENET
     )
-    form = _form(look, channels, sides, 0.875, bgr=is_caffe, channels_last=is_last)  # type: ignore[arg-type]
+    form = _form(look, channels, sides, 0.875, bgr=is_caffe, channels_last=is_last)
     return dataclasses.replace(form, mean=scale[0], std=scale[1])

@@ -109,9 +109,9 @@ class Pictures(Examples):
             return preprocessing.cut(image, box)
 
         if getattr(sources[0], "shape", None) == (*sides, channels) and preprocessing.crop is None:
-            pixels = np.stack(sources)  # type: ignore[arg-type]
+            pixels = np.stack(sources)
         else:
-            pixels = np.stack(list((in_parallel if max(sides) > 64 else map)(cut, range(len(indices)))))  # type: ignore[operator]
+            pixels = np.stack(list((in_parallel if max(sides) > 64 else map)(cut, range(len(indices)))))
         if chance and self.moves and draws is None:
             pixels = _shifted(pixels, chance)
         if chance and self.mirrors:

@@ -60,7 +60,8 @@ def _network(request: Request, found: Collection) -> tuple[str, Preprocessing, n
         name = (spec or "convnet").lower()
         return name, choosing.for_built_in(name, request, look), None
     if networks.is_code(spec):
-        return networks.OWN, *choosing.for_python(spec, len(found.classes), request, look)
+        form, model = choosing.for_python(spec, len(found.classes), request, look)
+        return networks.OWN, form, model
     return networks.OWN, choosing.for_file(spec, request, look), None
 
 

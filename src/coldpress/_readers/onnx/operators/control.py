@@ -10,6 +10,8 @@ import numpy as np
 import coldpress as cp
 
 from ...._core.tensor import Tensor
+from ...._ops.checks import ensure
+from ...._ops.control import cond, is_marking, unwatched
 from ...graph import Node
 from ...limits import MAX_LOOP_TURNS, within
 from ...table import Array, Ints, Value, as_array, as_tensor
@@ -19,8 +21,24 @@ Body = Callable[..., list[Value]]
 
 
 @operator("If")
-def _branch(condition: Array, *, then_branch: Body, else_branch: Body) -> tuple[Value, ...]:
-    return tuple((then_branch if condition.item() else else_branch)())
+def _branch(condition: Value, *, then_branch: Body, else_branch: Body) -> tuple[Value, ...]:
+    if not (isinstance(condition, Tensor) and is_marking()):
+        return tuple((then_branch if as_array(condition).item() else else_branch)())
+    branches = [lambda body=body: tuple(map(as_tensor, body())) for body in (then_branch, else_branch)]
+    with unwatched():
+        holds, kinds = bool(condition), [_kinds(each) for each in branches]
+    if kinds[0] is not None and kinds[0] == kinds[1]:
+        return cond(condition, *branches)  # type: ignore[arg-type]
+    # Many a branch is for inputs of other shapes, which an exported model does not take anyway.
+    ensure(condition.bool() == holds, "an If goes the other way than on the example, which only other shapes can take")
+    return tuple((then_branch if holds else else_branch)())
+
+
+def _kinds(branch: Callable[[], Sequence[Tensor]]) -> list[Any] | None:
+    try:
+        return [(result.dtype, result.shape) for result in branch()]
+    except (RuntimeError, ValueError, IndexError, TypeError):
+        return None
 
 
 def _stacked(parts: Sequence[Value], axis: int = 0) -> Tensor:
