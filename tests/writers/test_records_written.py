@@ -1,13 +1,11 @@
 """Every op's record, written as ONNX and as Python, gives our results in ONNX Runtime and PyTorch, or is refused."""
 
-import math
 import runpy
 
-import numpy as np
 import onnxruntime
 import pytest
 import torch
-from support.records import RECORDS
+from support.written import REAL, assert_gives, case
 
 import coldpress
 from coldpress._base import trees
@@ -19,26 +17,6 @@ from coldpress.safetensors import save_file
 pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore::UserWarning")]
 onnxruntime.disable_telemetry_events()
 BEYOND_THE_RUNTIME = ("to", "F.cross_entropy empty")  # it returns no bfloat16, and has no loss of nothing
-REAL = {name: record for name, record in RECORDS.items() if record.dtypes[0] in ("float32", "int64", "bool")}
-
-
-def case(name):
-    """The function, inputs for its capture, and others for the comparison."""
-    record, chance = REAL[name], np.random.default_rng(0)
-    sample = max(record.samples, key=lambda sample: sum(math.prod(data.shape) for data in sample))
-    dtype = record.dtypes[0]
-    inputs = [
-        [coldpress.tensor(data.draw(chance, dtype)).to(getattr(coldpress, data.dtype or dtype)) for data in sample]
-        for _ in range(2)
-    ]
-    return (lambda *tensors: tuple(trees.leaves(record.call(coldpress, *tensors)))), *inputs
-
-
-def assert_gives(got, function, inputs):
-    for a, b in zip(got, function(*(x.clone() for x in inputs)), strict=True):
-        b = b.numpy()
-        scale = np.abs(b[np.isfinite(b)].astype(complex)).max(initial=1)
-        np.testing.assert_allclose(np.asarray(a), b, rtol=1e-3, atol=1e-4 * scale, strict=True)
 
 
 @pytest.mark.parametrize("name", [name for name in REAL if name not in BEYOND_THE_RUNTIME])

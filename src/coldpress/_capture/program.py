@@ -94,6 +94,7 @@ class Value:
     shape: tuple[Any, ...]
     name: str = ""
     tensor: Tensor | None = None  # of a weight or a constant
+    is_learned: bool = False
     elements: list[Any] | None = None  # of a small constant that differs between runs
     call: Call | None = None
     base: Value | None = None  # the argument of its call whose memory it shares

@@ -25,6 +25,7 @@ from .._core.tensor import Tensor
 from .._ops.control import mark
 from .._ops.indexing import nonzero
 from .._ops.joining import cat
+from ..nn.parameter import Parameter
 from .program import Call, CaptureError, Like, Program, Value, leaves, mapped
 
 Arguments = dict[str, Any]
@@ -141,15 +142,16 @@ class _Tracer:
         reference, value = self.known.get(id(tensor), (None, None))
         if reference is not None and reference() is tensor and value.layout is tensor._layout:  # type: ignore[union-attr]
             return value  # type: ignore[return-value]
+        is_learned = tensor.requires_grad or isinstance(tensor, Parameter)
         if id(tensor) in self.weights:
-            return self.add(tensor, "weight", name=self.weights[id(tensor)], tensor=tensor)
+            return self.add(tensor, "weight", name=self.weights[id(tensor)], tensor=tensor, is_learned=is_learned)
         sharing = self.stored.get(tensor._storage, [])
         for place, value in reversed(sharing):
             if place == (tensor._layout, tensor._offset):  # such as `detach` makes
                 return value
         if any(value.root.kind in ("input", "result") for _, value in sharing):
             self.refuse("looks at a tensor's memory in another layout or type")
-        return self.add(tensor, "constant", tensor=tensor.detach().clone())
+        return self.add(tensor, "constant", tensor=tensor.detach().clone(), is_learned=is_learned)
 
     def line(self) -> str | None:
         """Where the model's own code is, if it has any."""

@@ -28,7 +28,6 @@ from .._ops.indexing import nonzero
 from .._ops.memory import reinterpreted
 from .._ops.subscripts import sliced
 from .._readers.layers import non_max_suppression
-from ..nn.parameter import Parameter
 from .constants import Constants
 
 _WHOLES = [
@@ -146,7 +145,7 @@ class Replay:
 
     def _constant(self, value: Value) -> Access:
         assert value.tensor is not None
-        slot = self.constants.slot_of(value.tensor, isinstance(value.tensor, Parameter))
+        slot = self.constants.slot_of(value.tensor, value.is_learned)
         access = Access(slot, self.constants.tensors[slot]._layout, 0, None)
         if value in self._written and value.kind == "weight":
             self._refuse(f"changes its own {value.name!r}, but a library keeps no state; pass it in and return it")

@@ -117,7 +117,7 @@ def _from_moments(first: Value, second: Value, eps: Value, count: Value) -> tupl
 
 @_statistics_of_moments.kernel
 def _finish(b: Builder, mean: View, variance: View, scale: View, *inputs: Any, count: int) -> None:
-    map_body(b, _from_moments, [*inputs, float(count)], [mean, variance, scale], float64)
+    map_body(b, _from_moments, [*inputs, count * 1.0], [mean, variance, scale], float64)
 
 
 def _moments_of(b: Builder, like: View, *inputs: Any) -> list[View]:
@@ -133,8 +133,8 @@ def _measure(b: Builder, mean: View, variance: View, scale: View, x: View, eps: 
         _finish(b, mean, variance, scale, *_moments_of(b, mean, x, None, None), eps, count=count)
         return
     # Two passes, since subtracting the mean's square from the mean square would lose a small spread.
-    reduce_body(b, "sum", identity, [x], [mean], divisor=float(count))
-    reduce_body(b, "sum", lambda x, mean: (x - mean) * (x - mean), [x, mean], [variance], divisor=float(count))
+    reduce_body(b, "sum", identity, [x], [mean], divisor=count * 1.0)
+    reduce_body(b, "sum", lambda x, mean: (x - mean) * (x - mean), [x, mean], [variance], divisor=count * 1.0)
     map_body(b, _inverse_deviation.body, [variance, eps], [scale], mean.dtype)
 
 
@@ -180,20 +180,20 @@ def _shares(first: Value, second: Value, scale: Value, weight: Value | None, cou
 
 @_gradients_of_moments.kernel
 def _share_out(b: Builder, *operands: Any, count: int) -> None:
-    map_body(b, _shares, [*operands[4:], float(count)], operands[:4], float64)
+    map_body(b, _shares, [*operands[4:], count * 1.0], operands[:4], float64)
 
 
 @_normalize_gradient.kernel
 def _(b: Builder, to_input: View, to_weight: View, to_bias: View, *inputs: Any, affine_shape: Shape) -> None:
     incoming, x, mean, scale, weight = inputs
-    count = x.numel // max(mean.numel, 1)
+    count = x.numel // (mean.numel or 1)
     along, level = b.temporary(mean.dtype, mean.shape), b.temporary(mean.dtype, mean.shape)
     if affine_shape == mean.shape:
         sums = _moments_of(b, mean, incoming, x, mean)
         _share_out(b, to_weight, to_bias, along, level, *sums, scale, weight, count=count)
     else:
         reduce_body(b, "sum", _moments, [*inputs[:4], None], [to_weight, to_bias], cast=mean.dtype)
-        reduce_body(b, "sum", _moments, inputs, [along, level], cast=mean.dtype, divisor=float(count))
+        reduce_body(b, "sum", _moments, inputs, [along, level], cast=mean.dtype, divisor=count * 1.0)
     map_body(b, _to_input, [*inputs, along, level], [to_input], mean.dtype)
 
 

@@ -33,7 +33,7 @@ class Transplant(nn.Module):
 
 
 def last_product(graph: Graph) -> tuple[Node, str] | None:
-    """The last product or convolution on the way to the first output, and what it takes from the inputs' side."""
+    """The last product or convolution on the way to the first output, and the value that flows into it."""
     flowing, sources = {each.name for each in graph.inputs}, []
     for node in graph.nodes:
         sources.append([name for name in node.inputs if name in flowing])

@@ -16,10 +16,15 @@ from .._readers import linking
 from ..nn.modules.module import Module
 
 
+def _owner(model: Any) -> Module:
+    """A module itself, or the one whose method it is; or an empty one, for a plain function."""
+    return next((each for each in (model, getattr(model, "__self__", None)) if isinstance(each, Module)), Module())
+
+
 @contextlib.contextmanager
 def left_as_it_was(module: Any, training: bool | None = False) -> Iterator[None]:
     """Within it, `module` is in the mode `training` unless that is None."""
-    module = module if isinstance(module, Module) else Module()
+    module = _owner(module)
     modes, chance = [(part, part.training) for part in module.modules()], get_rng_state()
     buffers = [(buffer, buffer._storage.writes, buffer.detach().clone()) for buffer in module.buffers()]
     try:
@@ -45,7 +50,7 @@ def capture_module(
     training: bool | None = False,
 ) -> Program:
     """`call(*inputs)` runs `module`, in the mode `training` unless that is None. The module is left as it was."""
-    module = module if isinstance(module, Module) else Module()
+    module = _owner(module)
     names = {id(part): name for name, part in module.named_modules()}
     scopes = {
         Module.__call__: lambda given: names.get(id(given["self"]), ""),
