@@ -34,7 +34,7 @@ table { border-collapse: collapse; } td, th { padding: .25em .6em; text-align: l
 figure { margin: 0; font-size: .85em; } .mistake { width: 128px; }
 .mistake img { width: 128px; height: 128px; object-fit: contain; } img { max-width: 100%; }
 pre { white-space: pre-wrap; border-left: 3px solid var(--line); padding-left: 1em; }
-svg { width: 460px; max-width: 100%; font-size: 12px; } svg text { fill: var(--faint); }
+svg { width: 450px; max-width: 100%; font-size: 12px; } svg text { fill: var(--faint); }
 svg .grid { stroke: var(--line); }
 """
 
