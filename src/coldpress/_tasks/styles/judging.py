@@ -20,6 +20,7 @@ _PATCH, _PATCHES = 120, 32  # the style is measured on patches as large as those
 _CONTENT_LAYER = 2
 _SHRINKAGE = 0.1  # of the mean variance, added to each, so that features which the style barely has do not dominate
 _COLOUR_AXES, _COLOUR_STEP = 12, 4
+_GRAM_WEIGHT = 4
 
 
 def as_tensor(pixels: Tensor) -> Tensor:
@@ -66,6 +67,11 @@ class _Texture(NamedTuple):
         return spread + 2 * (whitening @ (mean - self.mean)).square().mean()
 
 
+def _gram(features: Tensor) -> Tensor:
+    rows = features.flatten(2)
+    return rows @ rows.mT / rows.shape[2]
+
+
 def _tones(pictures: Tensor) -> Tensor:
     """Where each picture is light and where dark, whatever its contrast."""
     red, green, blue = nn.functional.avg_pool2d(pictures, 4).flatten(2).unbind(1)
@@ -78,11 +84,15 @@ class Judge:
     def __init__(self, pretrained: str, style: Image.Image) -> None:
         self._network = models.from_pretrained(pretrained).requires_grad_(False)
         self._names = _layers(self._network, pretrained)
+        # Whitening plays down the strongest directions, so the stages' own Gram matrices are matched as well.
+        stages = ["layer1", "layer2"] if isinstance(self._network, models.ResNet) else []
+        self._names, count = self._names + stages, len(self._names)
         self._mean, self._std = (tensor(self._network.pretrained_config[key]).view(3, 1, 1) for key in ("mean", "std"))
         chance, pixels = np.random.default_rng(0), np.asarray(style)
         corners = chance.integers(0, np.subtract(pixels.shape[:2], _PATCH - 1), (_PATCHES, 2))
         patches = np.stack([pixels[top : top + _PATCH, left : left + _PATCH] for top, left in corners])
-        self._textures = [_Texture.of(each) for each in self._features(as_tensor(tensor(patches)))]
+        self._textures = [_Texture.of(each) for each in self._features(as_tensor(tensor(patches)), count)]
+        self._grams = [_gram(each) for each in self._features(as_tensor(tensor(pixels[None])))[-2:]]
         axes = chance.normal(size=(_COLOUR_AXES, 3))
         axes /= np.linalg.norm(axes, axis=1, keepdims=True)
         self._palette: Array = np.sort(axes @ pixels[::2, ::2].reshape(-1, 3).T / 255).astype(np.float32)
@@ -98,8 +108,10 @@ class Judge:
         return (colours.sort(1)[0] - tensor(self._palette[:, ranks])).square().mean() / self._colour_variance
 
     def style_loss(self, pictures: Tensor, features: list[Tensor] | None = None) -> Tensor:
-        distances = map(_Texture.distance, self._textures, features or self._features(pictures))
-        return stack(list(distances)).mean() + self._colour_distance(pictures)
+        features = features or self._features(pictures)
+        textures = stack(list(map(_Texture.distance, self._textures, features))).mean()
+        gaps = ((_gram(x) - gram).square().mean() / gram.square().mean() for x, gram in zip(features[-2:], self._grams))
+        return textures + _GRAM_WEIGHT * sum(gaps) + self._colour_distance(pictures)
 
     def losses(self, painted: Tensor, photos: Tensor) -> tuple[Tensor, Tensor]:
         """Of style, and of content."""
