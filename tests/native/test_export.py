@@ -44,6 +44,14 @@ def test_a_convolutional_network_at_any_batch_and_size(tmp_path):
         library(T.randn(1, 3, 2, 9))
 
 
+def test_sizes_that_the_model_refuses_are_refused(tmp_path):
+    down, up = nn.Conv2d(3, 16, 3, 4, 1), nn.ConvTranspose2d(16, 3, 4, 4)
+    others = normal((1, 3, 4, 8), (1, 3, 52, 8))
+    library = exported(tmp_path, lambda x: x + up(down(x)), *normal((1, 3, 32, 8)), {2: "height"}, others)
+    with pytest.raises(ValueError, match="height in steps of 4 from 32, but its size along axis 2 is 30"):
+        library(T.randn(1, 3, 30, 8))
+
+
 class Encoder(nn.Module):
     def __init__(self):
         super().__init__()

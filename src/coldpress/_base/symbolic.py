@@ -268,8 +268,12 @@ def _real(name: str, reflected: bool = False) -> Any:
     return lambda self, other: Real(name, *((other, self) if reflected else (self, other)))
 
 
+def _by_value(compare: Callable[[float, float], bool]) -> Any:
+    return lambda self, other: compare(float(self), float(other))
+
+
 class Real:
-    """A float that follows sizes, such as a mean's divisor. It can be computed with, but not compared."""
+    """A float that follows sizes, such as a mean's divisor. Ordering it fixes those sizes, as `float()` does."""
 
     def __init__(self, name: str, *operands: Any) -> None:
         self.name, self.operands = name, operands
@@ -290,6 +294,7 @@ class Real:
     __add__, __radd__, __sub__, __rsub__ = _real("+"), _real("+", True), _real("-"), _real("-", True)
     __mul__, __rmul__, __truediv__, __rtruediv__ = _real("*"), _real("*", True), _real("/"), _real("/", True)
     __pow__ = _real("**")
+    __lt__, __le__, __gt__, __ge__ = map(_by_value, (operator.lt, operator.le, operator.gt, operator.ge))
 
 
 class Point:

@@ -197,6 +197,9 @@ class Assembly:
                         f"{shape} with {each.name} from {bounds.least} to {bounds.most}, {but}",
                         told,
                     )
+                    is_in_step = is_equal((told - bounds.usual) % bounds.step, 0)
+                    steps = f"with {each.name} in steps of {bounds.step} from {bounds.usual}"
+                    require(is_in_step, layout.SHAPE, f"{shape} {steps}, {but}", told)
                 size *= told if each else fixed
             told = given(number, layout.BYTES)
             require(is_equal(told, size), layout.SHAPE, f"has {CULPRIT} bytes, but its shape needs {LIMIT}", told, size)

@@ -104,8 +104,9 @@ def _description(subject: Subject, variants: Sequence[Variant], options: Options
     for number, each in enumerate(subject.free):
         taken = np.concatenate([list(variant.domain.columns.values())[number] for variant in working])
         is_limited = len(working) < len(variants)
-        least, _, most = (int(taken.min()), 0, int(taken.max())) if is_limited else subject.ranges[number]
-        sizes[each.name] = {"least": least, "most": most}
+        own = subject.ranges[number]
+        least, most = (int(taken.min()), int(taken.max())) if is_limited or own.step > 1 else (own.least, own.most)
+        sizes[each.name] = {"least": least, "most": most, "step": own.step}
     return {
         "interface": layout.INTERFACE_VERSION,
         "coldpress": __version__,

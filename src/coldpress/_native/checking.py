@@ -1,7 +1,8 @@
-"""Trying a capture at the ends of its sizes' ranges, where it was not made, and where models often act otherwise."""
+"""Trying a model at sizes at which it was not captured: between those, and at the ends of their ranges."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,6 +54,32 @@ def _agree(ours: Tensor, theirs: Tensor) -> bool:
 
 
 @no_grad()
+def with_steps(
+    function: Callable[..., Any],
+    inputs: Sequence[Tensor],
+    program: Program,
+    free: Sequence[FreeSize],
+    ranges: Sequence[Range],
+) -> list[Range]:
+    """A model that halves and then doubles a size takes only its multiples, and its capture says nothing of the rest."""
+
+    def takes(number: int, size: int) -> bool:
+        try:
+            function(*resized(inputs, free, with_item([each.usual for each in ranges], number, size)))
+        except Exception:
+            return False
+        return True
+
+    found = []
+    for number, (size, each) in enumerate(zip(free, ranges)):
+        seen: Any = program.inputs[size.places[0][0]].shape[size.places[0][1]]
+        common = math.gcd(*(value - each.usual for value in seen.values))
+        steps = (step for step in range(1, common) if common % step == 0 and takes(number, each.usual + step))
+        found.append(each._replace(step=next(steps, common)))
+    return found
+
+
+@no_grad()
 def check_ends(
     function: Callable[..., Any],
     inputs: Sequence[Tensor],
@@ -68,7 +95,9 @@ def check_ends(
         (with_item(usual, number, end), free[number].name, end)
         for number, each in enumerate(ranges)
         for end in (each.least, each.most)
-        if end <= _MOST_GROWTH * each.usual and (end < 2 or elements * end <= _MOST_ELEMENTS * each.usual)
+        if (end - each.usual) % each.step == 0
+        and end <= _MOST_GROWTH * each.usual
+        and (end < 2 or elements * end <= _MOST_ELEMENTS * each.usual)
     ]
     for sizes, name, end in ends:
         tried = resized(inputs, free, sizes)

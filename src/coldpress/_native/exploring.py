@@ -40,6 +40,7 @@ class Range(NamedTuple):
     least: int
     usual: int
     most: int
+    step: int = 1  # a size differs from the usual one by a multiple of this
 
 
 def _scattered(least: Any, usual: Any, most: Any, count: int, chance: np.random.Generator) -> Array:
@@ -56,14 +57,16 @@ def sample(ranges: Sequence[Range]) -> Array:
         return np.empty((0, 1))
     chance, side = np.random.default_rng(0), max(2, int(_GRID ** (1 / len(ranges))))
     axes = [range(each.least, min(each.least + side, each.most + 1)) for each in ranges]
-    _, usual, most = np.array(ranges, float).T[:, :, None]
+    _, usual, most, step = np.array(ranges, float).T[:, :, None]
     parts = [usual, most, np.array(list(itertools.islice(itertools.product(*axes), _GRID)), float).T]
     for (number, each), others in itertools.product(enumerate(ranges), (1, 2, 3, 5, 9, None)):
         line = np.arange(each.least, min(each.least + _LINE, each.most + 1))
         parts.append(np.repeat([[np.clip(others or r.usual, r.least, r.most)] for r in ranges], len(line), 1))
         parts[-1][number] = line
-    parts.append(np.array([_scattered(*each, _SCATTERED, chance) for each in ranges]))
+    parts.append(np.array([_scattered(*each[:3], _SCATTERED, chance) for each in ranges]))
     points = np.concatenate(parts, 1)
+    points = points + (usual - points) % step
+    points = np.where(points > most, points - step, points)
     return points[:, np.sort(np.unique(points, axis=1, return_index=True)[1])]
 
 

@@ -19,7 +19,7 @@ from .._writers.subjects import capture_module, left_as_it_was
 from . import replaying
 from .building import UNSTATED_MOST, Options, Subject, build
 from .calling import structure_of
-from .checking import check_ends
+from .checking import check_ends, with_steps
 from .exploring import Range
 from .platforms import platform_for
 from .weights import PRECISIONS
@@ -68,6 +68,7 @@ def library_files(
     vocabulary = functools.partial(replaying.vocabulary, has_free_sizes=bool(free))
     program = capture_module(module, arguments.call, inputs, free, vocabulary)
     with left_as_it_was(module):
+        ranges = with_steps(arguments.call, inputs, program, free, ranges)
         check_ends(arguments.call, inputs, program, free, ranges)
     python = {"arguments": structure_of(arguments.given), "results": structure_of(program.outputs)}
     subject = Subject(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..._base.layout import channels_last_order, packed_strides
 from ..._base.sizes import Shape, ceil_div
+from ..._base.symbolic import usual
 from ..._kernel.kernel import View
 from ..._loops.copying import copy, fill, in_order
 from ..._loops.epilogue import Epilogue
@@ -127,7 +128,7 @@ def convolve_back(
     rank, (stride, padding, dilation, groups) = len(out.shape), geometry
     right = _grouped(weight, groups).permuted([0, *range(1, rank - 1), rank, rank - 1])
     gaps = any(step > taps or min(step, spacing) > 1 for step, taps, spacing in zip(stride, weight.shape[2:], dilation))
-    wasteful = math.prod(out.shape[2:]) > 1.25 * math.prod((*incoming.shape[2:], *stride))
+    wasteful = usual(math.prod(out.shape[2:])) > 1.25 * usual(math.prod((*incoming.shape[2:], *stride)))
     if gaps or wasteful or math.prod(stride) > _MOST_PHASES or right.shape[-1] < b.target.lanes(out.dtype):
         return NotImplemented if epilogue else _scatter(b, out, incoming, weight, right, geometry)
     phases = list(map(_phases, out.shape[2:], weight.shape[2:], stride, padding))
