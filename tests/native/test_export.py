@@ -144,7 +144,24 @@ class Smoothing(nn.Module):
         return T.scan(step, (x[0], x[0] * 0), x, reverse=True)
 
 
-@pytest.mark.parametrize("model", [collatz, Smoothing])
+def indexing_by_a_tensor(x):
+    out = T.zeros_like(x)
+
+    def step(i):
+        out[i, 1:] = x[-1 - i][x[i].argmax()] + out[i - 1, :4]
+        return i + 1
+
+    T.while_loop(lambda i: i < len(x), step, (0,))
+    return out
+
+
+def viterbi(x):
+    crf = T.models.CRF(5).requires_grad_(False)
+    crf.transitions.copy_(T.arange(25.0).sin().view(5, 5))
+    return crf.decode(x[None], x[None, :, 0] < 9)
+
+
+@pytest.mark.parametrize("model", [collatz, Smoothing, indexing_by_a_tensor, viterbi])
 def test_branches_and_loops(model, tmp_path):
     model = model() if isinstance(model, type) else model
     exported(tmp_path, model, *normal((4, 5)), BATCH, [*normal((1, 5), (3, 5), (50, 5)), (T.zeros(2, 5),)])
@@ -184,6 +201,7 @@ def leaking(x):
         (lambda x: sum(x.unbind()), "other steps at other sizes"),
         (lambda x: x + T.rand(5), "draws random numbers"),
         (T.linalg.svdvals, "NumPy computes"),
+        (lambda x: x[x.sum(1).argmax()].zero_(), "writes through"),
         (Counting(), "changes its own 'calls'"),
         (leaking, "made within a branch"),
         (lambda x: T.cond(x.sum() > 0, lambda: x, lambda: x[0]), "must agree"),

@@ -23,7 +23,7 @@ from .._core import dispatch, eager, interop
 from .._core.state import changed
 from .._core.tensor import Tensor
 from .._ops.control import mark
-from .._ops.indexing import nonzero
+from .._ops.indexing import SELECT, nonzero, take
 from .._ops.joining import cat
 from ..nn.parameter import Parameter
 from .program import Call, CaptureError, Like, Program, Value, leaves, mapped
@@ -248,6 +248,10 @@ class _Tracer:
             return self.add(item, "result", call=call, base=bases.get(id(item._storage)))
 
         call.results = mapped(made, result)
+        for value in call.written:
+            maker = value.root.call
+            if maker is not None and maker.op is take and maker.arguments["lookup"].op == SELECT:
+                self.refuse("writes through `x[i]`, where `i` is a tensor", "; assign instead, as in `x[i] = x[i] + 1`")
         if follows_data:
             self.from_data.update(value.root for value in call.written)
             self.from_data.update(value for value in leaves(call.results, Value) if value.base is None)

@@ -61,7 +61,7 @@ def with_steps(
     free: Sequence[FreeSize],
     ranges: Sequence[Range],
 ) -> list[Range]:
-    """A model that halves and then doubles a size takes only its multiples, and its capture says nothing of the rest."""
+    """A model that halves and then doubles a size takes only multiples, and its capture says nothing of the rest."""
 
     def takes(number: int, size: int) -> bool:
         try:

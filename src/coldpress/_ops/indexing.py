@@ -24,6 +24,7 @@ from .creation import arange
 from .expose import Operand, method, method_only, on_tensor, operand, require_same_dtype, require_tensor
 
 __all__ = ["gather", "index_add", "index_select", "nonzero", "scatter_add"]
+SELECT = "select"  # the op of a lookup that would be a view, if its index were known
 
 
 class IndexOutOfRange(IndexError, RuntimeError):

@@ -11,10 +11,12 @@ import numpy as np
 from .._base.dtypes import bool_, int32, int64, uint8
 from .._base.sizes import broadcast
 from .._core import dispatch
+from .._core.state import thread
 from .._core.tensor import Tensor
+from .control import is_marking
 from .creation import tensor
 from .expose import method_only, operand
-from .indexing import Lookup, take, write
+from .indexing import SELECT, Lookup, take, write
 from .views import subscript
 
 __all__: list[str] = []
@@ -51,6 +53,12 @@ def _stands_for_tuple(key: Any) -> bool:
     return type(key) is list and len(key) < 32 and any(isinstance(item, nested) for item in key)
 
 
+def _has_only_numbers(items: Sequence[Any]) -> bool:
+    """Whether each array among them is one integer. An export then picks by it on the device, and so gets a copy."""
+    arrays = [item for item in items if isinstance(item, (Tensor, list, tuple, range, np.ndarray, bool))]
+    return all(isinstance(item, Tensor) and not item.ndim and item.dtype in (int64, int32) for item in arrays)
+
+
 def _dimensions_used(item: Any) -> int:
     if isinstance(item, Tensor) and item.dtype is bool_:
         return item.ndim
@@ -73,7 +81,11 @@ def sliced(input: Tensor, parts: list[Any]) -> Tensor:
 
 def _split(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the key's plain parts give, and its tensors by the first dimension of that view that each uses."""
-    items = [_canonical(item) for item in (key if isinstance(key, tuple) or _stands_for_tuple(key) else (key,))]
+    items = key if isinstance(key, tuple) or _stands_for_tuple(key) else (key,)
+    if thread.mode is not None and is_marking() and _has_only_numbers(items):
+        items = [item.long() if isinstance(item, Tensor) else _canonical(item) for item in items]
+    else:
+        items = [_canonical(item) for item in items]
     shape = input._layout.shape
     spare = len(shape) - sum(map(_dimensions_used, items))
     if spare < 0:
@@ -117,7 +129,7 @@ def _lookup(source: Tensor, tensors: dict[int, Tensor]) -> tuple[list[Tensor], L
     shape = (*(source.shape[dim] for dim in others[:place]), *common, *(source.shape[dim] for dim in others[place:]))
     trailing = (1,) * (len(others) - place)
     aligned = [index.view((*index.shape, *trailing)) if trailing else index for index in indices.values()]
-    return aligned, Lookup("index", shape, carried, dims, wraps=True)
+    return aligned, Lookup("index" if common else SELECT, shape, carried, dims, wraps=True)
 
 
 @method_only

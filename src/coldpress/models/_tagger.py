@@ -5,8 +5,8 @@ from __future__ import annotations
 from .. import nn
 from .._core.state import no_grad
 from .._core.tensor import Tensor
+from .._ops.control import scan
 from .._ops.creation import arange, zeros
-from .._ops.joining import stack
 from ._sequences import BothWays, FeatureEmbedding, present
 
 
@@ -43,16 +43,18 @@ class CRF(nn.Module):
     @no_grad()
     def decode(self, emissions: Tensor, mask: Tensor) -> Tensor:
         """(N, L): the most probable tags, by Viterbi's algorithm, with -1 for padding."""
-        first, *later = emissions.unbind(1)
-        best, stay, trail = self.start + first, arange(len(self.start), device=emissions.device), []
-        for emitted, goes_on in zip(later, mask[:, 1:, None].unbind(1)):
+        stay = arange(len(self.start), device=emissions.device)
+
+        def advance(best: Tensor, word: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            emitted, goes_on = word
             reached, before = (best.unsqueeze(2) + self.transitions).max(1)
-            best = (reached + emitted).where(goes_on, best)
-            trail.append(before.where(goes_on, stay))
-        path = [(best + self.end).argmax(1, keepdim=True)]
-        for before in reversed(trail):
-            path.append(before.gather(1, path[-1]))
-        return stack(path[::-1], 1).squeeze(2).masked_fill(~mask, -1)
+            return (reached + emitted).where(goes_on, best), before.where(goes_on, stay)
+
+        follows = mask & (arange(mask.shape[1], device=mask.device) > 0)
+        best, trail = scan(advance, self.start + emissions[:, 0], (emissions, follows.unsqueeze(2)), dim=1)
+        last = (best + self.end).argmax(1, keepdim=True)
+        _, path = scan(lambda tag, before: (before.gather(1, tag), tag), last, trail, reverse=True)
+        return path.squeeze(2).T.contiguous().masked_fill(~mask, -1)
 
 
 class BiLSTMCRF(nn.Module):
