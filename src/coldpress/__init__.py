@@ -122,7 +122,7 @@ _ELSEWHERE = {
     "explain": "_tools.explaining",
     "FeatureExtractor": "_tasks.features.extracting",
     "fold": "_transforms.folding.recording",
-    "export": "_native.exporting",
+    "export": "_tasks.exporting",
     "GradScaler": "amp",
     "load_library": "_native.loading",
     "is_anomaly_check_nan_enabled": "autograd",
@@ -177,9 +177,9 @@ if _typing.TYPE_CHECKING:
         vision,
         xpu,
     )  # fmt: skip
-    from ._native.exporting import export
     from ._native.loading import load_library
     from ._quantizing.calibration import quantize
+    from ._tasks.exporting import export
     from ._tasks.features.extracting import FeatureExtractor
     from ._tasks.opening import load_model
     from ._tools.explaining import explain

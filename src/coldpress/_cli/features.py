@@ -14,7 +14,7 @@ from .._formats.errors import InputError
 from .text import PATH, printable
 
 
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+def numbers(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     if text is None or (option.name == "mean" and os.path.isfile(text)):
         return text
     try:
@@ -34,11 +34,11 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--overwrite", is_flag=True, help="Replace a file that is already at --out.")
 @click.option("--pool", type=click.Choice(["mean", "max", "flat", "none"]), default="mean", help="Over positions.")
 @click.option("--weights", type=PATH, help="The file of weights, if it is not found beside MODEL.")
-@click.option("--size", callback=_numbers, metavar="SIDE|H,W", help="What pictures are resized to.")
+@click.option("--size", callback=numbers, metavar="SIDE|H,W", help="What pictures are resized to.")
 @click.option("--crop", type=float, help="The share of the shorter side that is kept.")
 @click.option("--scale", type=float, help="The value of white, such as 1 or 255.")
-@click.option("--mean", callback=_numbers, metavar="N[,N,N]|FILE", help="Subtracted from the pixels.")
-@click.option("--std", callback=_numbers, metavar="N[,N,N]", help="Divides the pixels.")
+@click.option("--mean", callback=numbers, metavar="N[,N,N]|FILE", help="Subtracted from the pixels.")
+@click.option("--std", callback=numbers, metavar="N[,N,N]", help="Divides the pixels.")
 @click.option("--bgr/--rgb", default=None, help="The order of the colours.")
 def features(
     model: str, pictures: tuple[Path, ...], layers: tuple[str, ...], lists: bool, out: Path | None, **options: Any

@@ -22,7 +22,7 @@ from .assembling import Assembly
 from .constants import Constants
 from .exploring import Range
 from .graphs import Variant, variants_of
-from .header import header_text
+from .header import binding_beside, header_text
 from .image import Texts, features_needed
 from .linking import link
 from .planning import Plan, plan_of
@@ -187,6 +187,8 @@ def build(subject: Subject, path: Path, options: Options) -> tuple[dict[Path, by
     public = functions_for(platform.system)[0]
     exports = [each.name.replace("coldpress", options.prefix, 1) for each in public]
     files = {path.with_name(f"{path.name}.weights"): side_file(content)} if options.side_file else {}
-    if platform.system != "wasm":
+    if platform.system == "wasm":
+        files |= binding_beside(path)
+    else:
         files[path.with_suffix(".h")] = header_text(description).encode()
     return files | {path: link(platform, path, parts, exports)}, description

@@ -1,11 +1,10 @@
-"""`export`."""
+"""The steps of `export`: checking its options, capturing the model, and writing the files."""
 
 from __future__ import annotations
 
 import functools
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,14 +13,14 @@ from .._capture.probing import FreeSize
 from .._capture.program import SizeError
 from .._formats.errors import InputError
 from .._formats.extras import required
-from .._writers.arguments import Arguments, Dim
+from .._writers.arguments import Arguments
 from .._writers.subjects import capture_module, left_as_it_was
 from . import replaying
 from .building import UNSTATED_MOST, Options, Subject, build
 from .calling import structure_of
 from .checking import check_ends, with_steps
 from .exploring import Range
-from .platforms import platform_for
+from .platforms import Platform, platform_for
 from .weights import PRECISIONS
 
 SUFFIXES = (".so", ".a", ".wasm", ".onnx")
@@ -33,14 +32,19 @@ class Exported(NamedTuple):
     description: dict[str, Any]
 
 
-def options_for(path: Path, target: str | None, weights: Any, side_file: bool, prefix: str) -> Options:
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path} must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}, which says what to write")
+def checked_options(platform: Platform, weights: Any, side_file: bool, prefix: str) -> Options:
     precision = str(weights).rpartition(".")[2].lower()
     if precision not in PRECISIONS:
         raise InputError(f"weights can be stored as {', '.join(PRECISIONS)}, but not as {weights!r}")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", prefix):
         raise InputError(f"the prefix {prefix!r} is not a name that C allows")
+    required("ziglang", "export")
+    return Options(platform, precision, side_file, prefix)
+
+
+def options_for(path: Path, target: str | None, weights: Any, side_file: bool, prefix: str) -> Options:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{path} must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}, which says what to write")
     platform, header = platform_for(target, path.suffix.lower()), path.with_suffix(".h")
     if not path.absolute().parent.is_dir() or path.is_dir():
         raise InputError(f"{path} is a folder" if path.is_dir() else f"the folder {path.parent} does not exist")
@@ -48,8 +52,7 @@ def options_for(path: Path, target: str | None, weights: Any, side_file: bool, p
         raise InputError(
             f"the library's header would replace {header}, which Coldpress did not write; choose another name"
         )
-    required("ziglang", "export")
-    return Options(platform, precision, side_file, prefix)
+    return checked_options(platform, weights, side_file, prefix)
 
 
 def _range(size: FreeSize, usual: int) -> Range:
@@ -81,46 +84,3 @@ def write(files: Mapping[Path, bytes]) -> list[Path]:
     for path, content in files.items():
         write_atomically(path, content)
     return list(files)
-
-
-def export(
-    module: Any,
-    args: Any,
-    path: str | os.PathLike[str],
-    target: str | None = None,
-    dynamic_shapes: Any = None,
-    *,
-    kwargs: Mapping[str, Any] | None = None,
-    weights: Any = "float32",
-    side_file: bool = False,
-    prefix: str = "coldpress",
-    input_names: Sequence[str] | None = None,
-    output_names: Sequence[str] | None = None,
-) -> Exported:
-    """Write what `module(*args, **kwargs)` computes in evaluation mode, as a file that runs without Python.
-
-    The suffix picks a shared library (`.so`) or a static one (`.a`), each with a C header beside it; `.wasm`; or
-    `.onnx`. `target` is this machine by default, or "x86-64", "aarch64", "android", "ios" or "ios-simulator".
-
-    Sizes are those of the example, but for the axes in `dynamic_shapes`, which has an entry for each argument, in order
-    or by name: `({0: "batch", 1: export.Dim("length", max=512)},)`.
-
-    `weights` are stored as "float32", "float16" or "int8", and are widened when they are loaded. They are embedded,
-    unless they go in a `side_file`. The C functions' names start with `prefix`.
-    """
-    path = Path(path)
-    if path.suffix.lower() == ".onnx":
-        if (target, str(weights).rpartition(".")[2], prefix) != (None, "float32", "coldpress"):
-            raise InputError("an ONNX file has no target, prefix or narrower weights")
-        from ..onnx import export as export_onnx
-
-        names = {"input_names": input_names, "output_names": output_names}
-        export_onnx(module, args, path, kwargs=kwargs, dynamic_shapes=dynamic_shapes, external_data=side_file, **names)  # type: ignore[arg-type]
-        return Exported([*[Path(f"{path}.data")] * side_file, path], {})
-    options = options_for(path, target, weights, side_file, prefix)
-    arguments = Arguments(module, args, kwargs, input_names, output_names, dynamic_shapes)
-    files, description = library_files(module, arguments, path, options, {})
-    return Exported(write(files), description)
-
-
-vars(export)["Dim"] = Dim  # where PyTorch has it

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 _TEMPLATE = Path(__file__).with_name("bindings") / "coldpress.h"
+JAVASCRIPT_BINDING = _TEMPLATE.with_suffix(".mjs")
 
 
 def _plain(text: object) -> str:
     """Names come from users' files, and must not end the comment."""
     return re.sub(r"[^\w .,:+()%*/-]|(?<=\*)/|(?<=/)\*", "_", str(text), flags=re.ASCII)
+
+
+def binding_beside(path: Path) -> dict[Path, bytes]:
+    """WebAssembly has this in place of a header, unless some other file has its name."""
+    place, content = path.with_name(JAVASCRIPT_BINDING.name), JAVASCRIPT_BINDING.read_bytes()
+    is_ours = place.is_file() and place.read_bytes().startswith(content.partition(b".")[0])
+    return {place: content} if is_ours or not os.path.lexists(place) else {}
 
 
 def header_text(description: dict[str, Any]) -> str:

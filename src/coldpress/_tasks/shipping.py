@@ -14,8 +14,9 @@ from .._conversion.examples import declared_shapes, example_inputs, free_sizes, 
 from .._core.tensor import Tensor
 from .._formats.errors import InputError
 from .._native.building import Options
-from .._native.exporting import Exported, export, library_files, options_for, write
+from .._native.exporting import Exported, library_files, options_for, write
 from .._writers.arguments import Arguments
+from .exporting import export, is_for_web
 from .opening import load_model
 from .runs import is_run
 
@@ -36,6 +37,8 @@ class Order:
     maxima: Mapping[str, int] = dataclasses.field(default_factory=dict)
     fixed: bool = False
     prefix: str = "coldpress"
+    classes: Path | None = None
+    preprocessing: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class Example(NamedTuple):
@@ -113,12 +116,25 @@ def _as_onnx(order: Order) -> tuple[Exported, list[str]]:
     return with_most_freedom(example.free, attempt)
 
 
+def _as_page(order: Order) -> tuple[Exported, list[str]]:
+    from .web.exporting import file_as_page
+    from .web.writing import page_file, page_options
+
+    place = page_file(order.out), page_options(order.precision, order.side_file, order.prefix)
+    example = example_for(dataclasses.replace(order, fixed=False))
+    arguments = Arguments(example.model, tuple(example.inputs), input_names=example.names)
+    arguments.free = list(example.free)
+    return file_as_page(example.model, arguments, order, *place)
+
+
 def ship(order: Order) -> tuple[Exported, list[str]]:
     if order.out.exists() and any(
         each and each.exists() and order.out.samefile(each) for each in (order.model, order.weights)
     ):
         raise InputError(f"{order.out} is the model that is being exported; choose another name")
     try:
+        if is_for_web(order.target, order.out, order.classes, order.preprocessing):
+            return _as_page(order)
         if order.out.suffix.lower() == ".onnx":
             return _as_onnx(order)
         options = options_for(order.out, order.target, order.precision, order.side_file, order.prefix)

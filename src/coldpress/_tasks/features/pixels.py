@@ -28,7 +28,7 @@ def _of_file(model: LoadedModel, name: str) -> Preprocessing:
     return dataclasses.replace(form, crop=1.0)
 
 
-def _usual_form(model: nn.Module, name: str) -> Preprocessing:
+def usual_form(model: nn.Module, name: str) -> Preprocessing:
     if isinstance(own := getattr(getattr(vars(model).get("run"), "_task", None), "preprocessing", None), Preprocessing):
         return own
     if "run" in vars(model) or "mean" not in getattr(model, "pretrained_config", {"mean": None}):
@@ -50,7 +50,10 @@ def _numbers(name: str, given: Any, channels: int) -> list[float]:
 
 
 def form_for(model: nn.Module, name: str, given: dict[str, Any]) -> Preprocessing:
-    form = _usual_form(model, name)
+    return adjusted(usual_form(model, name), given)
+
+
+def adjusted(form: Preprocessing, given: dict[str, Any]) -> Preprocessing:
     channels = form.shape[0]
     changes: dict[str, Any] = {key: given[key] for key in ("crop", "bgr", "channels_last") if key in given}
     sides = np.ravel(given.get("size", form.shape[1:])).tolist()
