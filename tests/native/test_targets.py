@@ -1,11 +1,22 @@
 """Each target's library, linked into a C program and run."""
 
+import os
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
 import pytest
-from support.c_runner import RunError, run_compiled
+from support import targets
+from support.c_runner import RunError, compile_c, output_of, program, run_compiled
 from support.libraries import assert_agree
 
 import coldpress as T
 from coldpress import nn
+from coldpress._base.target import runnable
+
+PROGRAMS = Path(__file__).with_name("programs")
+only_on_x86 = pytest.mark.skipif("avx2" not in runnable(), reason="this is not an x86 processor with AVX2")
 
 
 class Small(nn.Module):
@@ -38,3 +49,110 @@ def test_a_c_program_agrees_with_eager_mode(target, name, tmp_path):
     assert_runs(tmp_path / name, model, arm=target == "aarch64")
     with pytest.raises(RunError, match=r"index 50 is out of bounds.*status 4"):
         run_compiled(tmp_path / name, [[T.tensor([3, 50])]], arm=target == "aarch64")
+
+
+def test_a_shared_library_needs_only_libc_and_pthreads_and_offers_only_the_interface(tmp_path):
+    export_small(tmp_path / "model.so")
+    readelf = program("readelf", "binutils"), "--wide", tmp_path / "model.so"
+    dynamic = output_of(*readelf, "--dynamic", "--segments")
+    assert re.findall(r"NEEDED.*\[(.*)\]", dynamic) == ["libc.so.6", "libpthread.so.0"]
+    assert "TEXTREL" not in dynamic and "RWE" not in dynamic
+    offered = re.findall(r"(?:GLOBAL|WEAK) +\w+ +\d+ (\S+)", output_of(*readelf, "--dyn-syms"))
+    assert sorted(offered) == sorted(
+        re.findall(r"(\w+)\(.*[;,]\n", (tmp_path / "model.h").read_text().partition("extern")[2])
+    )
+
+
+def test_a_library_can_be_unloaded_once_it_is_freed(tmp_path):
+    export_small(tmp_path / "model.so")
+    assert output_of(compile_c(tmp_path / "unloading", PROGRAMS / "unloading.c"), cwd=tmp_path) == ""
+
+
+@pytest.mark.parametrize("way", ["--no-whole-archive", "--whole-archive"])
+def test_two_static_libraries_in_one_program(way, tmp_path):
+    models = {tmp_path / f"{name}.a": export_small(tmp_path / f"{name}.a", prefix=name) for name in ("first", "second")}
+    libraries = f"-I{tmp_path}", f"-Wl,{way}", *models, "-Wl,--no-whole-archive"
+    printed = output_of(compile_c(tmp_path / "both", PROGRAMS / "two_libraries.c", *libraries))
+    expected = T.stack([model(T.tensor([7, 30]))[0] for model in models.values()])
+    assert_agree(T.tensor(list(map(float, printed.split()))), expected.flatten())
+
+
+@only_on_x86
+def test_the_portable_library_picks_what_the_processor_has(tmp_path, monkeypatch):
+    qemu, path, cases = program("qemu-x86_64", "qemu-user"), tmp_path / "model.so", [[T.arange(50)]]
+    model = export_small(path, "x86-64")
+    monkeypatch.delenv("COLDPRESS_TARGET", raising=False)
+    found = {cpu: run_compiled(path, cases, under=[qemu, "-cpu", cpu])[0][0] for cpu in ("Nehalem", "Haswell")}
+    assert not np.array_equal(*found.values())  # SSE has no FMA, and so rounds otherwise
+    for cpu, edition in {"Nehalem": "sse", "Haswell": "avx2"}.items():
+        monkeypatch.setenv("COLDPRESS_TARGET", edition)
+        assert np.array_equal(found[cpu], run_compiled(path, cases)[0][0])
+        assert_agree(T.from_numpy(found[cpu]), model(*cases[0])[0])
+    for cpu in ("Nehalem", "SandyBridge", "Haswell,-xsave"):  # an edition that cannot run is not taken on request
+        assert np.array_equal(found["Nehalem"], run_compiled(path, cases, under=[qemu, "-cpu", cpu])[0][0])
+    with pytest.raises(RunError, match=r"lacks instructions.*status 10"):
+        run_compiled(path, cases, under=[qemu, "-cpu", "core2duo"])
+
+
+@only_on_x86
+def test_a_library_for_this_machine_refuses_an_older_processor(tmp_path):
+    with targets.using("avx2"):
+        export_small(tmp_path / "model.so")
+    older = program("qemu-x86_64", "qemu-user"), "-cpu", "Nehalem"
+    with pytest.raises(RunError, match=r"export it for the target x86-64.*status 10"):
+        run_compiled(tmp_path / "model.so", [], under=older)
+
+
+def test_androids_code_runs_with_tagged_pointers(tmp_path):
+    """Against glibc, since Android's own C library comes only with its NDK."""
+    model = export_small(tmp_path / "model.a", "android", side_file=True)
+    assert_runs(
+        tmp_path / "model.a", model, arm=True, linking=[PROGRAMS / "tagged_heap.c", "-Wl,--wrap=malloc,--wrap=free"]
+    )
+    compile_c(
+        tmp_path / "app.so", "-shared", "-Wl,-z,text,--no-undefined,-u,coldpress_run", tmp_path / "model.a", arm=True
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("target", "triple"), [("ios", "aarch64-ios.14.0"), ("ios-simulator", "aarch64-ios.14.0-simulator")]
+)
+def test_the_library_for_ios_links(target, triple, tmp_path):
+    """Against the list of libSystem's functions that Zig has, since the real one comes only with Xcode."""
+    import ziglang
+
+    export_small(tmp_path / "model.a", target)
+    (tmp_path / "app.c").write_text(
+        '#include "model.h"\nint app(coldpress_model **m) { return coldpress_create(m, 0, 0); }'
+    )
+    system = next(Path(ziglang.__file__).with_name("lib").glob("libc/darwin/libSystem*.tbd")).read_text()
+    (tmp_path / "libSystem.tbd").write_text(
+        system.replace("arm64e-macos", f"arm64-{target}").replace("arm64-macos", f"arm64-{target}")
+    )
+    command = (
+        sys.executable,
+        "-m",
+        "ziglang",
+        "build-lib",
+        "-dynamic",
+        "-target",
+        triple,
+        "-fno-compiler-rt",
+        "-fno-ubsan-rt",
+        "-OReleaseSmall",
+    )
+    output_of(
+        *command,
+        "-cflags",
+        "-ffreestanding",
+        "--",
+        "app.c",
+        "model.a",
+        "-L.",
+        "-lSystem",
+        cwd=tmp_path,
+        env=os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(tmp_path)},
+    )
+    linked = (tmp_path / "libapp.dylib").read_bytes()
+    assert b"_pthread_create" in linked and b'"prefix": "coldpress"' in linked

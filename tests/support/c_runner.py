@@ -22,6 +22,7 @@ from coldpress._native import bindings
 from coldpress._native.runtime.layout import DTYPES, MAX_RANK
 
 BINDINGS = Path(bindings.__file__).parent
+STRICT = "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-Wl,--fatal-warnings"
 _SOURCE = Path(__file__).with_suffix(".c")
 _HEAD = struct.Struct(f"<{MAX_RANK + 3}q")
 _NAMES = {number: name for name, number in DTYPES.items()}
@@ -54,10 +55,15 @@ def launcher(arm=False):
     return [program("qemu-aarch64", "qemu-user"), "-L", "/usr/aarch64-linux-gnu"] if _is_emulated(arm) else []
 
 
+def output_of(*command, **options):
+    """What a program prints. It must succeed."""
+    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=1800, **options)
+    assert finished.returncode == 0, (finished.stdout + finished.stderr)[-3000:]
+    return finished.stdout
+
+
 def compile_c(out, *arguments, arm=False):
-    command = [c_compiler(arm), "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{BINDINGS}", *arguments]
-    finished = subprocess.run([*command, "-ldl", "-o", out], capture_output=True, text=True)
-    assert (finished.returncode, finished.stderr) == (0, ""), finished.stderr[-3000:]
+    output_of(c_compiler(arm), *STRICT, "-pthread", f"-I{BINDINGS}", *arguments, "-ldl", "-o", out)
     return out
 
 
@@ -91,17 +97,18 @@ def _read_case(file):
         yield np.frombuffer(bytearray(file.read(size)), kind).reshape(shape[:rank])
 
 
-def run_compiled(library_path, cases, arm=False, *, threads=0, under=(), timeout=1800):
+def run_compiled(library_path, cases, arm=False, *, threads=0, under=(), linking=(), timeout=1800):
     """For each list of arrays or tensors, the list of arrays that one instance gave; or a `RunError`.
 
     With `arm`, the library is for the target aarch64. `under` is a command, such as Valgrind's, that runs the program.
+    `linking` is more for the compiler, with a static library.
     """
     path = Path(library_path).absolute()
     prefix, start = _prefix(path), [*under, *launcher(arm)]
     with tempfile.TemporaryDirectory() as name:
         given, found = Path(name, "in"), Path(name, "out")
         if path.suffix == ".a":
-            runner = compile_c(Path(name, "runner"), f"-DLINKED={prefix}", _SOURCE, path, arm=arm)
+            runner = compile_c(Path(name, "runner"), f"-DLINKED={prefix}", _SOURCE, path, *linking, arm=arm)
         else:
             runner = _opening_runner(arm)
         _write(given, cases)

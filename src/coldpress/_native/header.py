@@ -37,5 +37,5 @@ def header_text(description: dict[str, Any]) -> str:
     )
     comment = "".join(f" * {_plain(line)}".rstrip() + "\n" for line in lines)
     types, mark, functions = _TEMPLATE.read_text().partition("#endif /* the types */")
-    functions = re.sub(r"\bcoldpress_(?!model\b|tensor\b)", f"{description['prefix']}_", functions)
+    functions = re.sub(r"\bcoldpress_(?!(?:model|tensor|status)\b)", f"{description['prefix']}_", functions)
     return f"/*\n{comment} */\n{types}{mark}{functions}"

@@ -39,7 +39,7 @@ class Kernels:
 
         def build() -> bytes:
             function = step.trace(self.target)
-            text = emit_module([function]).replace("define void @kernel(", f"define hidden void @{name}(")
+            text = emit_module([function]).replace("define void @kernel(", f"define weak hidden void @{name}(")
             return struct.pack("q", function.scratch_bytes) + toolchain.portable_object(text, self.target)
 
         if name not in self.objects:

@@ -1,5 +1,6 @@
 #ifndef COLDPRESS_INTERFACE_VERSION
 #define COLDPRESS_INTERFACE_VERSION 1
+#include <stddef.h>
 #include <stdint.h>
 
 #define COLDPRESS_MAX_RANK 8
@@ -57,7 +58,10 @@ int32_t coldpress_output_count(void);
 int32_t coldpress_describe_input(int32_t index, coldpress_tensor *tensor, const char **name);
 int32_t coldpress_describe_output(int32_t index, coldpress_tensor *tensor, const char **name);
 
-/* `weights_path` is NULL if the weights are embedded. With `threads` 0, it uses every processor that it may. */
+/*
+ * `weights_path` is NULL if the weights are embedded. The file is checked and mapped, so while an instance lives it may
+ * be removed or renamed over, but not written to. With `threads` 0, it uses every processor that it may, up to 16.
+ */
 int32_t coldpress_create(coldpress_model **model, const char *weights_path, int32_t threads);
 
 /* From the contents of the weights' file, which must stay unchanged until the instance is freed. */

@@ -20,7 +20,8 @@ from .processors import chosen_edition, usable_processors
 
 MAGIC = 0x436F6C6470726573
 _MOST_UNASKED_THREADS = 16
-_READ_ONLY, _NO_WAITING, _TO_THE_END, _READABLE, _PRIVATE = 0, {True: 0x800, False: 4}, 2, 1, 2
+_TO_THE_END, _READABLE, _PRIVATE = 2, 1, 2
+_OPENING = {"linux": 0x800 | 0x100 | 0x80000, "apple": 4 | 0x20000 | 0x1000000}  # O_NONBLOCK, O_NOCTTY and O_CLOEXEC
 
 
 def _state() -> kl.Pointer:
@@ -40,13 +41,22 @@ def refuse_if(condition: Any, status: int, message: str, undo: Any = None) -> No
         system.finish(_int(status))
 
 
+def process() -> kl.Value:
+    return kl.as_value(0) if is_wasm() else call("getpid", int32).to(int64)
+
+
+def try_lock(word: kl.Pointer, own: kl.Value) -> kl.Value:
+    """A lock holds its process's number, so a child of `fork` does not wait for a thread that only its parent has."""
+    return atomic_swap(word, own) != own
+
+
 @contextlib.contextmanager
 def _locked() -> Iterator[None]:
     if is_wasm():
         yield
         return
     with kl.forever():
-        kl.leave_if(atomic_swap(_state() + State.LOCK, 1) == 0)
+        kl.leave_if(try_lock(_state() + State.LOCK, process()))
         call("sched_yield", int32)
     yield
     atomic_swap(_state() + State.LOCK, 0)
@@ -58,17 +68,16 @@ def _unmap(mapping: kl.Value) -> None:
             call("munmap", int32, pointer(mapping), in_image()[Image.WEIGHT_BYTES] + layout.WEIGHTS_HEADER_BYTES)
 
 
-def leave_parents_threads(model: kl.Pointer) -> None:
+def leave_parents_threads(model: kl.Pointer, own: kl.Value) -> None:
     """A child of `fork` has none of them, so it works alone."""
     if not is_wasm():
-        with kl.when(call("getpid", int32).to(int64) != model[Model.PROCESS]):
+        with kl.when(own != model[Model.PROCESS]):
             model[Model.PROCESS], pointer(model[Model.POOL])[pool.THREADS] = 0, 1
 
 
 @system.function(int32, ADDRESS)
 def destroy(model: kl.Pointer) -> kl.Value:
     """Of one that may be only partly made."""
-    leave_parents_threads(model)
     if not is_wasm():
         with kl.when(model[Model.PROCESS] != 0):
             pool.stop_workers(pointer(model[Model.POOL]))
@@ -112,7 +121,7 @@ def _check_weights(start: kl.Value, size: kl.Value, undo: Any = None) -> None:
 
 
 def _mapped(path: kl.Pointer) -> kl.Value:
-    file = call("open", int32, path, _int(_READ_ONLY | _NO_WAITING["linux" in kl.target().triple]))
+    file = call("open", int32, path, _int(_OPENING["linux" if "linux" in kl.target().triple else "apple"]))
     refuse_if(file < 0, layout.BAD_WEIGHTS, "the weights' file cannot be opened")
     size = call("lseek", int64, file, 0, _int(_TO_THE_END))
     start = address_of(call("mmap", ADDRESS, pointer(0), size, _int(_READABLE), _int(_PRIVATE), file, 0))
@@ -140,7 +149,7 @@ def _new_model(edition: kl.Pointer, threads: kl.Value, undo: Any) -> kl.Pointer:
     for word in kl.range(edition[Edition.REGISTER_COUNT]):
         pointer(model[Model.REGISTERS])[word] = in_image(edition[Edition.REGISTERS])[word]
     if not is_wasm():
-        model[Model.PROCESS] = call("getpid", int32).to(int64)
+        model[Model.PROCESS] = process()
         pool.start_workers(pointer(model[Model.POOL]), threads, edition[Edition.SCRATCH_BYTES])
     return model
 
@@ -149,9 +158,10 @@ def give_arena(model: kl.Pointer, size: kl.Value) -> kl.Value:
     """Whether it could be had. If not, the old one stays."""
     address = allocate_large(size)
     with kl.when(address != 0):
-        release(model[Model.ARENA])
+        old = model[Model.ARENA]
         model[Model.ARENA], model[Model.ARENA_BYTES] = address, size
         pointer(model[Model.REGISTERS])[layout.ARENA] = aligned(address)
+        release(old)
     return address != 0
 
 

@@ -7,10 +7,10 @@ from typing import Any
 from ..._base.dtypes import int32, int64
 from ..._kernel import language as kl
 from ..._kernel import system
-from ..._kernel.system import ADDRESS, NativeFunction, address_of, atomic_swap, pointer
+from ..._kernel.system import ADDRESS, NativeFunction, address_of, atomic_load, atomic_swap, pointer
 from ..._runtime import pool
 from . import layout
-from .instances import MAGIC, destroy, give_arena, leave_parents_threads, make, refuse_if, run_code
+from .instances import MAGIC, destroy, give_arena, leave_parents_threads, make, process, refuse_if, run_code, try_lock
 from .layout import BYTES, DATA, TENSOR_WORDS, Edition, Image, Model, State
 from .machine import append_message, complain, interpret
 from .memory import address_at, heap_allocate, heap_release, in_image, is_null, is_wasm, set_address, text
@@ -20,6 +20,7 @@ C_FUNCTIONS = (
     *("pthread_join", "pthread_cond_destroy", "pthread_mutex_destroy", "sched_getaffinity", "getpid", "getenv"),
     *("open", "close", "lseek", "mmap", "munmap", "madvise"),
 )
+_BUSY = "another thread is using the instance"
 
 
 @system.function(int32)
@@ -73,16 +74,22 @@ def create_from_memory(out: kl.Pointer, weights: kl.Pointer, size: kl.Value, thr
     return make(out, pointer(0), weights, size, threads.to(int64))
 
 
+def _is_own(model: kl.Pointer) -> kl.Value:
+    """Its edition lies in this library's image, and that of another library's instance does not."""
+    place = model[Model.EDITION] - address_of(in_image(in_image()[Image.EDITIONS]))
+    return (place >= 0) & (place < 8 * Edition.WORDS * in_image()[Image.EDITION_COUNT])
+
+
 def _claim(model: kl.Pointer) -> None:
     refuse_if(is_null(model), layout.ARGUMENT, "the instance is a null pointer")
     refuse_if(model[Model.MAGIC] != MAGIC, layout.ARGUMENT, "that is not an instance")
-    # Its editions lie in this library's image, and those of another library's instance do not.
-    place = model[Model.EDITION] - address_of(in_image(in_image()[Image.EDITIONS]))
-    is_foreign = (place < 0) | (place >= 8 * Edition.WORDS * in_image()[Image.EDITION_COUNT])
-    refuse_if(is_foreign, layout.ARGUMENT, "that is an instance of another library")
+    refuse_if(~_is_own(model), layout.ARGUMENT, "that is an instance of another library")
     if not is_wasm():
-        refuse_if(atomic_swap(model + Model.IN_USE, 1) != 0, layout.BUSY, "another thread is using the instance")
-    model[Model.STATUS] = model[Model.MESSAGE] = 0
+        own = process()
+        is_busy = ~try_lock(model + Model.IN_USE, own)
+        refuse_if(is_busy, layout.BUSY, _BUSY, lambda: atomic_swap(model + Model.WAS_BUSY, 1))
+        leave_parents_threads(model, own)
+    model[Model.STATUS] = model[Model.MESSAGE] = model[Model.WAS_BUSY] = 0
 
 
 def _unclaimed(model: kl.Pointer) -> kl.Value:
@@ -149,7 +156,6 @@ def run(model: kl.Pointer, inputs: kl.Pointer, count: kl.Value, outputs: kl.Poin
         f"these inputs need {layout.CULPRIT} bytes of working memory, and {layout.LIMIT} are reserved; call reserve"
     )
     _fail_if(sizes[0] > sizes[1], model, layout.NOT_RESERVED, message, *sizes)
-    leave_parents_threads(model)
     _fail_if(run_code(model, place) < 0, model)
     for word in kl.range(wanted.to(int64) * TENSOR_WORDS):
         outputs[word] = registers[layout.tensor_register(count.to(int64), word)]
@@ -158,7 +164,11 @@ def run(model: kl.Pointer, inputs: kl.Pointer, count: kl.Value, outputs: kl.Poin
 
 @system.function(ADDRESS, ADDRESS)
 def last_error(model: kl.Pointer) -> kl.Pointer:
-    with kl.when(~is_null(model)), kl.when(model[Model.MAGIC] == MAGIC):
+    with kl.when(~is_null(model)), kl.when(model[Model.MAGIC] == MAGIC), kl.when(_is_own(model)):
+        if not is_wasm():  # a caller that was turned away could not write its message
+            was_busy = (atomic_load(model + Model.WAS_BUSY) != 0) & (model[Model.STATUS] == layout.OK)
+            with kl.when(was_busy | (atomic_load(model + Model.IN_USE) != 0)):
+                system.finish(text(_BUSY))
         system.finish(model + Model.MESSAGE)
     latest = system.symbol(layout.STATE_SYMBOL)[State.ERROR]
     return pointer(kl.where(latest == 0, address_of(text("")), latest))

@@ -76,5 +76,5 @@ class Model(enum.IntEnum):
     """An instance. One allocation holds this, its message, registers, arguments, pool and scratch."""
 
     MAGIC, IN_USE, PROCESS, EDITION, SHARED, ARENA, ARENA_BYTES, STATUS, REGISTERS, ARGUMENTS, POOL, SCRATCH = range(12)
-    MESSAGE = 12
+    WAS_BUSY, MESSAGE = range(12, 14)
     WORDS = MESSAGE + 80
