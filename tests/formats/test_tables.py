@@ -54,6 +54,10 @@ def test_what_is_no_text_is_refused(tmp_path):
         "sep=|\n size | city | label \n1 234.5|Köln|a\n-|Paris|b\n7|Köln|a",
         'Sales,,,,\nMade on 1 May,,,,\n,,,,\n,size,city,label,\n,"1,234.50",Köln,a,\n\n,,Paris,b,\n,7,"Köln",a,\n',
         CLEAN + "Total,,\n",
+        CLEAN.replace("1234.5", "\uff11\uff12\uff13\uff14\uff0e\uff15"),
+        "size,city,label\n[m²],,\n" + CLEAN.partition("\n")[2],
+        "House,,Result\n" + CLEAN,
+        "House,,label\n" + CLEAN.replace("label", ""),
         "# a note\nsize\tcity\tlabel\n$1234.5\tKöln\ta\n?\tParis\tb\n7\tKöln\ta\n",
         '{"size": 1234.5, "city": "Köln", "label": "a"}\n{"city": "Paris", "label": "b"}\n'
         '{"label": "a", "size": 7, "city": "Köln"}',
@@ -68,6 +72,46 @@ def test_variants_read_like_the_clean_file(text, tmp_path):
 def test_a_title_with_a_comma_above_two_columns(tmp_path):
     table = table_of(tmp_path, "Reviews, 2024\nwords,mood\n" + "so good,up\nso bad,down\n" * 9)
     assert (table.columns, len(table)) == (["words", "mood"], 18)
+
+
+@pytest.mark.parametrize("above", ["Sales, by month\nx,price", "Sales, 2024\nx,price", "x,price\ncm,€"])
+def test_two_rows_of_words_above_numbers(above, tmp_path):
+    table = table_of(tmp_path, above + "".join(f"\n{n},{n * n}" for n in range(9)))
+    assert (table.columns, len(table)) == (["x", "price"], 9)
+
+
+def test_a_faulty_first_row_is_no_header(tmp_path):
+    assert len(table_of(tmp_path, "x,kind\noops,a\n" + "1,a\n2,b\n" * 5)) == 11
+    pairs = [f"this is the sentence {n} here\tand that is the other {n}" for n in "abcdefghijklmnop"]
+    assert len(table_of(tmp_path, "\n".join([pairs[0], "你好\tand this is one more", *pairs]), "t.tsv")) == 18
+
+
+def test_headers_of_years_and_of_equal_names(tmp_path):
+    rows = "".join(f"2024-01-{n + 1:02},{n}.5,{n}\n" for n in range(9))
+    assert table_of(tmp_path, "day,2023,2024\n" + rows).columns == ["day", "2023", "2024"]
+    assert table_of(tmp_path, "a,a,a (2)\n" + rows).columns == ["a", "a (3)", "a (2)"]
+
+
+def test_records_and_vectors_become_columns(tmp_path):
+    rows = [{"at": {"x": {"y": 1}}, "v": [0.5, 2.0], "tags": [1, 2]}, {"at": None, "v": [1.5, None], "tags": [3, 4]}]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "t.parquet")
+    for table in (read_table(tmp_path / "t.parquet", pytest.fail), table_of(tmp_path, json.dumps(rows), "t.json")):
+        assert table.columns == ["at.x.y", "v.0", "v.1", "tags"]
+        assert table.cells == [["1", ""], ["0.5", "1.5"], ["2", ""], ["1 2", "3 4"]]
+    pyarrow.parquet.write_table(pyarrow.table({"image": [{"bytes": b"\x89PNG\0"}]}), tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="holds whole files"):
+        read_table(tmp_path / "t.parquet", pytest.fail)
+
+
+def test_choosing_the_target_and_the_task(tmp_path):
+    rows = "".join(f"{n}.5,{'ab'[n % 2]},Bob{n},ok\n" for n in range(20))
+    assert found(tmp_path, {"t.csv": "x,kind,name,remarks\n" + rows})[1].target == 1
+    rows = "".join(f"a fine film {n},{n}.5,{'ab'[n % 2]}\n" for n in range(20))
+    assert found(tmp_path, {"t.csv": "text,weight,label\n" + rows})[0] == "text"
+    with pytest.raises(InputError, match=r"'label' .* is empty"):
+        found(tmp_path, {"t.csv": "a,b,label\n" + "1,2,\n3,4,\n" * 5})
+    with pytest.raises(InputError, match="names pictures"):
+        found(tmp_path, {"t.csv": "file,label\n" + "".join(f"{n}.jpg,{n % 2}\n" for n in range(20))})
 
 
 def test_parquet(tmp_path):

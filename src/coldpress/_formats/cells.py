@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 
@@ -20,6 +21,7 @@ _NO_VALUE = frozenset(("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "?
 _SHEET_ERRORS = frozenset(("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"))
 _GAPS = _NO_VALUE | _SHEET_ERRORS | {"none", "nil", "missing", "-", "--", "\u2013", "\u2014", ".", "缺失", "无", "空"}
 _AROUND = re.compile(r"^([-+]?)\s*[$€£¥]\s*|\s*[$€£¥元%]$")
+_INFINITY = re.compile(r"[-+]?(inf|Inf|Infinity|∞)")
 _SPACERS = " '\u2019"
 _SPELLINGS = {
     mark: re.compile(
@@ -49,6 +51,8 @@ def cell_of(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, float):
         return Exact(int(value) if value.is_integer() and abs(value) < 1e15 else value)
+    if isinstance(value, datetime.timedelta):
+        return cell_of(value.total_seconds())
     if isinstance(value, bytes):
         return value.decode(errors="replace").strip()
     if isinstance(value, datetime.datetime) and value.tzinfo is None and value.time() == datetime.time():
@@ -85,6 +89,13 @@ def number(cell: str, mark: str = ".") -> float | None:
 
 def is_number(cell: str) -> bool:
     return number(cell) is not None or number(cell, ",") is not None
+
+
+def mostly_numbers(values: Sequence[str]) -> bool:
+    """An infinity is no number to use, but its column is one of numbers."""
+    counts = collections.Counter(values).items()
+    found = sum(count for cell, count in counts if is_number(cell) or _INFINITY.fullmatch(cell))
+    return found >= max(0.8 * len(values), 1)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -140,10 +151,14 @@ def label(cell: str) -> str | None:
     return lowered if lowered in ("true", "false") else " ".join(unicodedata.normalize("NFC", cell).split())
 
 
+def label_key(name: str) -> str:
+    """What is equal for labels that differ only in case or in the width of their letters. One letter keeps its case."""
+    return name if len(name) == 1 else unicodedata.normalize("NFKC", name).casefold()
+
+
 def unified(labels: list[str]) -> list[str]:
-    """Labels that differ only in case, all spelled as most of them are. Single letters keep their case."""
-    counts: dict[str, int] = {}
-    for each in labels:
-        counts[each] = counts.get(each, 0) + 1
-    usual = {each.casefold(): each for each in sorted(counts, key=counts.__getitem__)}
-    return [each if len(each) == 1 else usual[each.casefold()] for each in labels]
+    """Those with one key, all spelled as most of them are."""
+    counts = collections.Counter(labels)
+    usual = {label_key(each): each for each in sorted(counts, key=counts.__getitem__)}
+    spellings = {each: usual[label_key(each)] for each in counts}
+    return [spellings[each] for each in labels]

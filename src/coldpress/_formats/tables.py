@@ -10,16 +10,17 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import delimited
-from .cells import cell_of, decimal_mark, is_gap, is_number, name_key, number
+from .cells import cell_of, decimal_mark, is_gap, mostly_numbers, name_key, number
 from .errors import InputError
 from .extras import required
+from .headers import ROWS_LOOKED_AT, find_heading
 from .text import numbered_lines, read_bytes, read_text
 
 MAX_CELLS, MAX_COLUMNS = 100_000_000, 20_000
@@ -27,13 +28,8 @@ SHEET_SUFFIXES = frozenset((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"))
 PARQUET_SUFFIXES = frozenset((".parquet", ".pq"))
 JSON_SUFFIXES = frozenset((".json", ".jsonl", ".ndjson"))
 TABLE_SUFFIXES = SHEET_SUFFIXES | PARQUET_SUFFIXES | JSON_SUFFIXES | {".csv", ".tsv", ".tab", ".psv"}
-# What people call the column to predict, the likeliest first.
-TARGET_NAMES = ("target", "label", "labels", "class", "y", "标签", "目标", "类别", "分类", "outcome", "sentiment",
-                "species", "diagnosis", "survived", "churn", "tgt")  # fmt: skip
-_USUAL_NAMES = frozenset((*TARGET_NAMES, "id", "text", "sentence", "review", "category", "source", "src", "input",
-                          "output", "question", "answer", "english", "en", "文本", "内容", "评论"))  # fmt: skip
 _TOTALS = ("total", "totals", "grandtotal", "sum", "合计", "总计")
-_TITLE_ROWS, _SAMPLE_ROWS = 30, 500
+_SAMPLE_ROWS, _REPEATS_NAMED, _MOST_NESTING = 500, 3, 8
 
 Tell = Callable[[str], None]
 Rows = list[tuple[int, list[str]]]
@@ -97,7 +93,7 @@ class Table:
         return values
 
     def holds_numbers(self, column: int) -> bool:
-        return _mostly_numbers(self.sample(column))
+        return mostly_numbers(self.sample(column))
 
     @functools.cached_property
     def _decimal_mark(self) -> str | None:
@@ -140,11 +136,6 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _mostly_numbers(values: Sequence[str]) -> bool:
-    counts = collections.Counter(values)
-    return sum(count for cell, count in counts.items() if is_number(cell)) >= max(0.8 * len(values), 1)
-
-
 def _check_size(rows: int, columns: int, path: Path) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit")
@@ -152,57 +143,16 @@ def _check_size(rows: int, columns: int, path: Path) -> None:
         raise InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit")
 
 
-def _is_header(first: list[str], body: list[list[str]], known: frozenset[str]) -> bool:
-    """Whether a row is unlike those below it, in the way that names are unlike values."""
-    if len(first) > 3 and first[:-1] in (
-        [str(n) for n in range(len(first) - 1)],
-        ["", *map(str, range(len(first) - 2))],
-    ):
-        return True  # as pandas numbers columns
-    for_it = against = False
-    for n, name in enumerate(first):
-        values = [row[n] for row in body if n < len(row) and not is_gap(row[n])]
-        if is_gap(name):
-            continue
-        if name in values:
-            against = against or values.count(name) > 1
-        elif name_key(name) in known:
-            return True
-        elif _mostly_numbers(values):
-            if not is_number(name):
-                return True
-            against = True
-        elif re.fullmatch(r"[^\W\d][\w ()/-]{0,40}", name):
-            words = sum(re.fullmatch(r"[^\W\d]+( [^\W\d]+){0,2}", cell) is not None for cell in values)
-            for_it = for_it or len(set(values)) * 5 <= len(values) or (" " not in name and words * 10 < len(values))
-        else:
-            against = against or is_number(name)
-    return for_it and not against
-
-
 def _names(header: list[str]) -> list[str]:
-    counts: collections.Counter[str] = collections.Counter()
-    names = []
-    for name in (" ".join(name.split()) for name in header):
+    """Those that repeat are numbered."""
+    plain, counts = [" ".join(name.split()) for name in header], collections.Counter[str]()
+    names, taken = [], set(plain)
+    for name in plain:
         counts[name] += 1
+        while counts[name] > 1 and f"{name} ({counts[name]})" in taken:
+            counts[name] += 1
         names.append(name if counts[name] == 1 or not name else f"{name} ({counts[name]})")
     return names
-
-
-def _filled(cells: list[str]) -> int:
-    return len(cells) - cells.count("")
-
-
-def _count_known(cells: list[str], known: frozenset[str]) -> int:
-    return len({name_key(cell) for cell in cells if len(cell) > 2} & known)
-
-
-def _is_cut_title(cells: list[str], below: list[list[str]], known: frozenset[str]) -> bool:
-    """Whether a row is a title with a separator in it: nothing in it recurs, and a header follows."""
-    recurs = any(cell == other for row in below for cell, other in zip(cells, row))
-    return (
-        len(below) > 2 and not recurs and not any(map(is_number, below[0])) and _is_header(below[0], below[1:], known)
-    )
 
 
 def _is_total(rows: Rows) -> bool:
@@ -213,27 +163,6 @@ def _is_total(rows: Rows) -> bool:
     )
 
 
-def _start(rows: Rows, width: int, used: int, known: frozenset[str]) -> tuple[int, bool]:
-    """Where the table starts, below any titles, and whether with a header. `used` columns hold anything."""
-    body = [cells for _, cells in rows[: _TITLE_ROWS + _SAMPLE_ROWS]]
-    for start, cells in enumerate(body[:_TITLE_ROWS]):
-        if cells[0].startswith("#") and _filled(cells) < used:
-            continue
-        following = body[start + 1 : start + 2]
-        if following and _count_known(following[0], known) > max(_count_known(cells, known), 1):
-            continue  # headings for groups of columns, above the real ones
-        if 2 * _filled(cells) > used or (used == 2 and not cells[0] and _filled(cells) == 1):
-            below = [each for each in body[start + 1 :] if each != cells]
-            if _filled(cells) >= used or len(cells) in (width, width - 1):
-                if _is_header(cells if len(cells) >= width or _filled(cells) >= used else ["", *cells], below, known):
-                    return start, True
-                if _is_cut_title(cells, below, known):
-                    return start + 1, True
-                break
-    titles = itertools.takewhile(lambda cells: used > 1 and _filled(cells) == 1 and not is_number(max(cells)), body)
-    return min(len(list(titles)), len(rows) - 1), False
-
-
 def _from_rows(rows: Rows, path: Path, skip: Tell, say: Tell, expected: Sequence[str]) -> Table:
     if not rows:
         raise InputError(f"{path} is empty")
@@ -241,23 +170,28 @@ def _from_rows(rows: Rows, path: Path, skip: Tell, say: Tell, expected: Sequence
     _check_size(len(rows), width, path)
     regular = [cells for _, cells in rows if len(cells) == width]
     used = [n for n in range(width) if any(cells[n] for cells in regular)]
-    start, has_header = _start(rows, width, len(used), _USUAL_NAMES | {name_key(name) for name in expected})
+    start, end, header = find_heading([cells for _, cells in rows[:ROWS_LOOKED_AT]], width, len(used), expected)
     for line, cells in rows[:start]:
         say(f"Passed over {Origin(str(path), line)} as a title: {listed([' '.join(filter(None, cells))])}")
-    header = rows[start][1] if has_header else []
+    for line, cells in rows[start + 1 : end]:
+        say(f"Took {Origin(str(path), line)} as more of the header: {listed([' '.join(filter(None, cells))])}")
+    has_header, headings, repeats = bool(header), [cells for _, cells in rows[start:end]], 0
     if has_header and len(header) == used[-1]:
         header = ["", *header]  # R gives the rows' names no heading
-    if len(rows) > start + 2 and _is_total(rows):
+    if len(rows) > end + 1 and _is_total(rows):
         say(f"Passed over {Origin(str(path), rows.pop()[0])} as a total")
     body, origins, name = [], [], str(path)
-    for line, cells in rows[start + has_header :]:
+    for line, cells in rows[end:]:
         if len(cells) <= used[-1] or any(cells[width:]):
             skip(f"{Origin(name, line)} has {len(cells)} cell{'s' * (len(cells) > 1)}, where the others have {width}")
-        elif cells == header:
-            say(f"Passed over {Origin(name, line)}, which repeats the header")
+        elif cells in headings:
+            if (repeats := repeats + 1) <= _REPEATS_NAMED:
+                say(f"Passed over {Origin(name, line)}, which repeats the header")
         else:
             body.append(cells)
             origins.append(Origin(name, line))
+    if repeats > _REPEATS_NAMED:
+        say(f"Passed over {repeats:,} such lines in all")
     columns = list(zip(*body)) or [()] * width
     names = _names(header + [""] * width)
     kept = [n for n in used if names[n] or any(columns[n])]
@@ -299,12 +233,11 @@ def _parquet(path: Path) -> Table:
         file = parquet.ParquetFile(arrow.BufferReader(read_bytes(path)))
         _check_size(file.metadata.num_rows, file.metadata.num_columns, path)
         content = file.read(use_threads=False)
-        kept = [n for n, name in enumerate(content.column_names) if not name.startswith("__index_level_")]
-        cells: list[Sequence[str]] = [[_flat(value) for value in content.column(n).to_pylist()] for n in kept]
-    except (arrow.ArrowException, OSError) as error:
+        named = zip(_names(content.column_names), content.columns)
+        columns = {name: column.to_pylist() for name, column in named if not name.startswith("__index_level_")}
+    except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-    origins = [Origin(str(path), row) for row in range(1, content.num_rows + 1)]
-    return Table(str(path), _names([content.column_names[n] for n in kept]), cells, origins)
+    return _from_typed(columns, [Origin(str(path), row) for row in range(1, content.num_rows + 1)], path)
 
 
 class Listed(str):
@@ -320,6 +253,43 @@ def _flat(value: Any) -> str:
     cell = Listed(" ".join(parts))
     cell.parts = parts
     return cell
+
+
+def _by_key(records: Sequence[Any], path: Path) -> dict[str, list[Any]]:
+    keys = dict.fromkeys(key for record in records if record for key in record)
+    _check_size(len(records), len(keys), path)
+    return {key: [record.get(key) if record else None for record in records] for key in keys}
+
+
+def _are_vectors(values: Sequence[Any]) -> bool:
+    """As against a sentence's tags, which may be numbers too, but are whole and of any length."""
+    if not all(isinstance(each, list) and len(each) == len(values[0]) for each in values):
+        return False
+    kinds = {type(part) for each in values for part in each}
+    return float in kinds and kinds <= {float, int, type(None)}
+
+
+def _spread(name: str, values: list[Any], path: Path, depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
+    """A column of records or of vectors becomes a column for each of their parts."""
+    present = [each for each in values if each is not None]
+    if present and depth < _MOST_NESTING and all(isinstance(each, dict) for each in present):
+        for key, inner in _by_key(values, path).items():
+            yield from _spread(f"{name}.{key}", inner, path, depth + 1)
+    elif present and _are_vectors(present):
+        _check_size(len(values), len(present[0]), path)
+        for n in range(len(present[0])):
+            yield f"{name}.{n}", [each and each[n] for each in values]
+    elif present and isinstance(present[0], bytes) and b"\0" in present[0]:
+        raise InputError(f"the column {name!r} of {path} holds whole files; save pictures in a folder for each class")
+    else:
+        yield name, values
+
+
+def _from_typed(columns: dict[str, list[Any]], origins: list[Origin], path: Path) -> Table:
+    spread = [column for name, values in columns.items() for column in _spread(name, values, path)]
+    _check_size(len(origins), len(spread), path)
+    cells: list[Sequence[str]] = [list(map(_flat, values)) for _, values in spread]
+    return Table(str(path), _names([name for name, _ in spread]), cells, origins)
 
 
 def _json_values(text: str, path: Path, skip: Tell) -> Iterator[tuple[int, Any]]:
@@ -355,18 +325,12 @@ def _json(text: str, path: Path, skip: Tell, say: Tell, expected: Sequence[str])
         return _from_rows([(line, list(map(_flat, row))) for line, row in values if row], path, skip, say, expected)
     records, origins = [], []
     for line, value in values:
-        if not isinstance(value, dict):
+        if isinstance(value, dict):
+            records.append(value)
+            origins.append(Origin(str(path), line))
+        else:
             skip(f"{Origin(str(path), line)} is not a JSON object")
-            continue
-        record = {}
-        for key, each in value.items():
-            inner = {f"{key}.{name}": part for name, part in each.items()} if isinstance(each, dict) else {key: each}
-            record.update(inner)
-        records.append(record)
-        origins.append(Origin(str(path), line))
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    _check_size(len(records), len(keys), path)
-    return Table(str(path), _names(keys), [[_flat(record.get(key)) for record in records] for key in keys], origins)
+    return _from_typed(_by_key(records, path), origins, path)
 
 
 def looks_like_json(text: str) -> bool:
@@ -392,6 +356,14 @@ def read_table(
     table = _from_rows(_delimited_rows(text, separator, path), path, skip, say, expected)
     table.separator = separator
     return table
+
+
+def row_table(row: Mapping[Any, Any] | list[Any]) -> Table:
+    """Of one row that a program gave, with its columns' names or without."""
+    named = row if isinstance(row, Mapping) else {f"column {n}": each for n, each in enumerate(row, 1)}
+    plain = {str(name): [each.tolist() if hasattr(each, "tolist") else each] for name, each in named.items()}
+    table = _from_typed(plain, [Origin("the row", 0)], Path("the row"))
+    return dataclasses.replace(table, has_header=named is row)
 
 
 def joined(tables: Sequence[Table], name: str) -> Table:

@@ -7,6 +7,7 @@ import contextlib
 import gzip
 import os
 import re
+import sys
 import zlib
 
 from .errors import InputError
@@ -88,6 +89,10 @@ def decoded_text(data: bytes, name: object) -> str:
 def read_text(path: str | os.PathLike[str]) -> str:
     """UTF-8, UTF-16, GB18030 (which holds GBK) or Windows-1252, gzipped or not. Every line end becomes a newline."""
     return decoded_text(read_bytes(path), path)
+
+
+def standard_input() -> str:
+    return decoded_text(sys.stdin.buffer.read(), "the standard input")
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from typing import NamedTuple
 
 from .._formats.cells import is_gap, label, moment
 from .._formats.errors import InputError
-from .._formats.tables import TARGET_NAMES, Listed, Table, listed
+from .._formats.headers import TARGET_NAMES, TEXT_NAMES
+from .._formats.images import PICTURE_SUFFIXES
+from .._formats.tables import Listed, Table, listed
 
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|idx|uuid|guid)|(row.?)?index|no\.?|#|row|row ?(number|names?)|unnamed: ?\d+)"
@@ -16,6 +19,7 @@ _ID_NAME = re.compile(
 )
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d_\u3040-\u9fff]+")
 _LABEL_NAMES = (*TARGET_NAMES, "category", "intent", "topic", "polarity", "rating", "stars", "score", "情感")
+_ASIDE = re.compile(r"(?i)notes?|remarks?|comments?|备注")
 
 
 class Roles(NamedTuple):
@@ -49,6 +53,11 @@ def is_label(table: Table, column: int) -> bool:
     return len(distinct) <= max(min(len(table) / 2, max(200, len(table) / 50)), 2)
 
 
+def names_pictures(table: Table, column: int) -> bool:
+    sample = table.sample(column)
+    return 2 * sum(os.path.splitext(cell)[1].lower() in PICTURE_SUFFIXES for cell in sample) > len(sample)
+
+
 def _is_prose(table: Table, column: int) -> bool:
     sample = table.sample(column)
     return _words(table, column) >= 3 and len(set(sample)) > min(len(sample) / 3, 30)
@@ -72,6 +81,10 @@ def _target(table: Table, useful: list[int], task: str | None) -> tuple[int, str
     may_lead = len(useful) == 2 and task != "pairs" and not table.holds_numbers(useful[1])
     if may_lead and is_label(table, useful[0]) and not is_label(table, useful[1]):
         return useful[0], "the one that has few values"
+    fit = [n for n in useful if table.holds_numbers(n) or is_label(table, n)]
+    fit = [n for n in fit if not _ASIDE.fullmatch(table.columns[n])]
+    if len(fit) > 1 and fit[-1] != useful[-1] and task != "pairs":
+        return fit[-1], "the last that holds classes or numbers"
     return useful[-1], "the last"
 
 
@@ -86,8 +99,9 @@ def roles(table: Table, target: str | None, task: str | None) -> Roles:
     chosen = None if target is None else table.column(target)
     filled = [n for n, cells in enumerate(table.cells) if not all(map(is_gap, cells))]
     useful = [n for n in filled if n == chosen or not is_id(table, n)]
-    if chosen is not None and chosen not in filled:
-        raise InputError(f"the column {table.columns[chosen]!r} of {table.name} is empty")
+    meant = _named(table, TARGET_NAMES, list(range(len(table.columns)))) if chosen is None else chosen
+    if meant is not None and meant not in filled:
+        raise InputError(f"the column {table.columns[meant]!r} of {table.name} is empty; name another with --target")
     if len(useful) < 2:
         only = f"only the column {listed([table.columns[n] for n in useful])}" if useful else "no column"
         raise InputError(
@@ -107,9 +121,16 @@ def roles(table: Table, target: str | None, task: str | None) -> Roles:
         return Roles("table", others, chosen, why)
     strings = [n for n in others if not table.holds_numbers(n)]
     prose = [n for n in strings if _is_prose(table, n)]
+    if task is None and len(others) == 1 and names_pictures(table, others[0]):
+        raise InputError(
+            f"the column {table.columns[others[0]]!r} of {table.name} names pictures, such as "
+            f"{table.sample(others[0])[0]!r}, which are not in its folder or below it"
+        )
     if task is None:
         rest = len(others) - len(prose)
-        if prose and (not rest or (rest <= 4 and max(_words(table, n) for n in prose) >= 7)):
+        if _named(table, TEXT_NAMES, prose) is not None and is_label(table, chosen):
+            is_text = True
+        elif prose and (not rest or (rest <= 4 and max(_words(table, n) for n in prose) >= 7)):
             is_text = is_label(table, chosen) or not table.holds_numbers(chosen) or not rest
         else:
             is_text = len(others) == 1 and (not is_label(table, others[0]) or _words(table, others[0]) >= 3)
