@@ -17,6 +17,7 @@ from .._formats.errors import InputError
 from .._formats.safetensors import safetensors_bytes
 from .schedule import Schedule
 from .training import Progress, Trainer
+from .weights import load_weights, weights_of
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -27,7 +28,7 @@ def checkpoint_bytes(trainer: Trainer) -> bytes:
     """The kept weights are not in it, since the run holds them."""
     progress = json.dumps(dataclasses.asdict(trainer.progress)).encode()
     tensors = {"progress": copy_of_array(np.frombuffer(progress, np.uint8)), "random": get_rng_state()}
-    tensors |= {f"model/{name}": tensor for name, tensor in trainer.job.model.state_dict().items()}
+    tensors |= {f"model/{name}": tensor for name, tensor in weights_of(trainer.job.model).items()}
     for number, state in trainer.optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{number}/{name}": tensor for name, tensor in state.items()}
     return safetensors_bytes(tensors)
@@ -38,7 +39,7 @@ def restore(trainer: Trainer, checkpoint: Path, weights: Path) -> None:
         tensors = safetensors.load_file(checkpoint)
         fields = json.loads(peek(tensors["progress"]).tobytes())
         progress = Progress(**fields | {"schedule": Schedule(**fields["schedule"])})
-        trainer.job.model.load_state_dict(_under("model/", tensors))
+        load_weights(trainer.job.model, _under("model/", tensors))
         saved = trainer.optimizer.state_dict()
         for name, tensor in _under("optimizer/", tensors).items():
             number, _, key = name.partition("/")

@@ -15,6 +15,7 @@ from .report import report_page
 from .run_folders import commit
 from .task import Record, Score
 from .training import Trainer
+from .weights import weights_of
 
 _MID_EPOCH_SECONDS = 60
 _WORK_PER_SAVE = 20  # so that saving takes a twentieth of the time at most, however short an epoch is
@@ -55,7 +56,7 @@ class Saver:
 
     def _weights(self) -> dict[str, bytes]:
         job = self.trainer.job
-        files = {runs.WEIGHTS: safetensors_bytes(self.trainer.kept or job.model.state_dict())}
+        files = {runs.WEIGHTS: safetensors_bytes(self.trainer.kept or weights_of(job.model))}
         if self._stores_network:
             try:
                 with self.trainer.holding_kept_weights():

@@ -18,6 +18,7 @@ from .._core.tensor import Tensor
 from .._formats.errors import InputError
 from .schedule import Schedule, batch_count, batches
 from .task import Examples, Job, Record, Score
+from .weights import load_weights, weights_of
 
 _COMPILING_STEPS = 3  # a process's first steps can take seconds
 
@@ -52,7 +53,7 @@ class Progress:
 
 
 def _copied(model: nn.Module) -> dict[str, Tensor]:
-    return {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    return {name: tensor.clone() for name, tensor in weights_of(model).items()}
 
 
 class Trainer:
@@ -116,10 +117,10 @@ class Trainer:
     def holding_kept_weights(self) -> Iterator[None]:
         current = _copied(self.job.model)
         try:
-            self.job.model.load_state_dict(self.kept or current)
+            load_weights(self.job.model, self.kept or current)
             yield
         finally:
-            self.job.model.load_state_dict(current)
+            load_weights(self.job.model, current)
 
     def _judge(self, record: Record) -> None:
         """The latest weights are kept unless they are clearly worse than the best, since the rate falls with time."""
