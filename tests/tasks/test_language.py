@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from click.testing import CliRunner
 from support import texts
@@ -231,13 +232,45 @@ class Stopping:
         self.stop_requested = self.steps == 0
 
 
-@pytest.mark.parametrize("fixture", ["reviews", "verse"])
+@pytest.fixture
+def pairs(tmp_path):
+    return texts.write_rows(tmp_path / "pairs.tsv", [(f"May {n}, 1999", f"1999-05-{n:02}") for n in range(70)])
+
+
+@pytest.fixture
+def table(tmp_path):
+    return texts.write_rows(tmp_path / "table.tsv", [(str(n / 7), str(n * n / 9)) for n in range(70)], "x\ty\n")
+
+
+@pytest.mark.parametrize("fixture", ["reviews", "verse", "tagged", "pairs", "table"])
 def test_resuming_is_exact(fixture, request, tmp_path):
     given = {"data": str(request.getfixturevalue(fixture)), "epochs": 3}
     jobs.train(tmp_path / "whole", given, Stopping(-1))
     assert jobs.train(tmp_path / "parts", given, Stopping(8))["status"] == "interrupted"
     jobs.train(tmp_path / "parts", given, Stopping(-1), resume=True)
     assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "parts")}) == 1
+
+
+def test_tied_weights_are_stored_once(verse, tmp_path):
+    trained(verse, tmp_path / "run", "--model", "gpt", "--epochs", 1)
+    trained(verse, tmp_path / "run", "--resume", "--epochs", 2)
+    for name in ("model", "checkpoint"):
+        assert b"lm_head" not in (tmp_path / "run" / f"{name}.safetensors").read_bytes()
+    model = cp.load_model(tmp_path / "run")
+    assert model.lm_head.weight is model.transformer.wte.weight
+
+
+def test_texts_from_frames_and_files(reviews, tmp_path):
+    trained(reviews, tmp_path / "run", "--epochs", 1)
+    run, two = cp.load_model(tmp_path / "run").run, ["It was great.", "It was awful."]
+    assert run.predict(pandas.DataFrame({"id": [1, 2], "review": two})) == run.predict(two)
+    (tmp_path / "lines.txt").write_text("")
+    assert "holds nothing" in refused("predict", tmp_path / "run", tmp_path / "lines.txt")
+    (tmp_path / "lines.txt").write_text("\n".join(two))
+    rows = command("predict", tmp_path / "run", two[0], tmp_path / "lines.txt", "--csv").stdout.splitlines()
+    assert [row.count(",") for row in rows] == [4] * 4
+    assert [each["prompt"] for each in records("generate", SAMPLES / "run-v2-pairs", tmp_path / "lines.txt")] == two
+    assert records("generate", SAMPLES / "run-v2-plain", tmp_path / "lines.txt")[0]["prompt"] == "\n".join(two)
 
 
 def test_an_unknown_label_is_named_and_counted(tmp_path):

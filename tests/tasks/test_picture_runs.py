@@ -25,6 +25,7 @@ from coldpress._cli.progress import TrainingDisplay
 from coldpress._tasks import run_folders, runs
 from coldpress._tasks.jobs import SAMPLE_DATA
 from coldpress._tasks.pictures.cifar import find_cifar
+from coldpress._tasks.pictures.customs import form_of_file
 from coldpress._tasks.pictures.finding import find_pictures
 from coldpress._tasks.schedule import Schedule, batches
 from coldpress._tasks.splitting import split
@@ -139,6 +140,22 @@ def test_pictures_without_two_classes(keep, message, data, tmp_path):
     assert result.exit_code == 1 and message in result.stderr and not (tmp_path / "a").exists()
 
 
+@pytest.mark.parametrize("cell", ["{}.png", "{}", "C:\\photos\\images\\{}.png"])
+def test_pictures_labelled_by_a_table(cell, data, tmp_path):
+    (tmp_path / "images").mkdir()
+    rows = [("name", "colour")]
+    for number, file in enumerate(sorted(data.glob("*/*.png"))):
+        shutil.copy(file, tmp_path / "images" / f"{number}.png")
+        rows.append((cell.format(number), file.parent.name))
+    (tmp_path / "labels.csv").write_text("".join(f"{a},{b}\n" for a, b in [*rows, ("lost.png", "green")]), "utf-8")
+    for place in (tmp_path, tmp_path / "labels.csv"):
+        faults = []
+        found = find_pictures(Request(place, task=None if "png" in cell else "pictures", skip=faults.append))
+        assert [found.classes[label] for label in found.labels] == [name for _, name in rows[1:]]
+        assert len(faults) == 1 and "line 62: no pictures" in faults[0]
+    assert trained(tmp_path, tmp_path / "run", "--target", "colour", "--epochs", 1)["skipped"] == 1
+
+
 def test_cifar_in_each_of_its_forms(tmp_path):
     pixels, labels = np.random.default_rng(0).integers(0, 256, (6, 3072), "u1"), [0, 1, 1, 0, 1, 0]
     pickled, binary = tmp_path / "a" / "cifar-10-batches-py", tmp_path / "b"
@@ -222,6 +239,53 @@ def test_another_frameworks_network_gets_a_new_last_layer(option, data, tmp_path
     metrics = trained(data, tmp_path / "run", option, tmp_path / "net.onnx", "--epochs", 12, "--lr", 0.03)
     (tmp_path / "net.onnx").unlink()
     assert metrics["test_accuracy"] == 1 and answers(tmp_path / "run", data / "green" / "1.png")[0]["class"] == "green"
+
+
+def test_a_network_that_scales_its_pixels_gets_them_as_they_are(tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        'layer { name: "data" type: "MemoryData" top: "data" transform_param { mean_value: 99 } '
+        "memory_data_param { batch_size: 1 channels: 3 height: 16 width: 16 } } "
+        'layer { name: "relu" type: "ReLU" bottom: "data" top: "out" }'
+    )
+    model = coldpress.load_model(tmp_path / "net.prototxt", outputs="out")
+    form = form_of_file(model, "net", 224)
+    assert (form.shape, form.mean, form.std, form.bgr) == ((3, 16, 16), 0, 1, True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name",
+    [
+        "caffe/mtcnn-onet/det3.prototxt",
+        "keras/resnet8/pretrainedResnet.h5",
+        "tflite/resnet8/pretrainedResnet.tflite",
+        "paddle/mobilenet-v3-json/model.json",
+        "mxnet/mtcnn-rnet/det2-symbol.json",
+    ],
+)
+def test_published_networks_are_fine_tuned(name, shared, tmp_path):
+    data = painted(tmp_path / "data", side=40)
+    assert (
+        trained(data, tmp_path / "run", "--pretrained", shared / "models" / name, "--epochs", 1)["test_accuracy"] > 0.6
+    )
+    assert len(answers(tmp_path / "run", data)) == 60
+    quantised = shared / "models" / "tflite" / "wake-words-int8" / "vww_96_int8.tflite"
+    assert "quantised" in command("train", "--data", data, "--out", tmp_path / "no", "--model", quantised).stderr
+
+
+def test_one_picture_in_any_form(run, data):
+    file, predict = data / "green" / "0.png", coldpress.load_model(run).run.predict
+    with Image.open(file) as image:
+        assert predict(np.asarray(image)) == predict(file.read_bytes()) == predict(image)
+        assert [each["class"] for each in predict(np.stack([image, image]))] == ["green"] * 2
+
+
+def test_the_stored_run_opens_and_goes_on(data, network, tmp_path):
+    """It was stopped in its third epoch of six."""
+    out = shutil.copytree(SAMPLES / "run-v2-pictures", tmp_path / "run")
+    assert answers(out, data / "green" / "0.png")[0]["class"] == "green"
+    result = command("train", "--resume", out, "--data", data, "--model", f"{network}:Net")
+    assert "Going on from step 14." in result.stdout and "accuracy 100.00%" in result.stdout.splitlines()[-3]
 
 
 def test_an_earlier_run_can_be_fine_tuned(data, tmp_path):

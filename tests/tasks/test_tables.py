@@ -4,11 +4,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
+from click.testing import CliRunner
 from sklearn import datasets, ensemble
 from support.commands import command, trained
 
 import coldpress
+from coldpress._cli.main import main
 from coldpress._tasks import sources
 from coldpress._tasks.tabular.task import TableTask
 from coldpress._tasks.task import Request
@@ -66,6 +69,40 @@ def test_plain_messages(table, tmp_path):
     )
     table.write_text(houses().replace("small", "big"), "utf-8")
     assert "only the class 'big'" in command("train", "--data", table, "--out", tmp_path / "b").output
+
+
+def test_odd_targets(tmp_path):
+    def output(*targets):
+        (tmp_path / "t.csv").write_text("a,y\n" + "".join(f"{n}.5,{y}\n" for n, y in enumerate(targets)), "utf-8")
+        options = ("--epochs", 1, "--overwrite", "--task", "table")
+        return command("train", "--data", tmp_path / "t.csv", "--out", tmp_path / "run", *options).output
+
+    assert "line 2: 'oops' in the column 'y' is not a number" in output("oops", *[0, "1.0"] * 20)
+    assert "2 classes: 'No', 'yes'" in output(*["yes", "No", "yes", "YES", "\uff59\uff45\uff53"] * 8)
+    assert "No test example has the class 'rare'" in output("rare", *["usual"] * 40)
+    assert "too many to be classes" in output(*(f"Bob{n}" for n in range(40)))
+    assert "must be below 1e+100" in output(*(n * 1e306 for n in range(40)))
+    assert "is not a number" in output(*[1.5, 2.5, 3.25, "inf"] * 10)
+
+
+def test_rows_in_any_form_get_one_answer(table, tmp_path):
+    trained(table, tmp_path / "run", "--epochs", 1)
+    run, frame = coldpress.load_model(tmp_path / "run").run, pandas.read_csv(table).drop(columns="kind")
+    expected = [record["probability"] for record in run.predict(table)]
+    for given in (frame, frame[frame.columns[::-1]], frame.to_numpy(), frame.to_numpy().tolist()):
+        assert [record["probability"] for record in run.predict(given)] == expected
+    for row in (frame.iloc[0], frame.iloc[0].tolist()):
+        assert [record["probability"] for record in run.predict(row)] == pytest.approx(expected[:1], abs=1e-6)
+    with pytest.raises(ValueError, match="no header and 9 columns"):
+        run.predict(np.zeros((1, 9)))
+    piped = CliRunner().invoke(main, ["predict", str(tmp_path / "run"), "-", "--json"], input=table.read_bytes())
+    assert [json.loads(line)["probability"] for line in piped.stdout.splitlines()] == expected
+
+
+@pytest.mark.parametrize("out", ["runs/first", "."])
+def test_a_run_inside_the_data_is_no_data(out, table):
+    trained(table.parent, table.parent / out, "--epochs", 1)
+    assert len(trained(table.parent, table.parent / out, "--epochs", 2, "--resume")["epochs"]) == 2
 
 
 def test_an_index_that_measures_something_is_no_id(table):

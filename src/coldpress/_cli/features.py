@@ -47,7 +47,6 @@ def features(
     from tqdm import tqdm
 
     from .._tasks.features.extracting import FeatureExtractor
-    from .._tasks.features.pixels import described
     from .._tasks.features.saving import files_in, save_features
     from .._tasks.jobs import Skips
 
@@ -66,7 +65,7 @@ def features(
     files, classes = files_in(pictures)
     options["pool"] = None if options["pool"] == "none" else options["pool"]
     extractor, skips = FeatureExtractor(model, layers or None, **options), Skips(say)
-    say(f"Layer: {', '.join(extractor.layers)}. Pictures: {described(extractor._form)}.")
+    say(f"Layer: {', '.join(extractor.layers)}. Pictures: {extractor._form.described()}.")
     out.parent.mkdir(parents=True, exist_ok=True)
     with tqdm(total=len(files), unit=" pictures", leave=False, disable=None) as bar:
         saved = save_features(extractor, files, classes, out, skips.add, bar.update)

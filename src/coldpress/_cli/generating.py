@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 import random
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,17 @@ def _warn_of_unknown(characters: str) -> None:
         click.echo(f"Warning: the model never saw these characters: {printable(characters[:40])}", err=True)
 
 
+def _prompt(given: str) -> tuple[str, bool]:
+    """The text, and whether it was read from a file or the standard input."""
+    from .._formats.text import read_text, standard_input
+
+    if given == "-":
+        return standard_input().removesuffix("\n"), True
+    if Path(given).suffix and os.path.isfile(given):
+        return read_text(given).removesuffix("\n"), True
+    return given, False
+
+
 def _opened(name: str, network: str | None) -> tuple[Any, Any]:
     """The model, and its task. A checkpoint is taken as a plain-text run that has had no further training."""
     from .._tasks.language import pretrained
@@ -63,7 +74,7 @@ def _opened(name: str, network: str | None) -> tuple[Any, Any]:
 @click.command()
 @click.argument("run", metavar="RUN_OR_NAME")
 @click.argument("prompt", required=False)
-@click.option("--prompt", "named_prompt", metavar="TEXT", help="The same as PROMPT. Either may be - for the input.")
+@click.option("--prompt", "named_prompt", metavar="TEXT", help="The same as PROMPT. Either may be a file, or -.")
 @click.option(
     "--length", type=click.IntRange(1, 1 << 30), show_default="500 characters, or 100 of GPT-2's tokens",
     help="The most tokens to write.",
@@ -99,28 +110,32 @@ def generate(
 ) -> None:
     """Continue PROMPT with a plain-text run or a GPT-2; or with a run on pairs, write its target."""
     from .._core.random import Generator
-    from .._formats.text import decoded_text
+    from .._formats.text import numbered_lines
     from .._tasks.language.writing import Sampling
 
     if prompt is not None and named_prompt is not None:
         raise click.UsageError("Give the prompt once.")
     form, text = chosen_format(**forms), prompt or named_prompt or ""
     network, task = _opened(run, model)
-    if text == "-":
-        text = decoded_text(sys.stdin.buffer.read(), "the standard input").removesuffix("\n")
+    text, is_read = _prompt(text)
     if task.name == "pairs":
         _refuse(context, "a run on pairs searches for the likeliest target", "temperature", "top_k", "top_p")
         if task.network == "own":
             _refuse(context, "with a network of your own, the search is greedy", "beams", "samples")
         if not text.strip():
             raise click.UsageError("A run on pairs needs a PROMPT to write from.")
-        _warn_of_unknown(task.alphabet.unknown(text))
-        task.warn_of_cuts([text])
-        found = task.search(network, [text], max(beams, samples), length)[0][:samples]
+        _warn_of_unknown(task.alphabet.unknown(text.replace("\n", "") if is_read else text))
+        prompts = [line for _, line in numbered_lines(text)] if is_read else [text]
+        task.warn_of_cuts(prompts)
+        found = (
+            {"prompt": line} | each
+            for line in prompts
+            for each in task.search(network, [line], max(beams, samples), length)[0][:samples]
+        )
         if form is None:
             _write("".join(f"{each['target']}\n" for each in found))
         else:
-            print_records(({"prompt": text} | each for each in found), form)
+            print_records(found, form)
         return
     _refuse(context, "plain text is drawn at random", "beams")
     _warn_of_unknown(task.coder.unknown(text))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,9 +30,14 @@ def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any)
 
     form, opened, failures = chosen_format(**forms), Run(run, model), list[None]()
 
+    is_mixed = form == "csv" and len({each == "-" or os.path.lexists(each) for each in inputs}) > 1
+    blanks = dict.fromkeys(("file", "line") if is_mixed and not opened._task.is_location("") else ())  # one header
+
     def items(argument: str) -> Iterator[Any]:
         try:
-            yield from opened._task.items(argument)
+            found = opened._task.items(argument)
+            yield next(found, InputError(f"{argument} holds nothing to predict from"))
+            yield from found
         except InputError as error:
             yield error
 
@@ -41,7 +47,7 @@ def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any)
                 click.echo(f"Error: {printable(record)}", err=True)
                 failures.append(None)
             else:
-                yield record
+                yield blanks | record
 
     if form is None and opened._task.name == "pictures":
         for record in records():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import collections
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ import numpy as np
 from .. import nn
 from .._compiler.compiled import compile
 from .._core.tensor import Tensor
+from .._formats.cells import label_key
 from .._formats.errors import InputError
+from .._formats.tables import listed
 from .task import MISTAKES_SHOWN, Examples, Mistake, Record, Score, Task
 
 MAX_CLASSES = 100_000
@@ -25,6 +27,22 @@ def check_classes(classes: Sequence[str], source: object) -> None:
         raise InputError(f"{source} has {only}; training needs two classes or more")
     if len(classes) > MAX_CLASSES:
         raise InputError(f"{source} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}")
+
+
+def class_numbers(classes: Sequence[str], labels: Iterable[str]) -> list[int]:
+    """-1 for a label that is none of the classes, however it is spelled."""
+    exact = {name: number for number, name in enumerate(classes)}
+    loose = {label_key(name): number for name, number in exact.items()}
+    return [exact[name] if name in exact else loose.get(label_key(name), -1) for name in labels]
+
+
+def tell_of_rare_classes(say: Callable[[str], None], *splits: Iterable[str]) -> None:
+    """From the labels for training, validation and test."""
+    train, validation, test = map(set, splits)
+    if unlearned := sorted((validation | test) - train):
+        say(f"No training example has the class {listed(unlearned)}, so it cannot be learned")
+    if untested := sorted(train - test):
+        say(f"No test example has the class {listed(untested)}, so the result says nothing of it")
 
 
 def stored_classes(config: Record) -> list[str]:

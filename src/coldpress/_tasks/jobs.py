@@ -148,7 +148,7 @@ def train(
         weights = sum(parameter.numel() for parameter in job.model.parameters())
         say(
             f"{len(job.train):,} to train on, {len(job.validation):,} to validate, {len(job.test):,} to test. "
-            f"{weights:,} weights; up to {job.recipe.epochs} epochs, "
+            f"{weights:,} weights; up to {job.recipe.epochs} epoch{'s' * (job.recipe.epochs > 1)}, "
             f"in batches of {job.recipe.batch_size}, at rate {job.recipe.lr:g}."
         )
         manual_seed(request.seed ^ 1)  # however many draws the preparing took

@@ -19,6 +19,7 @@ _KINDS = {
     "plain": "language.plain:PlainTask",
     "style": "styles.task:StyleTask",
 }  # fmt: skip
+_WAYS = ("table-classes", "table-numbers")
 
 
 def task_class(name: str) -> type[Task]:
@@ -30,6 +31,8 @@ def task_class(name: str) -> type[Task]:
 
 def recognise(request: Request) -> tuple[type[Task], Any]:
     """The task, and what was read in telling it."""
+    if request.task not in (None, *_KINDS, *_WAYS):
+        raise InputError(f"there is no task named {request.task!r}; the choices are: {', '.join([*_KINDS, *_WAYS])}")
     if request.task == "style":
         return task_class("style"), None
     if request.task in (None, "pictures") and (pictures := find_pictures(request)) is not None:

@@ -109,17 +109,19 @@ def _test_sections(score: Score) -> Iterable[str]:
 def report_page(
     title: str, config: Record, metrics: Record, test: Score | None, told: Sequence[str], skipped: Sequence[str]
 ) -> bytes:
-    figures = {name: value for name, value in metrics.items() if name.startswith(("test_", "validation_"))}
+    order = sorted(metrics, key=lambda name: (name.partition("_")[0], name.endswith("loss")))
+    figures = {name: metrics[name] for name in order if name.startswith(("test_", "validation_"))}
     cards = (
         f'<div class="card">{escape(name.replace("_", " "))}<b>{measure(name, value)}</b></div>'
         for name, value in figures.items()
         if value is not None
     )
     epochs, best = metrics["epochs"], metrics["best_epoch"]
-    names = [name.removeprefix("validation_") for name in figures if name.startswith("validation_")]
+    names = [name.removeprefix("validation_") for name in metrics if name.startswith("validation_")]
     settings = ((escape(name), escape(str(value))) for name, value in config["training"].items() if value is not None)
     parts = [
-        f"<h1>{escape(title)}</h1><p>{metrics['status'].capitalize()}, after {len(epochs)} epochs.",
+        f"<h1>{escape(title)}</h1><p>{metrics['status'].capitalize()}, ",
+        f"after {len(epochs)} epoch{'s' * (len(epochs) != 1)}.",
         f" The run holds the weights of epoch {best}.</p>" if best else "</p>",
         f'<div class="row">{"".join(cards)}</div><p>{"<br>".join(map(escape, told))}</p>',
         f'<h2>Curves</h2><div class="row">{"".join(curves(name, epochs, best) for name in names)}</div>' * bool(names),

@@ -13,16 +13,52 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from .._base.files import write_atomically
 from .._formats.errors import InputError
+from .._formats.images import files_under
 
+FORMAT = "coldpress-run"
+CONFIG, WEIGHTS, METRICS = "config.json", "model.safetensors", "metrics.json"
+NETWORK, CHECKPOINT, REPORT, SKIPPED = "network.onnx", "checkpoint.safetensors", "report.html", "skipped.txt"
+_OWN_NAMES = (
+    CONFIG,
+    WEIGHTS,
+    METRICS,
+    NETWORK,
+    CHECKPOINT,
+    REPORT,
+    SKIPPED,
+    "logs",
+    "vocabulary.json",
+    "tokenizer.json",
+)
 _STAGED, _COMMITTED = ".staged", ".committed"
 
 
 def located(folder: Path, name: str) -> Path:
     waiting = folder / _COMMITTED / name
     return waiting if waiting.is_file() else folder / name
+
+
+def is_run(path: Any) -> bool:
+    """Other frameworks' folders have a config.json too."""
+    try:
+        with open(located(Path(path), CONFIG), "rb") as file:
+            return f'"{FORMAT}"'.encode() in file.read(4096)
+    except (OSError, TypeError, ValueError):
+        return False
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The files under a folder, without those of runs that were written into it."""
+    files = files_under(folder)
+    for run in {file.parent for file in files if file.name in _OWN_NAMES}:
+        if is_run(run):
+            own = [run / name for name in _OWN_NAMES] if run == folder else [run]
+            files = [file for file in files if not any(map(file.is_relative_to, own))]
+    return files
 
 
 def _finish(folder: Path) -> None:

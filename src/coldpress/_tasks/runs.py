@@ -16,12 +16,13 @@ from .._core.state import no_grad
 from .._formats.errors import InputError
 from . import networks
 from .kinds import task_class
-from .run_folders import located
+from .run_folders import CHECKPOINT, CONFIG, FORMAT, METRICS, NETWORK, REPORT, SKIPPED, WEIGHTS, is_run, located
 from .task import Item, Record, Task
+from .weights import load_weights
 
-FORMAT, FORMAT_VERSION = "coldpress-run", 2
-CONFIG, WEIGHTS, METRICS = "config.json", "model.safetensors", "metrics.json"
-NETWORK, CHECKPOINT, REPORT, SKIPPED = "network.onnx", "checkpoint.safetensors", "report.html", "skipped.txt"
+__all__ = ["CHECKPOINT", "CONFIG", "METRICS", "NETWORK", "REPORT", "SKIPPED", "WEIGHTS", "Run", "is_run"]  # fmt: skip
+
+FORMAT_VERSION = 2
 
 
 def as_json(content: Record) -> bytes:
@@ -37,15 +38,6 @@ def config_of(task: Task, training: Record) -> Record:
 def holds_run(folder: Path) -> bool:
     """Whether training there would replace something."""
     return any(located(folder, name).exists() for name in (CONFIG, WEIGHTS, METRICS, CHECKPOINT, NETWORK, REPORT))
-
-
-def is_run(path: Any) -> bool:
-    """Other frameworks' folders have a config.json too."""
-    try:
-        with open(located(Path(path), CONFIG), "rb") as file:
-            return f'"{FORMAT}"'.encode() in file.read(4096)
-    except (OSError, TypeError, ValueError):
-        return False
 
 
 def read_json(folder: Path, name: str) -> Any:
@@ -107,7 +99,7 @@ def _restored_model(folder: Path, task: Task, network: str | None) -> nn.Module:
         raise InputError(str(error)) from None
     try:
         model = task.build_model() if network is None else networks.own_network(network, task)
-        model.load_state_dict(weights)
+        load_weights(model, weights)
     except InputError:
         raise
     except (RuntimeError, TypeError, ValueError, KeyError) as error:
@@ -136,9 +128,7 @@ class Run:
 
     def predict(self, inputs: Iterable[Any]) -> list[Record]:
         """The answers that `coldpress predict` gives, for a list of paths, Pillow pictures, texts or rows as dicts."""
-        given: Any = (
-            [inputs] if isinstance(inputs, (str, os.PathLike, dict)) or not isinstance(inputs, Iterable) else inputs
-        )
+        given = self._task.several(inputs)
         items = (
             self._task.items(os.fspath(each)) if self._task.is_location(each) else [Item({}, each)] for each in given
         )

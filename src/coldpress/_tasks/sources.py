@@ -12,11 +12,11 @@ from typing import Any
 from .._formats import delimited, tables
 from .._formats.cells import label, unified
 from .._formats.errors import InputError
-from .._formats.images import files_under
 from .._formats.tables import Listed, Origin, Table, Tell, listed, read_table, suffix_of
-from .._formats.text import MAX_BYTES, numbered_lines, read_text
+from .._formats.text import MAX_BYTES, numbered_lines, read_text, standard_input
 from . import tagged_files
 from .column_roles import Roles, roles
+from .run_folders import data_files
 from .task import Request
 
 KINDS = ("table", "text", "tags", "pairs", "plain")
@@ -131,7 +131,7 @@ def _files(request: Request) -> list[_File]:
         if not root.exists():
             raise InputError(f"{root} does not exist")
         return [_File(root, root)]
-    paths = [path for path in files_under(root) if "__pycache__" not in path.parts]
+    paths = [path for path in data_files(root) if "__pycache__" not in path.parts]
     suffixes = tables.TABLE_SUFFIXES | _TAGGED_SUFFIXES | _TEXT_SUFFIXES
     kept = {path: None for path in paths if suffix_of(path) in suffixes and not _NO_DATA.fullmatch(path.name)}
     if not kept:
@@ -371,6 +371,8 @@ def read_as(request: Request, kind: str, columns: Sequence[str] = ()) -> Any:
 
 def read_rows(request: Request, columns: Sequence[str]) -> Table:
     """For `evaluate`: the table at `request.data`, or its test part if it has one."""
+    if str(request.data) == "-":
+        return read_table(request.data, request.skip, request.say, columns, standard_input())
     files = _files(request)
     files = [file for file in files if file.form == "table"] or files
     return _table_of([file for file in files if file.part == "test"] or files, request, columns)[0]

@@ -10,7 +10,7 @@ import abc
 import dataclasses
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -188,6 +188,11 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def labelled(self, request: Request) -> Examples:
         """For `evaluate`: the data at `request.data`, or its test part if it names one, preprocessed as in training."""
+
+    def several(self, given: Any) -> Iterable[Any]:
+        """The inputs in what a program gave to `Run.predict`, which may be just one."""
+        is_one = isinstance(given, (str, bytes, os.PathLike, Mapping)) or not isinstance(given, Iterable)
+        return [given] if is_one else given
 
     def is_location(self, value: Any) -> bool:
         """Whether what a program gave to `Run.predict` is for `items` to read, and not itself a raw input."""

@@ -28,10 +28,10 @@ from ..._readers.module import LoadedModel
 from ..opening import load_model
 from ..pictures.examples import in_parallel
 from ..pictures.preparing import is_checkpoint
-from ..pictures.preprocessing import Preprocessing, as_image
+from ..pictures.preprocessing import Preprocessing, as_image, is_one_picture
 from ..runs import is_run
 from ..task import Array
-from .pixels import described, form_for
+from .pixels import form_for
 from .taps import GraphTaps, HeadTap, ModuleTaps, module_layers
 
 POOLS = ("mean", "max", "flat")
@@ -162,7 +162,7 @@ class FeatureExtractor(nn.Module):
 
     def _pixels(self, picture: Any) -> Array | InputError:
         try:
-            if isinstance(picture, np.ndarray) and picture.dtype == np.uint8 and picture.ndim in (2, 3):
+            if is_one_picture(picture) and picture.dtype == np.uint8:
                 picture = as_image(np.atleast_3d(picture))
             elif isinstance(picture, str | os.PathLike):
                 picture = self._form.read(picture)
@@ -203,12 +203,13 @@ class FeatureExtractor(nn.Module):
             try:
                 results = attempt(np.stack(usable)) if usable else []
             except (RuntimeError, TypeError) as error:
-                raise InputError(f"{self._name} does not take pictures of {described(self._form)}: {error}") from error
+                raise InputError(f"{self._name} does not take pictures of {self._form.described()}: {error}") from error
             yield [each if isinstance(each, InputError) else None for each in chunk], results
 
     def extract(self, pictures: Any) -> Features:
         """A row for each of `pictures`: files, Pillow pictures or arrays of bytes. A folder gives its files, sorted."""
-        given: list[Any] = [pictures] if isinstance(pictures, str | os.PathLike | Image.Image) else list(pictures)
+        is_one = isinstance(pictures, str | os.PathLike | Image.Image) or is_one_picture(pictures)
+        given: list[Any] = [pictures] if is_one else list(pictures)
         is_folder = [isinstance(each, str | os.PathLike) and os.path.isdir(each) for each in given]
         found = [
             x for each, folder in zip(given, is_folder) for x in (pictures_under(Path(each)) if folder else [each])

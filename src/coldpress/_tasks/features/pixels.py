@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,11 @@ import numpy as np
 from ... import nn
 from ..._formats.errors import InputError
 from ..._readers.module import LoadedModel
-from ..pictures import choosing
+from ..pictures.customs import form_of_file
 from ..pictures.preprocessing import Preprocessing
-from ..task import Request
 
 _USUAL_SIDE, _MAX_SIDE = 224, 4096
 _MOST_OF_FRACTIONS = 4  # a larger mean or deviation can only be of pixels from 0 to 255
-
-
-def _of_file(model: LoadedModel, name: str) -> Preprocessing:
-    look = choosing.Look(3, (_USUAL_SIDE, _USUAL_SIDE), False)
-    form, dtype = choosing.for_file(name, Request(Path()), look, model), np.dtype(model._graph.inputs[0].dtype or "f4")
-    if dtype.kind in "iu" or any(node.operator == "Transform" for node in model._graph.nodes):  # it scales them itself
-        form = dataclasses.replace(form, mean=128.0 if dtype == np.int8 else 0.0, std=1.0)
-    return dataclasses.replace(form, crop=1.0)
 
 
 def usual_form(model: nn.Module, name: str) -> Preprocessing:
@@ -34,7 +24,7 @@ def usual_form(model: nn.Module, name: str) -> Preprocessing:
     if "run" in vars(model) or "mean" not in getattr(model, "pretrained_config", {"mean": None}):
         raise InputError(f"{name} is not a classifier of pictures")
     if isinstance(model, LoadedModel):
-        return _of_file(model, name)
+        return form_of_file(model, name, _USUAL_SIDE)
     if config := getattr(model, "pretrained_config", None):
         mean, std = ([255 * value for value in config[key]] for key in ("mean", "std"))
         return Preprocessing((3, config["size"], config["size"]), mean, std, crop=min(config["crop"], 1))
@@ -68,15 +58,3 @@ def adjusted(form: Preprocessing, given: dict[str, Any]) -> Preprocessing:
             raise InputError(f"scale and std must be above 0, not {scale} and {std}")
         changes |= {"mean": [x * 255 / scale for x in mean], "std": [x * 255 / scale for x in std]}
     return dataclasses.replace(form, shape=(channels, sides[0], sides[-1]), **changes)
-
-
-def described(form: Preprocessing) -> str:
-    def listed(values: Any) -> str:
-        numbers = [f"{value:g}" for value in np.ravel(values)]
-        return numbers[0] if len(set(numbers)) == 1 else f"({', '.join(numbers)})"
-
-    colours = "grey" if form.mode == "L" else "BGR" if form.bgr else "RGB"
-    return (
-        f"{form.size[0]}x{form.size[1]}, {colours}{', channels last' * form.channels_last}; "
-        f"bytes less {listed(form.mean)}, over {listed(form.std)}"
-    )

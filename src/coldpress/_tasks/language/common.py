@@ -5,13 +5,13 @@ from __future__ import annotations
 import glob
 import os
 import re
-import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ..._formats.errors import InputError
-from ..._formats.text import decoded_text, numbered_lines
+from ..._formats.tables import row_table
+from ..._formats.text import numbered_lines, standard_input
 from .. import networks, sources
 from ..splitting import split_around
 from ..task import Array, Item, Record, Request, Task
@@ -85,6 +85,19 @@ class LanguageTask(Task):
     def is_location(self, given: Any) -> bool:
         return isinstance(given, os.PathLike)
 
+    def several(self, given: Any) -> Iterable[Any]:
+        """Of a data frame or a dict, the columns of texts that training had."""
+        is_row = isinstance(given, Mapping)
+        rows = given.to_dict("records") if hasattr(given, "columns") else [given] if is_row else super().several(given)
+        return (self._text_of(row) if isinstance(row, Mapping) else row for row in rows)
+
+    def _text_of(self, row: Mapping[Any, Any]) -> str:
+        table = row_table(row)
+        if len(self.columns) < 2 and len(row) != 1:
+            raise InputError("this run knows no names of columns, so give it the texts alone")
+        places = [0] if len(row) == 1 else map(table.column, self.columns[:-1])
+        return "\n".join(cell for place in places if (cell := table.cells[place][0]) not in ("", "nan"))
+
     def texts_in(self, path: Path) -> Iterator[Item | InputError]:
         for found in sources.read_texts(path, self.columns):
             if isinstance(found, InputError):
@@ -96,7 +109,7 @@ class LanguageTask(Task):
     def items(self, argument: str) -> Iterator[Item | InputError]:
         try:
             if argument == "-":
-                for number, line in numbered_lines(decoded_text(sys.stdin.buffer.read(), "the standard input")):
+                for number, line in numbered_lines(standard_input()):
                     yield Item({"file": "-", "line": number, "text": line}, line)
             elif os.path.lexists(argument):
                 yield from self.texts_in(Path(argument))

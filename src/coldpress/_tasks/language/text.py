@@ -15,7 +15,7 @@ from ..._formats.errors import InputError
 from ..._formats.tables import listed
 from ..._ops.joining import cat
 from .. import sources
-from ..classifying import Classification, check_classes
+from ..classifying import Classification, check_classes, class_numbers, tell_of_rare_classes
 from ..task import Array, Examples, Job, Recipe, Record, Request
 from . import pretrained
 from .common import as_text, clipped, held_out, stored_count, tell_of_cuts
@@ -70,8 +70,7 @@ class TextTask(Labelling, Classification):
         learned = {found.labels[n] for n in parts[0]}
         check_classes(sorted(learned), f"the training part of {request.data}")
         request.say(f"{len(classes):,} classes: {listed(classes)}")
-        if unlearned := [name for name in classes if name not in learned]:
-            request.say(f"No training example has the class {listed(unlearned)}, so it cannot be learned")
+        tell_of_rare_classes(request.say, *((found.labels[n] for n in part) for part in parts))
         task, model = cls.begun(request, found.columns, classes, (keys[n].split() for n in parts[0]))
         if isinstance(task.reader, Pieces):
             task.max_length = min(_MAX_PIECES, task.reader.config.max_length)
@@ -126,11 +125,9 @@ class TextTask(Labelling, Classification):
 
     def labelled(self, request: Request) -> Examples:
         found = sources.read_as(request, self.name, self.columns)
-        numbers = {name.casefold(): n for n, name in enumerate(self.classes)}
-        numbers |= {name: n for n, name in enumerate(self.classes)}
-        texts, labels = [], []
-        for text, label, origin in zip(found.texts, found.labels, found.origins):
-            if (number := numbers.get(label, numbers.get(label.casefold()))) is None:
+        texts, labels, numbers = [], [], class_numbers(self.classes, found.labels)
+        for text, label, number, origin in zip(found.texts, found.labels, numbers, found.origins):
+            if number < 0:
                 request.skip(f"{origin} has the class {label!r}, which the run does not know")
             else:
                 texts.append(text)

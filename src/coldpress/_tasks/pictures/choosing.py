@@ -23,7 +23,6 @@ SMALL_NETWORKS = {"convnet": models.ConvNet, "lenet": models.LeNet}
 _SMALL_SIDE, _SCRATCH_SIDE, _LEAST_ZOO_SIDE = 64, 96, 64
 _LEAST_SIDES = {"inception_v3": 96}
 _USUAL_SIDES = (28, 32, 64, 96, 128, 224, 227, 256, 299, 48, 112, 150)
-_IMAGENET = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
 _LOOKED_AT = 200
 
 
@@ -33,6 +32,11 @@ class Look(NamedTuple):
     channels: int
     sides: tuple[int, int]  # the usual height and width
     is_uniform: bool
+
+    @property
+    def is_framed(self) -> bool:
+        """Small pictures of one size are framed already, so they are never cropped."""
+        return self.is_uniform and max(self.sides) <= _SMALL_SIDE
 
 
 def look_at(found: Collection) -> Look:
@@ -55,10 +59,8 @@ def look_at(found: Collection) -> Look:
     return Look(1 if is_grey else 3, usual if is_uniform else (side, side), is_uniform)
 
 
-def _form(look: Look, channels: int, sides: tuple[int, int], crop: float = 1.0, **more: Any) -> Preprocessing:
-    """Small pictures of one size are framed already, so they are never cropped."""
-    is_framed = look.is_uniform and max(look.sides) <= _SMALL_SIDE
-    return Preprocessing((channels, *sides), 0.0, 1.0, crop=None if is_framed else crop, **more)
+def _form(look: Look, channels: int, sides: tuple[int, int], crop: float = 1.0) -> Preprocessing:
+    return Preprocessing((channels, *sides), 0.0, 1.0, crop=None if look.is_framed else crop)
 
 
 def _sides(request: Request, look: Look, least: int = 1) -> tuple[int, int]:
@@ -117,31 +119,3 @@ def for_python(spec: str, classes: int, request: Request, look: Look) -> tuple[P
 
 def offers(classes: int, preprocessing: Preprocessing) -> dict[str, Any]:
     return {"outputs": classes, "in_channels": preprocessing.shape[0], "image_size": preprocessing.shape[1:]}
-
-
-def for_file(path: str, request: Request, look: Look, opened: Any = None) -> Preprocessing:
-    """A file tells its input's shape, but not the scale of its pixels: that is the custom of its framework."""
-    from ..._conversion.examples import input_shapes
-    from ..._readers.loading import load_model
-
-    model = load_model(path) if opened is None else opened
-    shapes = input_shapes(model, {})
-    if len(shapes) != 1 or len(shapes[0]) != 4 or not {shapes[0][1], shapes[0][3]} & {1, 3}:
-        raise InputError(f"{path} takes {' and '.join(map(str, shapes))}, which is not a batch of grey or RGB pictures")
-    is_last = shapes[0][1] not in (1, 3)
-    channels, sides = (shapes[0][3], shapes[0][1:3]) if is_last else (shapes[0][1], shapes[0][2:])
-    declared = model._graph.inputs[0].shape
-    if "size" in request.options or not declared or not isinstance(declared[2], int):
-        sides = (request.options.get("size") or max(*sides, min(*look.sides, 224)),) * 2
-    is_caffe = channels == 3 and model._format.startswith("caffe")
-    scale: Any = (
-        (0.0, 255.0)
-        if channels == 1
-        else ([104.0, 117.0, 123.0], 1.0)
-        if is_caffe
-        else (127.5, 127.5)
-        if is_last
-        else _IMAGENET
-    )
-    form = _form(look, channels, sides, 0.875, bgr=is_caffe, channels_last=is_last)
-    return dataclasses.replace(form, mean=scale[0], std=scale[1])

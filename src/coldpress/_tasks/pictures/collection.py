@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from pathlib import Path
 
 from ..task import Array
 
 TRAIN, VALIDATION, TEST = range(3)
+_PARTS = {"train(ing)?": TRAIN, "val|valid|validation|dev": VALIDATION, "test(ing)?": TEST}
+
+
+def part_named(name: str) -> int | None:
+    """As in train, Validation, seg_test and training_set."""
+    words = re.split(r"[-_ .]+", name.lower())
+    found = [part for pattern, part in _PARTS.items() if any(re.fullmatch(pattern, word) for word in words)]
+    return found[0] if len(found) == 1 and len(words) <= 2 else None
 
 
 @dataclasses.dataclass

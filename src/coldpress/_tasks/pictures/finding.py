@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import collections
-import re
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 
 from ..._formats.errors import InputError
-from ..._formats.images import PICTURE_SUFFIXES, files_under
+from ..._formats.images import PICTURE_SUFFIXES
+from ..run_folders import data_files
 from ..task import Request
 from .cifar import find_cifar
-from .collection import TEST, TRAIN, VALIDATION, Collection
+from .collection import TRAIN, Collection, part_named
 from .idx_folders import find_idx
 
-_PARTS = {"train(ing)?": TRAIN, "val|valid|validation|dev": VALIDATION, "test(ing)?": TEST}
-_LAYOUT = "put each class's pictures in a folder named after it"
-
-
-def _part(folder: str) -> int | None:
-    """As in train, Validation, seg_test and training_set."""
-    words = re.split(r"[-_ .]+", folder.lower())
-    found = [part for pattern, part in _PARTS.items() if any(re.fullmatch(pattern, word) for word in words)]
-    return found[0] if len(found) == 1 and len(words) <= 2 else None
+_LAYOUT = "put each class's pictures in a folder named after it, or add a CSV file of their names and classes"
 
 
 def _unwrapped(places: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]]:
@@ -40,7 +32,7 @@ def _in_folders(request: Request, pictures: list[Path]) -> Collection:
         raise InputError(f"the pictures in {request.data} have no classes; {_LAYOUT}")
     loose = [file for file, names in places.items() if not names]
     places = _unwrapped({file: names for file, names in places.items() if names})
-    tops = {names[0]: _part(names[0]) for names in places.values()}
+    tops = {names[0]: part_named(names[0]) for names in places.values()}
     has_parts = any(tops[names[0]] == TRAIN and len(names) > 1 for names in places.values())
     by_part: dict[int | None, dict[Path, tuple[str, ...]]] = collections.defaultdict(dict)
     for file, names in places.items():
@@ -54,6 +46,8 @@ def _in_folders(request: Request, pictures: list[Path]) -> Collection:
             found[file] = unicodedata.normalize("NFC", names[0]), part
     for file in loose:
         request.skip(f"{file} is in no class's folder")
+    if not found:
+        raise InputError(f"the pictures in {request.data} have no classes; {_LAYOUT}")
     classes = {name: number for number, name in enumerate(sorted({name for name, _ in found.values()}))}
     labels, parts = np.array([(classes[name], part) for name, part in found.values()]).T
     return Collection("a folder for each class", list(classes), labels, parts, files=list(found))
@@ -67,9 +61,17 @@ def find_pictures(request: Request) -> Collection | None:
     if found := find_idx(path) or find_cifar(path):
         return found
     if path.suffix.lower() in PICTURE_SUFFIXES and path.is_file():
-        raise InputError(f"{path} is one picture; {_LAYOUT}, and give the folder that holds those")
-    files = files_under(path) if path.is_dir() else []
+        raise InputError(f"{path} is one picture; give a folder, and in that, {_LAYOUT}")
+    from .label_tables import labelled_by_table, labelled_by_tables
+
+    if found := labelled_by_table(request):
+        return found
+    files = data_files(path) if path.is_dir() else []
     pictures = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
+    has_classes = len({file.parent.name for file in pictures if part_named(file.parent.name) is None}) > 1
+    needs_table = request.target is not None or not has_classes
+    if pictures and needs_table and (found := labelled_by_tables(request, files, pictures)):
+        return found
     in_folders = sum(file.parent != path for file in pictures)
     # A chart or two may lie among tables or texts, and a note or a label file beside every picture.
     is_mostly_pictures = 3 * len(pictures) > len(files) and (

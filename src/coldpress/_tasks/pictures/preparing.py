@@ -11,7 +11,7 @@ import numpy as np
 from ... import models, nn
 from ..._formats.errors import InputError
 from .. import networks
-from ..classifying import check_classes
+from ..classifying import check_classes, tell_of_rare_classes
 from ..splitting import split
 from ..task import Job, Recipe, Request
 from . import choosing, probing
@@ -35,6 +35,21 @@ def is_checkpoint(name: str) -> bool:
     return not path.exists() or path.suffix.lower() in (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 
 
+def _for_file(path: str, request: Request, look: choosing.Look) -> Preprocessing:
+    from ..._readers.loading import load_model
+    from .customs import form_of_file, takes_bytes
+
+    model = load_model(path)
+    if takes_bytes(model):
+        raise InputError(
+            f"{path} takes whole numbers, as a quantised network does, so it cannot be trained; "
+            "give its version in floats, or use `coldpress features`"
+        )
+    form = form_of_file(model, path, min(*look.sides, 224), request.options.get("size"))
+    request.say(f"{Path(path).name} does not say how it takes pixels, so this is assumed: {form.described()}.")
+    return dataclasses.replace(form, crop=None if look.is_framed else 0.875)
+
+
 def _network(request: Request, found: Collection) -> tuple[str, Preprocessing, nn.Module | None]:
     """Its name, the form that it takes, and the network itself if finding that form needed it."""
     look, spec = choosing.look_at(found), request.model
@@ -50,7 +65,7 @@ def _network(request: Request, found: Collection) -> tuple[str, Preprocessing, n
             name = settings.get("architecture", "")
             form = choosing.for_pretrained(settings, request, look) if "mean" in settings else None
         else:
-            name, model, form = networks.OWN, None, choosing.for_file(request.pretrained, request, look)
+            name, model, form = networks.OWN, None, _for_file(request.pretrained, request, look)
         if not isinstance(form, Preprocessing):
             raise InputError(f"{request.pretrained} is not a network for pictures; try timm/resnet18.a1_in1k")
         if spec is not None and spec.lower() != name:
@@ -62,7 +77,7 @@ def _network(request: Request, found: Collection) -> tuple[str, Preprocessing, n
     if networks.is_code(spec):
         form, model = choosing.for_python(spec, len(found.classes), request, look)
         return networks.OWN, form, model
-    return networks.OWN, choosing.for_file(spec, request, look), None
+    return networks.OWN, _for_file(spec, request, look), None
 
 
 def _splits(found: Collection, pictures: list[Picture], form: Preprocessing, request: Request) -> list[Pictures]:
@@ -123,7 +138,7 @@ def _from_scratch(task: PictureTask, train: Pictures) -> Recipe:
 
 
 def prepare(kind: type[PictureTask], request: Request, found: Collection) -> Job:
-    if request.target is not None:
+    if request.target is not None and not found.kind.startswith("the column"):
         raise InputError(f"--target names a column, but {request.data} holds pictures")
     check_classes(found.classes, request.data)
     request.say(f"Task: classifying {len(found.labels):,} pictures into {len(found.classes):,} classes ({found.kind}).")
@@ -131,7 +146,10 @@ def prepare(kind: type[PictureTask], request: Request, found: Collection) -> Job
     pictures, kept = readable(found, np.arange(len(found.labels)), form, request)
     usable = dataclasses.replace(found, labels=found.labels[kept], parts=found.parts[kept])
     train, validation, test = splits = _splits(usable, pictures, form, request)
-    task = kind(name, found.classes, probing.with_statistics(form, train, scales=(form.mean, form.std) == (0, 1)))
+    is_unscaled = request.pretrained is None and (name != networks.OWN or networks.is_code(request.model))
+    if found.files:
+        tell_of_rare_classes(request.say, *((found.classes[n] for n in each.labels) for each in splits))
+    task = kind(name, found.classes, probing.with_statistics(form, train, scales=is_unscaled))
     head = None
     if request.pretrained is not None:
         model, head = _with_new_head(task, model, request)

@@ -33,6 +33,11 @@ def usual_border(pixels: Array) -> float:
     )
 
 
+def is_one_picture(given: Any) -> bool:
+    """Whether it is an array of one, as against a batch."""
+    return isinstance(given, np.ndarray) and (given.ndim == 2 or (given.ndim == 3 and given.shape[2] in (1, 3, 4)))
+
+
 def as_image(pixels: Array) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
@@ -68,6 +73,17 @@ class Preprocessing:
     def size(self) -> tuple[int, int]:
         """As Pillow has it."""
         return self.shape[2], self.shape[1]
+
+    def described(self) -> str:
+        def listed(values: Any) -> str:
+            numbers = [f"{value:g}" for value in np.ravel(values)]
+            return numbers[0] if len(set(numbers)) == 1 else f"({', '.join(numbers)})"
+
+        colours = "grey" if self.mode == "L" else "BGR" if self.bgr else "RGB"
+        return (
+            f"{self.size[0]}x{self.size[1]}, {colours}{', channels last' * self.channels_last}; "
+            f"bytes less {listed(self.mean)}, over {listed(self.std)}"
+        )
 
     def read(self, file: Any) -> Image.Image:
         """Shrunk, if it is larger than any crop needs. Training and prediction both go this way, and so agree."""

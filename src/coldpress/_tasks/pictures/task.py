@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,7 +23,7 @@ from . import choosing
 from .collection import TEST
 from .examples import Picture, Pictures, decoded
 from .finding import find_pictures
-from .preprocessing import Preprocessing, as_image
+from .preprocessing import Preprocessing, as_image, is_one_picture
 from .reading import readable
 
 
@@ -70,13 +70,16 @@ class PictureTask(Classification):
         preprocessing = self.preprocessing
 
         def image(raw: Any) -> Image.Image:
-            if isinstance(raw, np.ndarray) and raw.dtype == np.uint8 and raw.shape[2:] in ((), (1,), (3,), (4,)):
+            if is_one_picture(raw) and raw.dtype == np.uint8:
                 return as_image(np.atleast_3d(raw))
             if not isinstance(raw, (bytes, Image.Image)):
                 raise InputError(f"expected a path, a picture, its file's bytes or an array of bytes, not {raw!r:.60}")
             return preprocessing.read(io.BytesIO(raw)) if isinstance(raw, bytes) else raw
 
         return (tensor(np.stack([preprocessing.with_usual_ground(preprocessing.cut(image(raw))) for raw in raws])),)
+
+    def several(self, given: Any) -> Iterable[Any]:
+        return [given] if is_one_picture(given) else super().several(given)
 
     def items(self, argument: str) -> Iterator[Item | InputError]:
         path = Path(argument)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..._formats.cells import decimal_mark, is_gap, label, moment
+from ..._formats.cells import decimal_mark, is_gap, label, label_key, moment
 from ..._formats.errors import InputError
 from ..._formats.tables import Table, Tell, listed
 from ..column_roles import is_id
@@ -118,8 +118,7 @@ def _day_first(cells: set[str]) -> bool | None:
 
 
 def _category(cell: str) -> str:
-    name = label(cell) or ""
-    return name.casefold() if len(name) > 1 else name
+    return label_key(label(cell) or "")
 
 
 @dataclasses.dataclass
@@ -134,7 +133,7 @@ class Categories(Column):
         return len(self.categories)
 
     def values(self, table: Table, place: int) -> Array:
-        known = {name: n for n, name in enumerate(self.categories)}
+        known = {label_key(name): n for n, name in enumerate(self.categories)}
         codes = {cell: known.get(_category(cell), np.nan) for cell in set(table.cells[place])}
         return np.fromiter(map(codes.__getitem__, table.cells[place]), np.float64, len(table))
 

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import abc
+import collections
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ... import nn
 from ..._compiler.compiled import compile
 from ..._core.tensor import Tensor
-from ..._formats.cells import cell_of, is_gap, label, name_key, unified
+from ..._formats.cells import is_gap, is_number, label, name_key, unified
 from ..._formats.errors import InputError
-from ..._formats.tables import Origin, Table, Tell, listed
+from ..._formats.tables import Table, Tell, listed, row_table
 from ..._ops.creation import tensor, zeros
 from .. import networks, sources
-from ..classifying import Classification, check_classes, stored_classes
+from ..classifying import Classification, check_classes, class_numbers, stored_classes, tell_of_rare_classes
 from ..column_roles import is_id
-from ..splitting import split
+from ..splitting import split_around
 from ..task import MISTAKES_SHOWN, Array, Examples, Item, Job, Mistake, Recipe, Record, Request, Score, Task
 from .encoding import Encoding, input_places, scalar_columns, unreadable
 from .network import TableNetwork, steps_for
@@ -32,6 +34,11 @@ _CLASS_NAMES = ("class", "label", "category", "标签", "类别", "分类")
 _MOST_KEPT = 1 << 27  # features. A larger table is spread out a batch at a time.
 _MOST_STEPS = 512
 _FEW_ROWS = 200
+_LARGEST = 1e100  # its square must not overflow
+
+
+class _Read(NamedTuple):
+    values: Array  # of one row, as `Encoding.values` gives them
 
 
 class _Rows(Examples):
@@ -80,22 +87,6 @@ def _left_out(faults: dict[int, str], count: int, source: str, skip: Tell) -> Ar
     return np.setdiff1d(np.arange(count), list(faults))
 
 
-def _parts(parts: Array, seed: int, labels: Array | None, keys: list[Any] | None) -> list[Array]:
-    given = [np.flatnonzero(parts == name) for name in ("validation", "test")]
-    pool = np.flatnonzero((parts != "validation") & (parts != "test"))
-    if not len(pool):
-        raise InputError("the data has a part for validation or tests, but none for training")
-    train, *held = split(
-        len(pool),
-        seed,
-        None if labels is None else labels[pool],
-        None if keys is None else [keys[n] for n in pool],
-        with_validation=not len(given[0]),
-        with_test=not len(given[1]),
-    )
-    return [pool[train], *(own if len(own) else pool[drawn] for own, drawn in zip(given, held))]
-
-
 def _recipe(rows: int) -> Recipe:
     """A small table has too few validation rows to stop by, so it is trained to the end."""
     batch_size = min(max(1 << round(math.log2(rows) / 2 + 0.7), 16), 512)
@@ -121,8 +112,11 @@ class TableTask(Task):
         """Its values, and by row, what is wrong with any."""
 
     @abc.abstractmethod
-    def _fit_target(self, values: Array, usable: Array, train: Array, source: str) -> str:
-        """Returns a description."""
+    def _described(self, values: Array, column: str) -> str:
+        """What the target holds, if it can be learned."""
+
+    @abc.abstractmethod
+    def _fit_target(self, values: Array, splits: Sequence[Array], request: Request) -> None: ...
 
     @abc.abstractmethod
     def _targets(self, values: Array, table: Table) -> tuple[Array, dict[int, str]]:
@@ -164,12 +158,11 @@ class TableTask(Task):
             scalars[place] = column, column.values(table, place)
             faults = unreadable(table, place, scalars[place][1], column.kind) | faults
         usable = _left_out(faults, len(table), table.name, request.skip)
-        if is_classes:
-            check_classes(_in_order(set(truths[usable])), f"the column {self.target!r} of {table.name}")
+        described = self._described(truths[usable], f"the column {self.target!r} of {table.name}")
         keys = _repeat_keys(table, places, {place: values for place, (_, values) in scalars.items()}, usable)
-        parts = np.array(found.parts, object)[usable]
-        splits = [usable[part] for part in _parts(parts, request.seed, truths[usable] if is_classes else None, keys)]
-        described = self._fit_target(truths, usable, splits[0], table.name)
+        parts, labels = [found.parts[row] for row in usable], truths[usable] if is_classes else None
+        splits = [usable[part] for part in split_around(parts, request.seed, labels, keys)]
+        self._fit_target(truths, splits, request)
         self.encoding, values = Encoding.fitted(table, places, scalars, splits[0], request.say)
         kinds = [column.kind for column in self.encoding.columns]
         plurals = {"number": "numbers", "category": "categories", "date": "dates"}
@@ -249,9 +242,8 @@ class TableTask(Task):
     def items(self, argument: str) -> Iterator[Item | InputError]:
         corrupt: list[str] = []
         try:
-            table = sources.read_rows(
-                Request(Path(argument), say=lambda _: None, skip=corrupt.append), self.file_columns
-            )
+            request = Request(Path(argument), say=lambda _: None, skip=corrupt.append)
+            table = sources.read_rows(request, self.file_columns)
             if not len(table) and not corrupt:
                 raise InputError(f"{argument} has no rows of data")
             values, faults = self.encoding.values(table, self._places(table, [c.name for c in self.encoding.columns]))
@@ -262,17 +254,24 @@ class TableTask(Task):
         ids = [cells for place, cells in enumerate(table.cells) if table.has_header and is_id(table, place)]
         for row, origin in enumerate(table.origins):
             named = {"file": origin.file, "line": origin.line, **({"id": str(ids[0][row])} if ids else {})}
-            yield InputError(faults[row]) if row in faults else Item(named, values[row])
+            yield InputError(faults[row]) if row in faults else Item(named, _Read(values[row]))
 
     def inputs(self, raws: Sequence[Any]) -> tuple[Tensor, ...]:
-        """A raw input is a dict of cells by their columns' names, or a row that `items` has read."""
-        rows = [self._values_of(raw) if isinstance(raw, Mapping) else raw for raw in raws]
+        """A raw input is a dict of cells by their columns' names, a list of them, or a row that `items` has read."""
+        rows = [raw.values if isinstance(raw, _Read) else self._values_of(raw) for raw in raws]
         return (tensor(self.encoding.features(np.stack(rows))),)
 
-    def _values_of(self, cells: Mapping[Any, Any]) -> Array:
-        table = Table(
-            "the row", list(map(str, cells)), [[cell_of(each)] for each in cells.values()], [Origin("the row", 0)]
-        )
+    def several(self, given: Any) -> Iterable[Any]:
+        if hasattr(given, "to_dict"):  # pandas
+            return given.to_dict("records") if hasattr(given, "columns") else [given]
+        inputs = list(given.tolist() if hasattr(given, "tolist") else super().several(given))
+        return [inputs] if any(isinstance(each, numbers.Number) for each in inputs) else inputs
+
+    def _values_of(self, raw: Any) -> Array:
+        raw = raw.to_dict() if hasattr(raw, "to_dict") else raw.tolist() if hasattr(raw, "tolist") else raw
+        if not isinstance(raw, Mapping | list | tuple):
+            raise InputError(f"expected a file, or a row as a dict or a list, not {raw!r:.60}")
+        table = row_table(raw if isinstance(raw, Mapping) else list(raw))
         values, faults = self.encoding.values(table, self._places(table, [each.name for each in self.encoding.columns]))
         if faults:
             raise InputError(faults[0])
@@ -302,22 +301,30 @@ class TableClasses(TableTask, Classification):
         are_numbers = table.holds_numbers(place)
         names = {cell: "" if are_numbers and is_gap(cell) else label(cell) or "" for cell in set(table.cells[place])}
         labels = unified([names[cell] for cell in table.cells[place]])
-        gaps = {row: f"{table.origins[row]} has no {self.target!r}" for row, name in enumerate(labels) if not name}
-        return np.array(labels, object), gaps
+        counts, faults = collections.Counter(labels), {}
+        for row, name in enumerate(labels):
+            if not name:
+                faults[row] = f"{table.origins[row]} has no {self.target!r}"
+            elif are_numbers and counts[name] == 1 and not is_number(name):
+                faults[row] = f"{table.origins[row]}: {name[:40]!r} in the column {self.target!r} is not a number"
+        return np.array(labels, object), faults
 
-    def _fit_target(self, values: Array, usable: Array, train: Array, source: str) -> str:
-        self.classes = _in_order(set(values[usable]))
-        if len(self.classes) > max(len(usable) / 2, 10):
+    def _described(self, values: Array, column: str) -> str:
+        classes = _in_order(set(values))
+        if len(classes) > max(len(values) / 2, 10):
             raise InputError(
-                f"the column {self.target!r} of {source} has {len(self.classes):,} different values in {len(usable):,} "
-                "rows, too many to be classes; name another with --target"
+                f"{column} has {len(classes):,} different values in {len(values):,} rows, too many to be classes; "
+                "name another with --target"
             )
-        return f"{len(self.classes):,} classes: {listed(self.classes)}"
+        check_classes(classes, column)
+        return f"{len(classes):,} classes: {listed(classes)}"
+
+    def _fit_target(self, values: Array, splits: Sequence[Array], request: Request) -> None:
+        self.classes = _in_order(set(values[np.concatenate(splits)]))
+        tell_of_rare_classes(request.say, *(values[rows] for rows in splits))
 
     def _targets(self, values: Array, table: Table) -> tuple[Array, dict[int, str]]:
-        known = {name.casefold(): n for n, name in enumerate(self.classes) if len(name) > 1}
-        known |= {name: n for n, name in enumerate(self.classes)}
-        targets = np.array([known.get(name, known.get(name.casefold(), -1)) for name in values], np.int64)
+        targets = np.array(class_numbers(self.classes, values), np.int64)
         rows = np.flatnonzero(targets < 0).tolist()
         return targets, {row: f"{table.origins[row]} has the unknown class {values[row]!r}" for row in rows}
 
@@ -350,15 +357,20 @@ class TableNumbers(TableTask):
         }
         return values, gaps | unreadable(table, place, values, "number")
 
-    def _fit_target(self, values: Array, usable: Array, train: Array, source: str) -> str:
-        unit = np.abs(values[train]).max() or 1.0
-        self.centre, self.scale = (float(unit * measure(values[train] / unit)) for measure in (np.mean, np.std))
-        if not self.scale:
-            raise InputError(f"the column {self.target!r} of {source} is {self.centre:g} in every training row")
-        return f"numbers from {values[usable].min():g} to {values[usable].max():g}"
+    def _described(self, values: Array, column: str) -> str:
+        if np.abs(values).max() > _LARGEST:
+            raise InputError(f"{column} holds {max(values, key=abs):g}; numbers to predict must be below {_LARGEST:g}")
+        return f"numbers from {values.min():g} to {values.max():g}"
+
+    def _fit_target(self, values: Array, splits: Sequence[Array], request: Request) -> None:
+        self.centre, self.scale = float(values[splits[0]].mean()), float(values[splits[0]].std())
+        if not self.scale or not np.ptp(values[splits[0]]):
+            raise InputError(f"the column {self.target!r} of {request.data} is {self.centre:g} in every training row")
 
     def _targets(self, values: Array, table: Table) -> tuple[Array, dict[int, str]]:
-        return ((values - self.centre) / self.scale).astype(np.float32), {}
+        """A held-out value may lie any number of deviations away."""
+        standard = np.clip(values, -_LARGEST, _LARGEST) - self.centre
+        return np.clip(standard / self.scale, -1e30, 1e30).astype(np.float32), {}
 
     def settings(self) -> Record:
         return {"target_centre": self.centre, "target_scale": self.scale, **super().settings()}

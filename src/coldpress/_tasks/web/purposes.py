@@ -17,7 +17,7 @@ from ..._formats.text import numbered_lines, read_text
 from ..._readers.module import LoadedModel
 from ..._writers.arguments import Arguments
 from ..._writers.subjects import left_as_it_was
-from ..features.pixels import adjusted, described, usual_form
+from ..features.pixels import adjusted, usual_form
 from ..pictures.preprocessing import Preprocessing
 
 FORM_OPTIONS = ("crop", "scale", "mean", "std", "bgr")
@@ -110,7 +110,7 @@ def purpose_of(model: Any, arguments: Arguments, classes: Any, given: Mapping[st
         form = dataclasses.replace(form, bgr=False)
     sides = image.shape[1:3] if form.channels_last else image.shape[2:]
     form = adjusted(dataclasses.replace(form, shape=(form.shape[0], sides[0], sides[1])), dict(given))
-    notes = [] if task and not given else [f"the page gives it pictures of {described(form)}"]
+    notes = [] if task and not given else [f"the page gives it pictures of {form.described()}"]
     if kind == "painter":
         if classes is not None:
             raise InputError("this model gives a picture, so it has no classes to name")
