@@ -55,7 +55,9 @@ const within = (size, longest) => size.map((side) => Math.max(Math.round(side * 
 function paintedSize(size) {
   if (!settings.sides) return [settings.form.shape[2], settings.form.shape[1]];
   const wanted = within(size, Number($("size").value));
-  return wanted.map((side, axis) => Math.min(Math.max(side, settings.sides[axis][0]), settings.sides[axis][1]));
+  return settings.sides.map(({ least, most, step }, axis) =>
+    Math.min(least + step * Math.max(Math.round((wanted[axis] - least) / step), 0), most),
+  );
 }
 
 function requestFor(source, size, goal = size) {
@@ -75,6 +77,7 @@ function switchTo(kind, more = {}) {
   document.body.dataset.source = kind;
   document.body.classList.remove("answered", "mirrored");
   $("camera").textContent = kind === "camera" ? "Stop the camera" : "Use the camera";
+  $("draw").textContent = kind === "pad" ? "Clear" : "Draw";
   $("speed").textContent = "";
   $("save").disabled = true;
   say("");

@@ -40,8 +40,7 @@ class Purpose(NamedTuple):
     def settings(self, description: Mapping[str, Any]) -> dict[str, Any]:
         """For the page's scripts. `sides` are the ranges of the width and the height, if a painter's are free."""
         sizes, shape = description["sizes"], description["inputs"][0]["shape"]
-        ranges = {name: [each["least"], each["most"]] for name, each in sizes.items()}
-        sides = [ranges.get(shape[axis], [shape[axis]] * 2) for axis in self.axes]
+        sides = [sizes.get(shape[a], {"least": shape[a], "most": shape[a], "step": 1}) for a in self.axes]
         channels, *size = self.form.shape
         return {
             "kind": self.kind,
@@ -49,7 +48,7 @@ class Purpose(NamedTuple):
             "classes": self.classes,
             "gives_probabilities": self.gives_probabilities,
             "has_pad": self.kind == "classifier" and channels == 1 and max(size) <= _LARGEST_PAD,
-            "sides": sides if self.kind == "painter" and any(least < most for least, most in sides) else None,
+            "sides": sides if self.kind == "painter" and sizes else None,
         }
 
 

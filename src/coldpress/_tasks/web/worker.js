@@ -36,7 +36,7 @@ const actions = {
     try {
       return { picture: fromTensor(model.run(prepared(image, settings.form, size))[0], settings.form) };
     } catch (error) {
-      // Some networks take only multiples of their stride. The size that it was exported at is known to work.
+      // Some networks take only squares, say. The size that it was exported at is known to work.
       if (size && error.code === "BAD_SHAPE") return actions.paint(image);
       throw error;
     }
