@@ -35,12 +35,12 @@ def prepared(name):
 
 
 def written(name, folder):
-    """The bytes of the library beyond its weights."""
+    """Returns the library's size without its weights."""
     model, image = prepared(name)
     for suffix in ("wasm", "onnx"):
         T.export(model, (image,), folder / f"{name}.{suffix}")
     image.numpy().tofile(folder / f"{name}.input")
-    return (folder / f"{name}.wasm").stat().st_size - 4 * sum(each.numel() for each in model.parameters())
+    return T.export(model, (image,), folder / "bare.wasm", side_file=True).files[-1].stat().st_size
 
 
 def main():

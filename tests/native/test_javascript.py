@@ -182,3 +182,26 @@ def test_the_binding_is_written_beside_it_but_never_over_another_file(tmp_path):
             beside.write_bytes(before)
         files = T.export(T.neg, (T.ones(2),), tmp_path / "model.wasm").files
         assert beside.read_bytes() == after and (beside in files) == (after == content)
+
+
+class Ragged(nn.Module):
+    """Its sizes fill neither tiles nor vectors."""
+
+    def __init__(self):
+        super().__init__()
+        self.convolutions = nn.Sequential(
+            *(nn.Conv2d(3, 11, 3, 2, 1), nn.Conv2d(11, 11, 3, groups=11), nn.Upsample(scale_factor=2, mode="bilinear")),
+            *(nn.Conv2d(11, 18, 1), nn.Conv2d(18, 19, 3), nn.Conv2d(19, 3, 3)),
+        )
+
+    def forward(self, x):
+        rows = self.convolutions(x)[0].flatten(0, 1)
+        return rows.mT @ rows, nn.functional.scaled_dot_product_attention(*[rows[None, None]] * 3)
+
+
+@pytest.mark.full
+def test_the_tiles_for_webassembly_at_awkward_sizes(tmp_path):
+    model, x = Ragged().eval(), T.randn(1, 3, 53, 47)
+    T.export(model, (x,), tmp_path / "model.wasm")
+    for found, expected in zip(run_wasm(tmp_path / "model.wasm", [[x.numpy()]])[0], model(x), strict=True):
+        np.testing.assert_allclose(found, expected.detach().numpy(), rtol=1e-4, atol=1e-5)

@@ -17,7 +17,7 @@ from support.zoos import environments_folder
 _FLAGS = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
-    *("--use-fake-device-for-media-stream=fps=60", "--use-fake-ui-for-media-stream"),
+    *("--use-fake-device-for-media-stream=fps=30", "--use-fake-ui-for-media-stream"),
 )
 
 

@@ -225,6 +225,21 @@ class _Emitter:
         limits = self.temporary(self.stretched("i32", self.temporary(f"trunc i64 {clamped} to i32"), lanes))
         return f"<{lanes} x i1>", self.temporary(f"icmp slt {_picks(range(lanes))}, {limits}")
 
+    def whole_or_masked(self, count: Operand, value: Operand, whole: str, masked: str, gives: bool) -> str:
+        """WebAssembly does a masked access a lane at a time, so a full vector is worth a branch."""
+        if self.function.target.name != "wasm" or count.constant is not None:
+            return masked
+        full, part, after, results = self.fresh("full"), self.fresh("part"), self.fresh("after"), []
+        is_full = self.temporary(f"icmp sge {_typed(count)}, {value.lanes}")
+        self.branch(f"br i1 {is_full}, label %{full}, label %{part}", full)
+        for text, following in ((whole, part), (masked, after)):
+            if gives:
+                results.append(f"[{self.temporary(text)}, %{self.label}]")
+            else:
+                self.lines.append(text)
+            self.branch(f"br label %{after}", following)
+        return f"phi {_type(value)} {', '.join(results)}" if gives else ""
+
     def _on_load(self, instruction: Instruction, pointer: Operand, count: Operand | None) -> str:
         value = instruction.result
         place = f"{_typed(pointer)}, align 1"
@@ -236,7 +251,8 @@ class _Emitter:
             picks = _picks([min(lane, known) for lane in range(value.lanes)])
             return f"shufflevector {part} {self.temporary(f'load {part}, {place}')}, {part} zeroinitializer, {picks}"
         arguments = [("ptr", _name(pointer)), self.mask(count, value.lanes), (_type(value), "zeroinitializer")]
-        return self.call(_type(value), f"llvm.masked.load.{_suffix(value)}.p0", arguments)
+        masked = self.call(_type(value), f"llvm.masked.load.{_suffix(value)}.p0", arguments)
+        return self.whole_or_masked(count, value, f"load {_type(value)}, {place}", masked, gives=True)
 
     def _on_store(self, _: Instruction, pointer: Operand, count: Operand | None, value: Operand) -> str:
         place = f"{_typed(pointer)}, align 1"
@@ -246,7 +262,8 @@ class _Emitter:
             part = self.temporary(f"shufflevector {_typed(value, value)}, {_picks(range(count.constant))}")
             return f"store <{count.constant} x {_scalar_type(value.dtype)}> {part}, {place}"
         arguments = [(_type(value), _name(value)), ("ptr", _name(pointer)), self.mask(count, value.lanes)]
-        return self.call("void", f"llvm.masked.store.{_suffix(value)}.p0", arguments)
+        masked = self.call("void", f"llvm.masked.store.{_suffix(value)}.p0", arguments)
+        return self.whole_or_masked(count, value, f"store {_typed(value)}, {place}", masked, gives=False)
 
     def _on_prefetch(self, _: Instruction, pointer: Operand) -> str:
         return self.call(

@@ -185,7 +185,7 @@ def matmul_kernel(
 
             # Tiles of 4 rows still keep the FMA units busy, and one or two of them cover what tiles of 6 leave over.
             # They are a third of the compile time, which a training step's many epilogues do not repay.
-            has_short_tiles = reads_in_place and (formula is None or prepacked)
+            has_short_tiles = reads_in_place and height > 4 and (formula is None or prepacked)
             spare = (bottom - top) % height if has_short_tiles else 0
             short = kl.where((spare == 0) | (spare > 4), 0, kl.where(spare > 2, spare, spare + height))
             reached = kl.Variable(top)

@@ -20,6 +20,9 @@ from ..._runtime.program import Builder
 Tile = tuple[int, int]
 LINE_BYTES = 64
 _UNROLL = 4
+# V8 does all of a loop's loads before its arithmetic, so WebAssembly's tiles hold every broadcast at once, and spill
+# if they are unrolled. The rows for each width in vectors are those that then fit x86's registers.
+_WASM_ROWS = {1: 6, 2: 4, 3: 2}
 
 
 def best_vectors(target: Target) -> int:
@@ -29,6 +32,8 @@ def best_vectors(target: Target) -> int:
 
 def tile_rows(target: Target, vectors: int) -> int:
     """As many as the registers hold beside a row of the right operand and one broadcast; at most 8 row pointers."""
+    if target.name == "wasm":
+        return _WASM_ROWS[vectors]
     return min(8, (target.registers - vectors - 1) // vectors)
 
 
@@ -42,6 +47,8 @@ def depth_block(depth: int, most: int) -> int:
 
 def tile_shapes(target: Target) -> tuple[Tile, ...]:
     """The few that kernels are compiled for, as (rows, vectors). Each keeps two FMA units of latency 4 busy."""
+    if target.name == "wasm":
+        return ((_WASM_ROWS[2], 2),)
     return ((6, 2), (4, 3), (5, 2), (4, 2)) if target.registers < 32 else ((6, 4), (8, 3), (4, 4), (8, 2), (8, 1))
 
 
@@ -81,13 +88,14 @@ def add_products(
                 total.value = kl.fma(scalar, vector, total.value)
 
     start, stop = depth
-    tail = start + ((stop - start) & -_UNROLL)
-    for k in kl.range(start, tail, _UNROLL):
-        for line in ahead(k) if ahead else ():
-            line.prefetch()
-        for further in range(_UNROLL):
-            step(k + further)
-    for k in kl.range(tail, stop):
+    if kl.target().name != "wasm":
+        first, start = start, start + ((stop - start) & -_UNROLL)
+        for k in kl.range(first, start, _UNROLL):
+            for line in ahead(k) if ahead else ():
+                line.prefetch()
+            for further in range(_UNROLL):
+                step(k + further)
+    for k in kl.range(start, stop):
         step(k)
     return [[total.value for total in totals] for totals in tile]
 
