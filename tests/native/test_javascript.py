@@ -58,7 +58,7 @@ def test_it_agrees_with_eager_mode_as_its_memory_grows(bag, name):
 
 
 def test_every_dtype_goes_in_and_comes_out(tmp_path):
-    names = "float32 float64 float16 bfloat16 uint8 int8 int16 int32 int64 bool".split()
+    names = ["float32", "float64", "float16", "bfloat16", "uint8", "int8", "int16", "int32", "int64", "bool"]
     inputs = [T.tensor([0, 1, 100]).to(getattr(T, name)) for name in names]
     T.export(lambda *values: [each.flip(0) for each in values], tuple(inputs), tmp_path / "all.wasm")
     arrays = [np.array([0, 1, 100]).astype(name) for name in names]

@@ -50,7 +50,9 @@ def blotches(height, width):
 @pytest.mark.parametrize("form", FORMS)
 def test_pictures_are_prepared_as_in_training(form, tmp_path):
     chance = np.random.default_rng(0)
-    pictures = [chance.integers(256, size=(*size, 4), dtype=np.uint8) for size in ((28, 28), (1, 1), (9, 70), (131, 90))]
+    pictures = [
+        chance.integers(256, size=(*size, 4), dtype=np.uint8) for size in ((28, 28), (1, 1), (9, 70), (131, 90))
+    ]
     for each in pictures[:3]:
         each[..., 3] = 255
     pictures += [pictures[0] | 192, pictures[3] & np.uint8([15, 15, 15, 255])]  # on white paper; dark ink on nothing
