@@ -13,6 +13,7 @@ from ..._native.exporting import Exported
 from ..._readers.module import LoadedModel
 from ..._writers.arguments import Arguments
 from ..features.pixels import usual_form
+from ..runs import Run
 from .purposes import Purpose, check_input, purpose_of
 from .writing import write_page
 
@@ -33,7 +34,7 @@ def module_as_page(
 ) -> Exported:
     purpose, run = _for_one_picture(model, arguments, classes, form), getattr(model, "run", None)
     arguments.free = arguments.free if purpose.kind == "painter" else []
-    title = run.folder.resolve().name if hasattr(run, "folder") else getattr(model, "__name__", type(model).__name__)
+    title = run.folder.resolve().name if isinstance(run, Run) else getattr(model, "__name__", type(model).__name__)
     return write_page(model, arguments, purpose, title, file, options)
 
 
