@@ -30,7 +30,7 @@ def main():
         page, rates = browser.new_page(), []
         page.goto(file.as_uri())
         page.click("text=Use the camera")
-        page.get_by_text("256×256 at").wait_for()  # noqa: RUF001
+        page.get_by_text("frames a second").wait_for()
         time.sleep(WARM_UP)
         before, start = cpu_seconds(browser), time.perf_counter()
         for _ in range(SECONDS):

@@ -72,7 +72,7 @@ def test_the_example(bag):
     assert line.startswith("output_0: float32 (1, 3): ")
     expected = model(T.ones(1, 1, dtype=T.int64), T.ones(3))[0][0].tolist()
     assert list(map(float, line.split()[-3:])) == pytest.approx(expected, abs=1e-5)
-    with pytest.raises(RuntimeError, match="BAD_WEIGHTS: run.mjs is damaged or is not WebAssembly"):
+    with pytest.raises(RuntimeError, match=r"BAD_WEIGHTS: run\.mjs is damaged or is not WebAssembly"):
         node("run.mjs", "run.mjs", cwd=folder)
 
 
@@ -84,7 +84,8 @@ def test_sources_and_inputs_of_every_form_give_one_answer(bag):
       load(new Response(bytes), { weights: new Blob([weights]) }),
       load(WebAssembly.compile(bytes), { weights: "split.wasm.weights" }),
     ]);
-    const forms = [[[3, 4]], [new Uint8Array([3, 4])], { data: new BigInt64Array([9n, 3n, 4n]).subarray(1), shape: [1, 2] }];
+    const data = new BigInt64Array([9n, 3n, 4n]).subarray(1);
+    const forms = [[[3, 4]], [new Uint8Array([3, 4])], { data, shape: [1, 2] }];
     for (const model of models) {
       const kept = forms.map((tokens) => model.run(tokens, [1, 1, 1])[0]);
       model.run({ data: new Int32Array(200000), shape: [1000, 200] }, new Float64Array(3));
@@ -170,7 +171,8 @@ def test_a_thousand_instances_leave_the_heap_as_they_found_it(bag):
       sizes.push(c.memory.buffer.byteLength);
     }
     alive.forEach(c.coldpress_free);
-    show([[...statuses], sizes[999] - sizes[0], probe() - before, [-1n, 0xffffff00n, 1n << 40n].map(c.coldpress_allocate)]);
+    const impossible = [-1n, 0xffffff00n, 1n << 40n].map(c.coldpress_allocate);
+    show([[...statuses], sizes[999] - sizes[0], probe() - before, impossible]);
     """
     assert shown(bag[1], code) == [[[0], 0, 0, [0, 0, 0]]]
 

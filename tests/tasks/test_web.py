@@ -64,7 +64,7 @@ def test_pictures_are_prepared_as_in_training(form, tmp_path):
     for picture, found in zip(pictures, json.loads(node(tmp_path / "prepare.js")), strict=True):
         pixels = form.with_usual_ground(form.cut(form.read(io.BytesIO(png(picture)))))
         difference = np.abs(form(T.tensor(pixels[None])).numpy().ravel() - found) * np.min(form.std)
-        assert difference.max() < 1.01  # grey levels, since Pillow rounds ties its own way
+        assert difference.max() < 2.01  # grey levels; Pillow may take its two passes in either order
 
 
 def test_a_page_is_one_file_and_names_stay_text(tmp_path):
@@ -214,7 +214,7 @@ def test_a_digit_recogniser(browser, shared, tmp_path):
         paper[40:60, 50:150] = paper[40:170, 130:150] = 20
         (expected,) = T.load_model(tmp_path / "run").run.predict([png(paper)])
         give(page, png(paper))
-        assert likeliest(page, expected["label"]) == pytest.approx(expected["probability"], abs=0.01)
+        assert likeliest(page, expected["class"]) == pytest.approx(expected["probability"], abs=0.01)
 
 
 @pytest.mark.full
@@ -232,4 +232,4 @@ def test_a_style_run_paints_photos_and_the_camera(browser, tmp_path):
         give(page, png(blotches(1, 2)))
         page.locator("#speed", has_not_text="130").filter(has_text=" ms").wait_for()
         page.click("text=Use the camera")
-        page.get_by_text(re.compile("256×256 at .* frames a second")).wait_for()
+        page.get_by_text(re.compile("256.256 at .* frames a second")).wait_for()

@@ -32,8 +32,12 @@ def _for_one_picture(model: Any, arguments: Arguments, classes: Any, form: Mappi
 def module_as_page(
     model: Any, arguments: Arguments, file: Path, options: Options, classes: Any, form: Mapping[str, Any]
 ) -> Exported:
-    purpose, run = _for_one_picture(model, arguments, classes, form), getattr(model, "run", None)
+    purpose = _for_one_picture(model, arguments, classes, form)
     arguments.free = arguments.free if purpose.kind == "painter" else []
+<<<<<<< HEAD
+=======
+    run = getattr(model, "run", None)
+>>>>>>> f1915a5 (Document models on the web, and resize pictures there as Pillow does)
     title = run.folder.resolve().name if isinstance(run, Run) else getattr(model, "__name__", type(model).__name__)
     return write_page(model, arguments, purpose, title, file, options)
 

@@ -1,6 +1,7 @@
 // What `pictures/preprocessing.py` does with Pillow. A picture is { width, height, channels, data }, with bytes by rows.
 
 const DARK = 64, LIGHT = 144; // mean brightness of a border
+const WEIGHT_BITS = 22; // a filter's weights are rounded as Pillow's are, so that the two agree
 
 const blank = (width, height, channels) => ({
   width, height, channels, data: new Uint8ClampedArray(width * height * channels),
@@ -28,19 +29,20 @@ function flattened({ width, height, data }, channels) {
 /** Each row's part from `start` to `stop`, as a column of `size`. The filter is a triangle that widens when shrinking. */
 function rowsAsColumns({ width, height, channels, data }, size, start, stop) {
   const result = blank(height, size, channels), out = result.data;
-  const step = (stop - start) / size, reach = Math.max(step, 1);
+  const step = Math.fround(stop - start) / size, reach = Math.max(step, 1);
   for (let place = 0; place < size; place++) {
     const centre = start + (place + 0.5) * step, first = Math.max(Math.trunc(centre - reach + 0.5), 0);
     const count = Math.min(Math.trunc(centre + reach + 0.5), width) - first;
-    const weights = new Float64Array(count).map((_, n) => Math.max(1 - Math.abs(first + n + 0.5 - centre) / reach, 0));
-    const whole = weights.reduce((a, b) => a + b, 0);
+    const shares = new Float64Array(count).map((_, n) => Math.max(1 - Math.abs(first + n + 0.5 - centre) / reach, 0));
+    const whole = shares.reduce((a, b) => a + b, 0);
+    const weights = Int32Array.from(shares, (share) => 0.5 + (share / whole) * (1 << WEIGHT_BITS));
     for (let row = 0, goal = place * height * channels; row < height; row++) {
       for (let channel = 0; channel < channels; channel++) {
-        let total = 0;
+        let total = 1 << (WEIGHT_BITS - 1);
         for (let n = 0, at = (row * width + first) * channels + channel; n < count; n++, at += channels) {
           total += data[at] * weights[n];
         }
-        out[goal++] = Math.floor(total / whole + 0.5);
+        out[goal++] = total >> WEIGHT_BITS;
       }
     }
   }
@@ -50,8 +52,8 @@ function rowsAsColumns({ width, height, channels, data }, size, start, stop) {
 /** Without a margin of `left` and `top` on both sides. */
 function resized(picture, width, height, left = 0, top = 0) {
   if (width === picture.width && height === picture.height && !left && !top) return picture;
-  const turned = rowsAsColumns(picture, width, left, picture.width - left);
-  return rowsAsColumns(turned, height, top, picture.height - top);
+  const turned = rowsAsColumns(picture, width, Math.fround(left), Math.fround(picture.width - left));
+  return rowsAsColumns(turned, height, Math.fround(top), Math.fround(picture.height - top));
 }
 
 const roundedToEven = (x) => (x % 2 === 0.5 ? Math.floor(x) : Math.round(x));

@@ -101,7 +101,7 @@ def purpose_of(model: Any, arguments: Arguments, classes: Any, given: Mapping[st
         kind = "painter"
     else:
         raise InputError(
-            f"a web page shows scores for classes or a picture, but this model gives {_listed(results)}; {_OTHERWISE}"
+            f"a web page shows floats for classes or a picture, but this model gives {_listed(results)}; {_OTHERWISE}"
         )
     task = getattr(vars(model).get("run"), "_task", None) if isinstance(model, nn.Module) else None
     form = getattr(task, "preprocessing", None) or _guessed_form(model, image, kind)
