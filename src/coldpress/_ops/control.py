@@ -27,6 +27,16 @@ def mark(kind: str, *tensors: Tensor) -> list[Tensor]:
     return [tensor.clone() for tensor in tensors]
 
 
+def store_row(result: Tensor, place: Tensor, row: Tensor, reverse: bool) -> None:
+    """One turn's part of what `scan` gives, for a capture that can stack those itself. `reverse` is their order."""
+    result.index_copy_(0, place, row[None])
+
+
+def drops_checks() -> bool:
+    """Whether what is being written has no way to fail, so that `ensure` is lost."""
+    return getattr(thread.mode, "drops_checks", False)
+
+
 def is_marking() -> bool:
     return getattr(thread.mode, "marks_control", False)
 
@@ -133,7 +143,7 @@ def scan(
         place = length - 1 - count if reverse else count
         carry, y = step(carry, [x.index_select(0, place)[0] for x in sequences])
         for result, each in zip(results, trees.leaves(y)):
-            result.index_copy_(0, place, each[None])
+            store_row(result, place, each, reverse)
         return count + 1, carry
 
     _, carry = while_loop(lambda count, _: count < length, body, (full((1,), 0, dtype=int64), init))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ class Builder:
         self.arrays: dict[str, Array] = {}
         self.call: Call | None = None
         self._counts: collections.Counter[str] = collections.Counter()
-        self._made: dict[Any, Any] = {}
+        self._made: dict[Any, Any] = {}  # arrays, which every subgraph sees
+        self._computed: dict[Any, list[str]] = {}
 
     def fresh(self, wanted: str) -> str:
         name = wanted
@@ -63,12 +65,20 @@ class Builder:
         while inputs and not inputs[-1]:
             inputs.pop()
         key = operator, tuple(inputs), repr(attributes), outputs
-        if key not in self._made or operator.startswith("Random"):
+        if key not in self._computed or operator.startswith("Random"):
             stem = f"{self.call.scope}/{operator}" if self.call and self.call.scope else operator
             names = [self.fresh(stem) for _ in range(outputs)]
             self.nodes.append(self.onnx.helper.make_node(operator, inputs, names, names[0], **attributes))
-            self._made[key] = names
-        return self._made[key][0] if outputs == 1 else self._made[key]
+            self._computed[key] = names
+        return self._computed[key][0] if outputs == 1 else self._computed[key]
+
+    @contextlib.contextmanager
+    def subgraph(self) -> Iterator[None]:
+        """Within it, `nodes` is a new list, whose results are forgotten afterwards."""
+        nodes, computed = self.nodes, self._computed
+        self.nodes, self._computed = [], dict(computed)
+        yield
+        self.nodes, self._computed = nodes, computed
 
     def name(self, operand: Any) -> str:
         if operand is None or isinstance(operand, str):

@@ -11,7 +11,7 @@ import coldpress as cp
 
 from ...._core.tensor import Tensor
 from ...._ops.checks import ensure
-from ...._ops.control import cond, is_marking, unwatched
+from ...._ops.control import cond, drops_checks, is_marking, unwatched
 from ...graph import Node
 from ...limits import MAX_LOOP_TURNS, within
 from ...table import Array, Ints, Value, as_array, as_tensor
@@ -29,6 +29,8 @@ def _branch(condition: Value, *, then_branch: Body, else_branch: Body) -> tuple[
         holds, kinds = bool(condition), [_kinds(each) for each in branches]
     if kinds[0] is not None and kinds[0] == kinds[1]:
         return cond(condition, *branches)  # type: ignore[arg-type]
+    if drops_checks():
+        holds = as_array(condition).item()  # which a capture refuses, if it depends on the inputs
     # Many a branch is for inputs of other shapes, which an exported model does not take anyway.
     ensure(condition.bool() == holds, "an If goes the other way than on the example, which only other shapes can take")
     return tuple((then_branch if holds else else_branch)())
