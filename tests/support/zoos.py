@@ -26,6 +26,7 @@ _FROM_PIP = {
     "paddle2": ["paddlepaddle==2.6.2", "setuptools", "numpy<2"],
 }
 _FROM_CONDA = {"caffe": ["caffe"], "caffe2": ["pytorch=1.9.1=cpu_py38*", "protobuf", "future", "six", "numpy<1.23"]}
+_FROM_CONDA |= {"jdk": ["openjdk>=22"], "julia": ["julia>=1.10"]}  # for the bindings
 
 
 def _run(*command, **more):
@@ -54,9 +55,7 @@ def environments_folder():
     return root
 
 
-def python_with(name):
-    if name == "torch":  # the tests have it already
-        return sys.executable
+def environment_with(name):
     root = environments_folder()
     folder, unfinished = root / name, root / f"{name}.unfinished"
     with open(root / f"{name}.lock", "w") as lock:
@@ -66,7 +65,11 @@ def python_with(name):
             shutil.rmtree(folder, ignore_errors=True)
             _install(name, folder)
             unfinished.unlink()
-    return folder / "bin" / "python"
+    return folder
+
+
+def python_with(name):
+    return sys.executable if name == "torch" else environment_with(name) / "bin" / "python"  # the tests have PyTorch
 
 
 def run_script(environment, *arguments, cwd=None):

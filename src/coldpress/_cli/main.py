@@ -14,6 +14,7 @@ from .._base.version import __version__
 from .._formats.errors import InputError, MissingExtra
 from .._runtime.memory import OutOfMemoryError
 from .bench import bench
+from .bindings import bindings
 from .features import features
 from .generating import generate
 from .model_files import convert, export, inspect
@@ -52,6 +53,7 @@ def main(context: click.Context) -> None:
 
 
 main.add_command(bench)
+main.add_command(bindings)
 main.add_command(convert)
 main.add_command(demo)
 main.add_command(evaluate)

@@ -80,6 +80,23 @@ def _opened(path: str) -> ctypes.CDLL:
             raise LibraryError(f"{path} cannot be loaded here; it may be for another target ({cause})") from None
 
 
+def _bfloat16_bits(value: Any) -> np.ndarray[Any, Any]:
+    """Rounded to the nearest, for where NumPy has not been taught this type."""
+    floats = np.asarray(value, np.float32, order="C")
+    bits = floats.view(np.uint32).astype(np.int64)
+    return np.asarray(np.where(np.isnan(floats), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16), np.uint16)
+
+
+def _is_known(dtype: str) -> bool:
+    return dtype in np.sctypeDict
+
+
+def _copied(tensor: _Tensor, dtype: str) -> np.ndarray[Any, Any]:
+    result = np.empty(tensor.shape[: tensor.rank], dtype if _is_known(dtype) else np.uint16)
+    ctypes.memmove(result.ctypes.data, tensor.data, tensor.bytes)
+    return result if _is_known(dtype) else np.asarray(result.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
 def _close(free: Any, model: ctypes.c_void_p, handle: int) -> None:
     if free(model) == 0:
         _ctypes.dlclose(handle)
@@ -102,7 +119,8 @@ class Library:
             beside = f"{path}.weights", os.path.join(os.path.dirname(path), os.path.basename(name))
             weights = next(filter(os.path.exists, beside), beside[0])
         self._model, self._lock = ctypes.c_void_p(), threading.Lock()
-        status = self._c["create"](ctypes.byref(self._model), weights and os.fsencode(weights), int(threads))
+        file, count = None if weights is None else os.fsencode(weights), min(max(int(threads), -1), 1 << 30)
+        status = self._c["create"](ctypes.byref(self._model), file, count)
         self._closer = weakref.finalize(self, _close, self._c["free"], self._model, library._handle)
         self._check(status, f"{os.fsdecode(weights or path)}: ")
 
@@ -117,6 +135,8 @@ class Library:
         given = np.asarray(value)
         if given.dtype.name == wanted["dtype"] and given.dtype.isnative:
             return np.asarray(given, order="C")
+        if not _is_known(wanted["dtype"]):
+            return _bfloat16_bits(Library._array(given, {**wanted, "dtype": "float32"}))
         goal = np.dtype(wanted["dtype"])
         if given.dtype.kind in "biu" or (given.dtype.kind in "fV" and goal.kind in "fV") or not given.size:
             array = np.asarray(given, goal, order="C")
@@ -125,15 +145,15 @@ class Library:
         raise _ERRORS[_BAD_TYPE](f"the input {wanted['name']!r} must be of {goal}, not {given.dtype}", _BAD_TYPE)
 
     def run(self, *inputs: Any) -> list[np.ndarray[Any, Any]]:
-        """The outputs, which belong to the caller."""
+        """The outputs, which belong to the caller. Unless ml_dtypes is imported, bfloat16 is given as float32."""
         wanted, given = self.description["inputs"], self.description["outputs"]
         if len(inputs) != len(wanted):
             names = [each["name"] for each in wanted]
             raise _ERRORS[_BAD_TYPE](f"the model takes the inputs {names}, but it was given {len(inputs)}")
         arrays = list(map(self._array, inputs, wanted))
         ins, outs = (_Tensor * len(wanted))(), (_Tensor * len(given))()
-        for tensor, array in zip(ins, arrays):
-            tensor.dtype, tensor.rank, tensor.bytes = _DTYPES[array.dtype.name], array.ndim, array.nbytes
+        for tensor, array, each in zip(ins, arrays, wanted):
+            tensor.dtype, tensor.rank, tensor.bytes = _DTYPES[each["dtype"]], array.ndim, array.nbytes
             tensor.shape[: min(array.ndim, 8)], tensor.data = array.shape[:8], array.ctypes.data
         with self._lock:
             if not self._closer.alive:
@@ -143,10 +163,7 @@ class Library:
                 status = self._c["reserve"](self._model, ins, len(ins))
                 status = status or self._c["run"](self._model, ins, len(ins), outs, len(outs))
             self._check(status)
-            results = [np.empty(out.shape[: out.rank], each["dtype"]) for out, each in zip(outs, given)]
-            for result, out in zip(results, outs):
-                ctypes.memmove(result.ctypes.data, out.data, out.bytes)
-        return results
+            return [_copied(out, each["dtype"]) for out, each in zip(outs, given)]
 
     def __call__(self, *inputs: Any) -> Any:
         """One array, or a tuple if the model has several outputs."""

@@ -63,7 +63,9 @@ static inline int32_t coldpress_fail_(coldpress_session *session, int32_t status
     return status;
 }
 
-static inline int32_t coldpress_start_(coldpress_session *session, const char *weights, int32_t threads) {
+/* `beside` is tried if the library turns out to want weights, and none are given. */
+static inline int32_t coldpress_start_(coldpress_session *session, const char *weights, const char *beside,
+                                       int32_t threads) {
     const coldpress_functions *own = &session->functions;
     if (own->interface_version() != COLDPRESS_INTERFACE_VERSION)
         return coldpress_fail_(session, COLDPRESS_BAD_ARGUMENT, NULL, "the library has another version of the interface");
@@ -71,6 +73,7 @@ static inline int32_t coldpress_start_(coldpress_session *session, const char *w
     session->outputs = (coldpress_tensor *)calloc((size_t)session->output_count + 1, sizeof(coldpress_tensor));
     if (!session->outputs) return coldpress_fail_(session, COLDPRESS_NO_MEMORY, NULL, "there is not enough memory");
     int32_t status = own->create(&session->model, weights, threads);
+    if (status == COLDPRESS_BAD_WEIGHTS && !weights) status = own->create(&session->model, weights = beside, threads);
     if (status) coldpress_fail_(session, status, status == COLDPRESS_BAD_WEIGHTS ? weights : NULL, own->last_error(NULL));
     return status;
 }
@@ -80,7 +83,7 @@ static inline int32_t coldpress_attach(coldpress_session *session, coldpress_fun
                                        int32_t threads) {
     memset(session, 0, sizeof *session);
     session->functions = functions;
-    return coldpress_start_(session, weights, threads);
+    return coldpress_start_(session, weights, NULL, threads);
 }
 
 /* Loading a truncated library would crash. Its table of sections comes last. */
@@ -126,8 +129,7 @@ static inline int32_t coldpress_open(coldpress_session *session, const char *pat
     }
     memcpy(&session->functions, found, sizeof found);
     snprintf(text, sizeof text, "%.4096s.weights", path);
-    int is_embedded = strstr(session->functions.description(), "\"file\": null}") != NULL;
-    return coldpress_start_(session, weights || is_embedded ? weights : text, threads);
+    return coldpress_start_(session, weights, text, threads);
 }
 
 /* Runs, after reserving more memory if that is needed. */
