@@ -34,10 +34,7 @@ def module_as_page(
 ) -> Exported:
     purpose = _for_one_picture(model, arguments, classes, form)
     arguments.free = arguments.free if purpose.kind == "painter" else []
-<<<<<<< HEAD
-=======
     run = getattr(model, "run", None)
->>>>>>> f1915a5 (Document models on the web, and resize pictures there as Pillow does)
     title = run.folder.resolve().name if isinstance(run, Run) else getattr(model, "__name__", type(model).__name__)
     return write_page(model, arguments, purpose, title, file, options)
 
