@@ -33,8 +33,8 @@ _SYNONYMS = {
 
 
 class _Language(click.Choice[str]):
-    def normalize_choice(self, choice: str, ctx: click.Context | None) -> str:
-        return _SYNONYMS.get(choice.lower(), choice.lower())
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return _SYNONYMS.get(str(choice).lower(), str(choice).lower())
 
 
 @click.command()
