@@ -4,6 +4,7 @@ import collections
 
 import numpy as np
 import pytest
+from support.branching import Smoothing, collatz
 from support.libraries import assert_agree, exported
 
 import coldpress as T
@@ -123,25 +124,6 @@ def test_detections_have_a_stated_maximum(tmp_path):
     cases = [(T.rand(1, 40, 4), T.rand(1, 3, 40) * top) for top in (1, 0.62, 0.1, 9)]
     library = exported(tmp_path, detect, cases[0], others=cases[1:])
     assert [each["most"] for each in library.description["outputs"]] == [[8], [15, 3]]
-
-
-def collatz(x):
-    def step(n, count, trail):
-        return T.cond(n % 2 == 0, lambda: n // 2, lambda: 3 * n + 1), count + 1, trail * 0.5 + n
-
-    return T.while_loop(lambda n, *_: n != 1, step, (x[0, 0].abs().mul(9).long() + 1, 0, x))
-
-
-class Smoothing(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.mix = nn.Linear(5, 5)
-
-    def forward(self, x):
-        def step(carry, row):
-            return (self.mix(carry[1]).tanh() + row, carry[0]), {"y": carry[0] * 2}
-
-        return T.scan(step, (x[0], x[0] * 0), x, reverse=True)
 
 
 def indexing_by_a_tensor(x):

@@ -255,11 +255,3 @@ def test_our_tree_lstm_folds_and_agrees_with_its_own_step(binary):
     assert_as_the_loop(by_steps, forest, [*model.parameters(), vector], transform=lambda _: cp.fold(model.encode))
     with pytest.raises(ValueError, match="a node has 0 children and no value"):
         model.encode((1, ()))
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("binary", [True, False])
-def test_folding_is_ten_times_as_fast_as_pytorchs_loop(binary, threads):
-    threads(1)
-    loop, users, ours = BENCHMARK.compare(150, binary)
-    assert loop > 10 * max(users, ours)

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..task import Array
 
 TRAIN, VALIDATION, TEST = range(3)
+PART_NAMES = "train", "validation", "test"
 _PARTS = {"train(ing)?": TRAIN, "val|valid|validation|dev": VALIDATION, "test(ing)?": TEST}
 
 

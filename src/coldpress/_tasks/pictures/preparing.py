@@ -12,10 +12,10 @@ from ... import models, nn
 from ..._formats.errors import InputError
 from .. import networks
 from ..classifying import check_classes, tell_of_rare_classes
-from ..splitting import split
+from ..splitting import split_around
 from ..task import Job, Recipe, Request
 from . import choosing, probing
-from .collection import TEST, TRAIN, VALIDATION, Collection
+from .collection import PART_NAMES, TRAIN, Collection
 from .examples import Picture, Pictures
 from .preprocessing import Preprocessing
 from .reading import readable
@@ -81,16 +81,12 @@ def _network(request: Request, found: Collection) -> tuple[str, Preprocessing, n
 
 
 def _splits(found: Collection, pictures: list[Picture], form: Preprocessing, request: Request) -> list[Pictures]:
-    parts, own = found.parts.copy(), np.flatnonzero(found.parts == TRAIN)
-    present = [found.classes[label] for label in np.unique(found.labels[own])]
+    present = [found.classes[label] for label in np.unique(found.labels[found.parts == TRAIN])]
     check_classes(present, request.data)
     if found.files and (absent := set(found.classes) - set(present)):
         raise InputError(f"the class {min(absent)!r} has no picture to train on in {request.data}")
-    lacks = {"with_validation": VALIDATION not in parts, "with_test": TEST not in parts}
-    keys = [pictures[index].digest for index in own]
-    for part, indices in enumerate(split(len(own), request.seed, found.labels[own].tolist(), keys, **lacks)):
-        parts[own[indices]] = part
-    chosen = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION, TEST))
+    parts, keys = [PART_NAMES[part] for part in found.parts], [picture.digest for picture in pictures]
+    chosen = split_around(parts, request.seed, found.labels.tolist(), keys)
     return [Pictures([pictures[index] for index in indices], found.labels[indices], form) for indices in chosen]
 
 
