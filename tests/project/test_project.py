@@ -41,6 +41,13 @@ def test_commands_and_links_exist(page):
         assert (page.parent / link).exists()
 
 
+@pytest.mark.parametrize("name", main.commands)
+def test_every_option_is_in_the_manual(name):
+    named = set(re.findall(r"--?\w[-\w]*", "".join(page.read_text("utf-8") for page in PAGES)))
+    options = [each for each in main.commands[name].params if each.param_type_name == "option" and not each.hidden]
+    assert not [each.name for each in options if named.isdisjoint(each.opts + each.secondary_opts)]
+
+
 def test_the_stub_of_tensors_methods_is_current():
     tool = runpy.run_path(str(ROOT / "tools" / "write_stub.py"))
     assert tool["STUB"].read_text() == tool["stub_text"](), "run `make stub`"

@@ -241,6 +241,19 @@ def test_another_frameworks_network_gets_a_new_last_layer(option, data, tmp_path
     assert metrics["test_accuracy"] == 1 and answers(tmp_path / "run", data / "green" / "1.png")[0]["class"] == "green"
 
 
+def test_a_files_pixels_can_be_described(data, tmp_path):
+    layers = nn.Conv2d(3, 3, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    example = coldpress.zeros(2, 3, 16, 16)
+    coldpress.onnx.export(nn.Sequential(*layers), example, tmp_path / "net.onnx", dynamic_shapes=[{0: "batch"}])
+    options = "--model", tmp_path / "net.onnx", "--mean", "0.5,0.5,1", "--std", 2, "--bgr"
+    trained(data, tmp_path / "run", *options, "--epochs", 1)
+    form = runs.read_config(tmp_path / "run")["preprocessing"]
+    assert (form["mean"], form["std"], form["bgr"]) == ([127.5, 127.5, 255], [510] * 3, True)
+    assert len(trained(data, tmp_path / "run", *options, "--epochs", 2, "--resume")["epochs"]) == 2
+    refusal = command("train", "--data", data, "--out", tmp_path / "no", "--scale", 255)
+    assert "--scale is only for another framework's file" in refusal.stderr
+
+
 def test_a_network_that_scales_its_pixels_gets_them_as_they_are(tmp_path):
     (tmp_path / "net.prototxt").write_text(
         'layer { name: "data" type: "MemoryData" top: "data" transform_param { mean_value: 99 } '

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,8 @@ from typing import Any
 import click
 
 from .._formats.errors import InputError
+from .pixels import numbers, pixel_options
 from .text import PATH, printable
-
-
-def numbers(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    if text is None or (option.name == "mean" and os.path.isfile(text)):
-        return text
-    try:
-        return [(int if option.name == "size" else float)(word) for word in re.split(r"[\s,xX]+", text.strip("()[] "))]
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a number, or numbers with commas between them") from None
 
 
 @click.command()
@@ -36,10 +27,7 @@ def numbers(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option("--weights", type=PATH, help="The file of weights, if it is not found beside MODEL.")
 @click.option("--size", callback=numbers, metavar="SIDE|H,W", help="What pictures are resized to.")
 @click.option("--crop", type=float, help="The share of the shorter side that is kept.")
-@click.option("--scale", type=float, help="The value of white, such as 1 or 255.")
-@click.option("--mean", callback=numbers, metavar="N[,N,N]|FILE", help="Subtracted from the pixels.")
-@click.option("--std", callback=numbers, metavar="N[,N,N]", help="Divides the pixels.")
-@click.option("--bgr/--rgb", default=None, help="The order of the colours.")
+@pixel_options(takes_mean_file=True)
 def features(
     model: str, pictures: tuple[Path, ...], layers: tuple[str, ...], lists: bool, out: Path | None, **options: Any
 ) -> None:

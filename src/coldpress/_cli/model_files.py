@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from .features import numbers
+from .pixels import pixel_options
 from .text import PATH, printable
 
 
@@ -90,10 +90,7 @@ def _maxima(context: click.Context, option: click.Parameter, values: tuple[str, 
 @click.option("--prefix", default="coldpress", help="Of the C functions' names, to link several models together.")
 @click.option("--classes", type=PATH, help="For web: a file with the classes' names, one a line.")
 @click.option("--crop", type=float, help="For web: the share of a picture's shorter side that is kept.")
-@click.option("--scale", type=float, help="For web: the value of white, such as 1 or 255.")
-@click.option("--mean", callback=numbers, metavar="N[,N,N]", help="For web: subtracted from the pixels.")
-@click.option("--std", callback=numbers, metavar="N[,N,N]", help="For web: divides the pixels.")
-@click.option("--bgr/--rgb", default=None, help="For web: the order of the colours.")
+@pixel_options("web")
 @click.option("--json", "as_json", is_flag=True, help="Print the library's description.")
 def export(as_json: bool, **given: Any) -> None:
     """Write a run or any framework's model as a native library, as WebAssembly, or as a web page."""

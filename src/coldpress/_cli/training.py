@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from . import solver as solving
+from .pixels import pixel_options
 from .predicting import predict
 from .text import INTERRUPTED, PATH, printable
 
@@ -64,6 +65,7 @@ def run_training(out: Path, given: dict[str, Any], use: str = "", **how: Any) ->
 @click.option("--patience", type=click.IntRange(0), help="Epochs with no gain before it stops early; 0 for never.")
 @click.option("--size", type=click.IntRange(1, 4096), help="For pictures: their side, in pixels.")
 @click.option("--augment/--no-augment", default=None, help="For pictures: whether to crop, shift and mirror.")
+@pixel_options("a model file")
 @click.option(
     "--seed", type=click.IntRange(0, (1 << 64) - 1), metavar="INTEGER", show_default="0",
     help="Decides the splits, the first weights and the order.",

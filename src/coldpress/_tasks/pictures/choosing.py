@@ -20,6 +20,7 @@ from .collection import Collection
 from .preprocessing import Preprocessing
 
 SMALL_NETWORKS = {"convnet": models.ConvNet, "lenet": models.LeNet}
+PIXEL_OPTIONS = "scale", "mean", "std", "bgr"  # of `train`, for a model file
 _SMALL_SIDE, _SCRATCH_SIDE, _LEAST_ZOO_SIDE = 64, 96, 64
 _LEAST_SIDES = {"inception_v3": 96}
 _USUAL_SIDES = (28, 32, 64, 96, 128, 224, 227, 256, 299, 48, 112, 150)
@@ -93,8 +94,8 @@ def for_pretrained(settings: dict[str, Any], request: Request, look: Look) -> Pr
     """Enlarging a picture more than twice would cost time and add nothing."""
     least = _LEAST_SIDES.get(settings["architecture"], _LEAST_ZOO_SIDE)
     side = request.options.get("size") or min(max(-(-2 * min(look.sides) // 32) * 32, least), settings["size"])
-    mean, std = ([255 * value for value in settings[name]] for name in ("mean", "std"))
-    return dataclasses.replace(_form(look, 3, (side, side), settings["crop"]), mean=mean, std=std)
+    usual = Preprocessing.of_pretrained(settings)
+    return dataclasses.replace(usual, shape=(3, side, side), crop=None if look.is_framed else usual.crop)
 
 
 def _python_forms(request: Request, look: Look) -> Iterator[Preprocessing]:

@@ -1,8 +1,13 @@
-"""How another framework's network takes pictures. Its file tells a shape; the rest is that framework's custom."""
+"""How another framework's network takes pictures. Its file tells a shape; the rest is that framework's custom.
+
+The user may know better, and `adjusted` applies what they say.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +20,8 @@ from .preprocessing import Preprocessing
 _IMAGENET = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
 _CAFFE = [104.0, 117.0, 123.0], 1.0
 _SCALERS = ("Transform", "Rescaling", "Normalization")  # Caffe's data layer, and Keras's
+_MAX_SIDE = 4096
+_MOST_OF_FRACTIONS = 4  # a larger mean or deviation can only be of pixels from 0 to 255
 
 
 def _input_type(model: LoadedModel) -> np.dtype[Any]:
@@ -51,3 +58,27 @@ def form_of_file(model: LoadedModel, name: str, liked_side: int, side: int | Non
     mean, std = _scale(model, channels, is_caffe, is_last)
     shape = channels, side or height, side or width
     return Preprocessing(shape, mean, std, crop=1.0, bgr=is_caffe, channels_last=is_last)
+
+
+def _numbers(name: str, given: Any, channels: int) -> list[float]:
+    values = np.ravel(given).tolist()
+    if len(values) not in (1, channels) or not all(isinstance(x, int | float) and math.isfinite(x) for x in values):
+        raise InputError(f"{name} needs one number{', or one for each colour' * (channels > 1)}, not {given}")
+    return values * (channels // len(values))
+
+
+def adjusted(form: Preprocessing, given: dict[str, Any]) -> Preprocessing:
+    channels = form.shape[0]
+    changes: dict[str, Any] = {key: given[key] for key in ("crop", "bgr", "channels_last") if key in given}
+    sides = np.ravel(given.get("size", form.shape[1:])).tolist()
+    if len(sides) not in (1, 2) or not all(type(side) is int and 0 < side <= _MAX_SIDE for side in sides):
+        raise InputError(f"size needs one whole number or two, from 1 to {_MAX_SIDE:,}, not {given.get('size', sides)}")
+    if not 0.1 <= given.get("crop", 1) <= 1:
+        raise InputError(f"crop must be from 0.1 to 1, not {given['crop']}")
+    if given.keys() & {"scale", "mean", "std"}:
+        mean, std = _numbers("mean", given.get("mean", 0), channels), _numbers("std", given.get("std", 1), channels)
+        (scale,) = _numbers("scale", given.get("scale", 255 if max(mean + std) > _MOST_OF_FRACTIONS else 1), 1)
+        if min(scale, *std) <= 0:
+            raise InputError(f"scale and std must be above 0, not {scale} and {std}")
+        changes |= {"mean": [x * 255 / scale for x in mean], "std": [x * 255 / scale for x in std]}
+    return dataclasses.replace(form, shape=(channels, sides[0], sides[-1]), **changes)

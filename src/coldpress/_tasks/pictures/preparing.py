@@ -37,7 +37,7 @@ def is_checkpoint(name: str) -> bool:
 
 def _for_file(path: str, request: Request, look: choosing.Look) -> Preprocessing:
     from ..._readers.loading import load_model
-    from .customs import form_of_file, takes_bytes
+    from .customs import adjusted, form_of_file, takes_bytes
 
     model = load_model(path)
     if takes_bytes(model):
@@ -46,13 +46,34 @@ def _for_file(path: str, request: Request, look: choosing.Look) -> Preprocessing
             "give its version in floats, or use `coldpress features`"
         )
     form = form_of_file(model, path, min(*look.sides, 224), request.options.get("size"))
-    request.say(f"{Path(path).name} does not say how it takes pixels, so this is assumed: {form.described()}.")
+    if given := {name: request.options[name] for name in choosing.PIXEL_OPTIONS if name in request.options}:
+        form = adjusted(form, given)
+        request.say(f"Pixels: {form.described()}.")
+    else:
+        request.say(
+            f"{Path(path).name} does not say how it takes pixels, so this is assumed: {form.described()}. "
+            "--scale, --mean, --std and --bgr or --rgb change that."
+        )
     return dataclasses.replace(form, crop=None if look.is_framed else 0.875)
+
+
+def _is_built_in(spec: str) -> bool:
+    return spec.lower() in (*choosing.SMALL_NETWORKS, *models.list_models()) or not networks.is_own(spec)
+
+
+def _is_model_file(request: Request) -> bool:
+    from ..runs import is_run
+
+    if request.pretrained is not None:
+        return not (is_run(request.pretrained) or is_checkpoint(request.pretrained))
+    return request.model is not None and not (_is_built_in(request.model) or networks.is_code(request.model))
 
 
 def _network(request: Request, found: Collection) -> tuple[str, Preprocessing, nn.Module | None]:
     """Its name, the form that it takes, and the network itself if finding that form needed it."""
     look, spec = choosing.look_at(found), request.model
+    if (stray := request.options.keys() & choosing.PIXEL_OPTIONS) and not _is_model_file(request):
+        raise InputError(f"--{min(stray)} is only for another framework's file, as --model or --pretrained")
     if request.pretrained is not None:
         from ..runs import Run, is_run
 
@@ -71,7 +92,7 @@ def _network(request: Request, found: Collection) -> tuple[str, Preprocessing, n
         if spec is not None and spec.lower() != name:
             raise InputError(f"--pretrained {request.pretrained} decides the network, so leave out --model {spec}")
         return name, form, model
-    if spec is None or spec.lower() in (*choosing.SMALL_NETWORKS, *models.list_models()) or not networks.is_own(spec):
+    if spec is None or _is_built_in(spec):
         name = (spec or "convnet").lower()
         return name, choosing.for_built_in(name, request, look), None
     if networks.is_code(spec):

@@ -65,6 +65,11 @@ class Preprocessing:
         flags = (bool(settings.get(name)) for name in ("bgr", "channels_last"))
         return cls(shape, mean, std, float(settings["border"]), crop, *flags)
 
+    @classmethod
+    def of_pretrained(cls, config: Record) -> Preprocessing:
+        mean, std = ([255 * value for value in config[key]] for key in ("mean", "std"))
+        return cls((3, config["size"], config["size"]), mean, std, crop=min(config["crop"], 1))
+
     @property
     def mode(self) -> str:
         return "L" if self.shape[0] == 1 else "RGB"

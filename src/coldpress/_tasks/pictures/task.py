@@ -28,7 +28,7 @@ from .reading import readable
 
 
 class PictureTask(Classification):
-    name, options = "pictures", ("size", "augment")
+    name, options = "pictures", ("size", "augment", *choosing.PIXEL_OPTIONS)
 
     def __init__(self, network: str, classes: list[str], preprocessing: Preprocessing) -> None:
         self.network, self.classes, self.preprocessing = network, classes, preprocessing

@@ -17,7 +17,8 @@ from ..._formats.text import numbered_lines, read_text
 from ..._readers.module import LoadedModel
 from ..._writers.arguments import Arguments
 from ..._writers.subjects import left_as_it_was
-from ..features.pixels import adjusted, usual_form
+from ..features.pixels import usual_form
+from ..pictures.customs import adjusted
 from ..pictures.preprocessing import Preprocessing
 
 FORM_OPTIONS = ("crop", "scale", "mean", "std", "bgr")
