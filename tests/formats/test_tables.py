@@ -168,3 +168,22 @@ def test_pairs_and_plain_text(tmp_path):
     kind, pairs = found(tmp_path, {"dates.txt": "".join(f"May {n}, 1999\t1999-05-{n:02}\n" for n in range(1, 30))})
     assert (kind, pairs.sources[0], pairs.targets[0]) == ("pairs", "May 1, 1999", "1999-05-01")
     assert found(tmp_path, {"book.txt": "One, two.\nThree\n\nFour and five\n" * 9})[0] == "plain"
+
+
+@pytest.mark.parametrize(
+    ("heading", "sentence"),
+    [
+        ("", 'Ann,N\n",",P\n"""",P\n,\n'),
+        ("Word;Tag\n", 'Ann;N\n,;P\n"""";P\n;\n'),
+        ("", '"Ann"\t"N"\n","\t"P"\n""""\t"P"\n\n'),
+        ("word\tpos\n", 'Ann\tN\n,\tP\n"\tP\n\n'),
+    ],
+)
+@pytest.mark.parametrize("name", ["tags.csv", "tags.txt"])
+def test_tagged_tokens_as_a_spreadsheet_saves_them(name, heading, sentence, tmp_path):
+    kind, tagged = found(tmp_path, {name: heading + sentence * 12})
+    assert (kind, tagged.tokens, tagged.tags) == ("tags", [["Ann", ",", '"']] * 12, [["N", "P", "P"]] * 12)
+
+
+def test_a_table_whose_rows_come_in_groups_is_not_tagged_text(tmp_path):
+    assert found(tmp_path, {"pets.csv": "colour,size,kind\n" + "red,big,cat\nblue,small,dog\n,,\n" * 5})[0] == "table"

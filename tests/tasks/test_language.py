@@ -396,3 +396,10 @@ def test_stored_runs_open_and_damage_is_named(kind, text, expected, tmp_path):
     assert "does not fit" in refused("predict", run, text)
     (run / "vocabulary.json").write_text("[1")
     assert "vocabulary.json is damaged" in refused("predict", run, text)
+
+
+def test_an_accent_is_the_same_however_it_is_stored():
+    whole, apart = "Ao\u00fbt", "Aou\u0302t"
+    alphabet = vocabularies.Alphabet.fitted([apart], 10)
+    assert alphabet.decode(alphabet.encode(apart)) == alphabet.decode(alphabet.encode(whole)) == whole
+    assert not alphabet.unknown(apart) and len(set(vocabularies.with_affixes([whole, apart]))) == 1

@@ -96,6 +96,8 @@ class _File:
     @functools.cached_property
     def form(self) -> str:
         """One of table, slashes, columns, fasttext and plain."""
+        if self.suffix == ".csv":
+            return "columns" if tagged_files.has_columns(self.text) else "table"
         if self.suffix in tables.TABLE_SUFFIXES - {".tsv"} or tables.looks_like_json(self.text):
             return "table"
         lines = [line for _, line in numbered_lines(self.text[:100_000])]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .._formats import delimited
 from .._formats.cells import is_number
 from .._formats.errors import InputError
 from .._formats.tables import Origin, Tell
@@ -16,6 +17,7 @@ _SAMPLE = 1 << 17
 _SLASHED = re.compile(r"\S+/[A-Za-z$.,:;'`()#*][A-Za-z0-9_$.,:;'`()#*+|\]-]{0,19}")
 _NO_TOKEN = re.compile(r"-DOCSTART-|# *\w[\w. ]* =|# (?:new|\S+ \S+ \S+ \S+ )")  # "#" may also be a token
 _CONLLU_WIDTH = 10
+_HEADINGS = frozenset(("tag", "tags", "label", "labels", "pos", "ner", "upos", "标记", "标签", "词性"))
 
 
 class Sentence(NamedTuple):
@@ -37,6 +39,17 @@ def _blocks(text: str) -> Iterator[list[tuple[int, list[str]]]]:
         yield block
 
 
+def _with_tabs(text: str) -> str:
+    """Undoes what a spreadsheet does to such a file: commas, semicolons and quote marks. Lines keep their numbers."""
+    sample = text[:_SAMPLE]
+    separator = delimited.find_separator(sample, 0.85)
+    is_quoted = separator == "\t" and all(line[0] == '"' for _, line in numbered_lines(sample))
+    if separator not in (",", ";") and not is_quoted:
+        return text
+    rows = {number: "\t".join(cells) for number, cells in delimited.split_rows(text, str(separator))}
+    return "\n".join(rows.get(number, "") for number in range(1, max(rows, default=0) + 1))
+
+
 def has_slashes(text: str) -> bool:
     words = text[:_SAMPLE].split()
     return sum(_SLASHED.fullmatch(word) is not None for word in words) > 0.9 * len(words) and (
@@ -46,12 +59,13 @@ def has_slashes(text: str) -> bool:
 
 def has_columns(text: str) -> bool:
     """Whether it has a short token and its tags on each line, and blank lines between sentences."""
-    blocks = list(_blocks(text[:_SAMPLE]))
+    sample = _with_tabs(text[:_SAMPLE])
+    blocks, is_like_a_table = list(_blocks(sample)), sample != text[:_SAMPLE]  # whose rows may come in groups too
     rows = [cells for block in blocks for _, cells in block]
-    if len(blocks) < 3 or not 2 <= len(rows) / len(blocks) <= 200:
+    if len(blocks) < (10 if is_like_a_table else 3) or not 2 <= len(rows) / len(blocks) <= 200:
         return False
     width, count = collections.Counter(map(len, rows)).most_common(1)[0]
-    if width < 2 or count < 0.9 * len(rows):
+    if width < 2 or (is_like_a_table and width > 3) or count < 0.9 * len(rows):
         return False
     place = _token_column(blocks)
     tokens = [cells[place] for cells in rows if len(cells) == width]
@@ -66,9 +80,15 @@ def _token_column(blocks: list[list[tuple[int, list[str]]]]) -> int:
     return int(all(len(cells) > 2 and re.fullmatch(r"[01]|1-\d+", cells[0]) for cells in starts))
 
 
+def _starts_with_a_heading(blocks: list[list[tuple[int, list[str]]]]) -> bool:
+    """POS may be a tag too, but then it comes again."""
+    word = blocks[0][0][1][-1]
+    return word.lower() in _HEADINGS and sum(cells[-1] == word for block in blocks for _, cells in block) == 1
+
+
 def read_columns(text: str, file: str, column: str | None, skip: Tell) -> Iterator[Sentence]:
     """`column` numbers that of the tags. By default it is the last, or CoNLL-U's universal part of speech."""
-    blocks = list(_blocks(text))
+    blocks = list(_blocks(_with_tabs(text)))
     if not blocks:
         return
     width = collections.Counter(len(cells) for block in blocks for _, cells in block).most_common(1)[0][0]
@@ -81,6 +101,8 @@ def read_columns(text: str, file: str, column: str | None, skip: Tell) -> Iterat
     if column is not None and column.strip().lower() not in names:
         raise InputError(f"{file} has no column {column!r} of tags; give one of {', '.join(names)}")
     tag = names[column.strip().lower()] if column is not None else 3 if is_conllu else width - 1
+    if _starts_with_a_heading(blocks):
+        del blocks[0][0]
     for block in blocks:
         if odd := next(((line, cells) for line, cells in block if len(cells) != width), None):
             skip(f"{Origin(file, odd[0])} has {len(odd[1])} of {width} columns, so its sentence is left out")

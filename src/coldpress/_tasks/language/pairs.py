@@ -36,7 +36,8 @@ def _sizes(tokens: int) -> Record:
 
 class _Pairs(Examples):
     def __init__(self, task: PairTask, texts: list[str], targets: list[str]) -> None:
-        self.texts, self.target_texts, self.sources = texts, targets, task.encode(texts)
+        self.texts, self.sources = texts, task.encode(texts)
+        self.target_texts = list(map(vocabularies.composed, targets))
         self.targets = Sequences.of([[*task.alphabet.encode(text), END][:_MAX_LENGTH] for text in targets])
         self.lengths = np.array(list(map(rounded, self.sources.lengths.tolist()))) * _MAX_LENGTH + self.targets.lengths
 

@@ -39,6 +39,11 @@ def words_of(text: str, most: int | None = None) -> list[str]:
     return list(map(re.Match.group, itertools.islice(_WORD.finditer(plain), most)))
 
 
+def composed(text: str) -> str:
+    """macOS stores an accent as a character of its own."""
+    return unicodedata.normalize("NFC", text)
+
+
 def alone(words: Sequence[str]) -> Iterable[Sequence[str]]:
     return zip(words)
 
@@ -56,6 +61,7 @@ def with_ngrams(words: Sequence[str]) -> Iterable[Sequence[str]]:
 
 @functools.lru_cache(1 << 16)
 def _affixes(word: str) -> tuple[str, ...]:
+    word = composed(word)
     kinds = "".join("9" if c.isnumeric() else "A" if c.isupper() else "a" if c.isalpha() else "." for c in word[:20])
     shape, lower = re.sub(r"(.)\1{4,}", r"\1" * 4, kinds), word.casefold()
     ends = (f"{lower[:1]} >", f"{lower[:2]} >", f"< {lower[-1:]}", f"< {lower[-2:]}", f"< {lower[-3:]}")
@@ -153,6 +159,7 @@ class Alphabet(Vocabulary):
     @classmethod
     def fitted(cls, texts: Sequence[str], characters: int, words: int = 0) -> Self:
         """With at most so many of each."""
+        texts = list(map(composed, texts))
         entries = [
             each for each, _ in collections.Counter(itertools.chain.from_iterable(texts)).most_common(characters)
         ]
@@ -162,6 +169,7 @@ class Alphabet(Vocabulary):
         return cls(entries)
 
     def encode(self, text: str) -> Array:
+        text = composed(text)
         units: Iterable[str] = text
         if self.has_words:
             units = (each for word in _SPACED_WORD.findall(text) for each in ([word] if word in self.numbers else word))
@@ -171,4 +179,4 @@ class Alphabet(Vocabulary):
         return "".join(self.entries[n - self.reserved] for n in numbers if n >= self.reserved)
 
     def unknown(self, text: str) -> str:
-        return "".join(each for each in dict.fromkeys(text) if each not in self.numbers)
+        return "".join(each for each in dict.fromkeys(composed(text)) if each not in self.numbers)

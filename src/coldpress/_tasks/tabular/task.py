@@ -314,7 +314,7 @@ class TableClasses(TableTask, Classification):
         if len(classes) > max(len(values) / 2, 10):
             raise InputError(
                 f"{column} has {len(classes):,} different values in {len(values):,} rows, too many to be classes; "
-                "name another with --target"
+                "name another with --target, or give --task pairs to learn to write it as text"
             )
         check_classes(classes, column)
         return f"{len(classes):,} classes: {listed(classes)}"
