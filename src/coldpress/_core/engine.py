@@ -2,16 +2,33 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import heapq
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol
 
 from .state import thread
 from .tape import RETAIN, Extras, Node, edge_of, is_tracked, reachable
 from .tape_shape import shape_of
 from .tensor import Tensor, alias
+
+
+class Follower(Protocol):
+    """Is told how each `backward()` goes, so that it can send gradients to other processes meanwhile."""
+
+    def before_backward(self) -> None: ...
+
+    def gradient_ready(self, leaf: Tensor, grad: Tensor) -> None:
+        """This is all that the pass will add to `leaf.grad`. It is not said in a record, or of a leaf with hooks."""
+
+    def after_backward(self, leaf_ids: Collection[int] | None) -> None:
+        """These leaves' `.grad` have changed; or with None, the pass failed."""
+
+
+followers: weakref.WeakKeyDictionary[Follower, None] = weakref.WeakKeyDictionary()  # a set that keeps its order
 
 
 def _as_list(items: Any) -> list[Any]:
@@ -74,6 +91,7 @@ class _Walk:
         self.leaves: dict[int, list[Any]] = {}  # by id: the leaf, and its gradient so far
         self.results: dict[Any, Tensor] = {}
         self.seen_outside: set[Any] = set()  # storages that cannot become a `.grad` without being copied
+        self.followers = list(followers) if followers and fills_grad else []
 
     def send(self, edge: Any, grad: Tensor) -> None:
         if type(edge) is tuple:
@@ -147,6 +165,11 @@ class _Walk:
     def propagate(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         roots = [edge_of(output) for output in outputs]
         useful = None if self.wanted is None else _nodes_leading_to(roots, self.wanted)
+        to_come = None
+        if self.followers and useful is None and thread.mode is None:
+            to_come = collections.Counter(
+                id(x) for node in reachable(roots) for x in node.edges if type(x) is not tuple
+            )
         for output, edge, seed in zip(outputs, roots, seeds):
             if seed is not None:
                 self.seen_outside.add(seed._storage)
@@ -173,6 +196,16 @@ class _Walk:
             for edge, grad in zip(node.edges, results):
                 if edge is not None and grad is not None:
                     self.send(edge, grad)
+            if to_come:
+                self.tell_followers(node, to_come)
+
+    def tell_followers(self, node: Node, to_come: collections.Counter[int]) -> None:
+        for leaf in node.edges:
+            if isinstance(leaf, Tensor):
+                to_come[id(leaf)] -= 1
+                if not (to_come[id(leaf)] or leaf._hooks or leaf._hooks_after_accumulating) and id(leaf) in self.leaves:
+                    for follower in self.followers:
+                        follower.gradient_ready(leaf, self.leaves[id(leaf)][1])
 
     def run_watched(self, node: Node, grads: Sequence[Any]) -> Sequence[Any]:
         """Run a node that has hooks, or the user's code, or its forward call's place for anomaly mode."""
@@ -227,19 +260,26 @@ def _differentiate(
     seeds = _seeds(op, outputs, given)
     walk = _Walk(create_graph if retain_graph is None else retain_graph, inputs, op == "backward")
     before, thread.grad_enabled = thread.grad_enabled, bool(create_graph)
+    reached = None
     try:
+        for follower in walk.followers:
+            follower.before_backward()
         walk.run(outputs, seeds)
         if inputs is None:
             for key, found in walk.results.items():
                 walk.accumulate(walk.leaves[key][0], found)
+            reached = walk.results.keys()
             return []
         grads = [walk.results.get(_key(edge_of(tensor))) for tensor in inputs]
         for tensor, grad in dict(zip(inputs, grads)).items() if walk.fills_grad else ():
             if grad is not None:
                 walk.accumulate(tensor, grad)
+        reached = walk.results.keys()
         return grads
     finally:
         thread.grad_enabled = before
+        for follower in walk.followers:
+            follower.after_backward(reached)
 
 
 def _leads_into(root: Any, numbers: Any) -> bool:

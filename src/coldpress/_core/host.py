@@ -11,6 +11,8 @@ import numpy as np
 from .._base import dtypes
 from .._base.layout import Layout
 from .primitive import Params, Primitive
+from .storage import Storage
+from .tensor import make_tensor
 
 
 def _array_at(address: int, layout: Layout, writable: bool) -> np.ndarray[Any, Any]:
@@ -50,3 +52,14 @@ class HostCall:
             results = results if isinstance(results, tuple) else (results,)
             for output, result in zip(values[self.input_count :], results, strict=True):
                 np.copyto(output, result, casting="unsafe")
+
+
+class EffectCall(HostCall):
+    """Its function gets the inputs and the outputs as tensors, which do not own their memory."""
+
+    def run(self, slots: Sequence[Any]) -> None:
+        values = [
+            make_tensor(Storage(item.span_bytes, None, slot), item) if isinstance(item, Layout) else slot
+            for slot, item in zip(slots, self.operands)
+        ]
+        self.function(values[: self.input_count], values[self.input_count :])

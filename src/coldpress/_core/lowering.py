@@ -10,7 +10,7 @@ from .._base.bounded import remember
 from .._base.layout import Layout
 from .._kernel.kernel import Scalar
 from .._runtime.program import Builder, Machine
-from .host import HostCall
+from .host import EffectCall, HostCall
 from .primitive import Params, Primitive
 from .storage import view_of
 
@@ -47,7 +47,7 @@ def lowered(
 
 def _build(primitive: Primitive, params: Params, operands: tuple[Any, ...], count: int, *more: Any) -> Any:
     if primitive.host is not None:
-        return HostCall(primitive, params, operands, count)
+        return (EffectCall if primitive.has_effects else HostCall)(primitive, params, operands, count)
     return lowered(primitive, params, operands, count, *more).finish(len(operands))
 
 

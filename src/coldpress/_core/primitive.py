@@ -44,6 +44,7 @@ class Primitive:
     reduce_formula: Callable[..., None] | None = None  # a reduction's kernel, for an input that is a formula
     takes_complex = holomorphic = False
     host: Callable[..., Any] | None = None
+    has_effects = False  # its `host` takes tensors and must run exactly once; see `_ops/effects.py`
 
     def __init__(
         self,

@@ -21,6 +21,7 @@ class _ThreadState(threading.local):
     # If a compiled function has just taped some ops: the numbers of their nodes, and weakly its way of running.
     compiled_tape: tuple[range, Any] | None = None
     saving: Any = None  # a pair of functions that pack what the tape saves, and unpack it
+    reentered: tuple[Any, ...] = ()  # each makes a context that a checkpoint enters when it runs this code again
     transposing = False  # whether this backward pass is the first half of a forward-mode derivative
     anomaly_checks: tuple[bool] | None = None  # in anomaly mode, whether NaN is looked for; set on the class, for all
 

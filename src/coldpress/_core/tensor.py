@@ -33,6 +33,7 @@ class Tensor(TensorMethods):
     _counter: VersionCounter | None = None  # None means the storage's own
     _is_deferred = False  # whether a `fold` has still to compute it
     _grad: Tensor | None = None
+    _shard: Any = None  # which rows of a larger tensor it holds, if that is spread over processes
     _hooks: dict[int, Any] | None = None
     _hooks_after_accumulating: dict[int, Any] | None = None
 

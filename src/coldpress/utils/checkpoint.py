@@ -25,6 +25,7 @@ class _Segment:
 
     def __init__(self, call: Callable[[], Any], inputs: list[Any], keeps_random_state: bool, context: Any) -> None:
         self.call, self.context, self.autocast = call, context, thread.autocast
+        self.reentered = thread.reentered
         self.inputs = [(x, x._version) for x in inputs if isinstance(x, Tensor)]
         self.random_state = default_generator._position() if keeps_random_state else None
         self.layouts: list[Layout] = []
@@ -53,10 +54,13 @@ class _Segment:
         now = default_generator._position()
         default_generator._move_to(self.random_state or now)
         try:
-            with (
-                changed(grad_enabled=True, saving=(collect, alias), transposing=False, autocast=self.autocast),
-                self.context,
-            ):
+            with contextlib.ExitStack() as stack:
+                for context in self.reentered:
+                    stack.enter_context(context())
+                stack.enter_context(
+                    changed(grad_enabled=True, saving=(collect, alias), transposing=False, autocast=self.autocast)
+                )
+                stack.enter_context(self.context)
                 self.call()
         finally:
             if self.random_state is not None:

@@ -4,6 +4,7 @@ from .folding import fold_batch_norms, hoist_steady_work
 from .fusion import fuse_attention, fuse_elementwise, fuse_epilogues, fuse_moments, fuse_reductions
 from .layouts import choose_layouts
 from .norms import split_norms
+from .overlap import start_early
 from .simplify import drop_dead_code, share_common_subexpressions
 
 PASSES = (
@@ -18,4 +19,5 @@ PASSES = (
     fuse_reductions,
     fuse_epilogues,
     fuse_moments,
+    start_early,
 )

@@ -1,6 +1,6 @@
 """Trading time for memory: values that would wait through the peak are dropped, and computed again after it.
 
-Every step is pure, random ones too, so a second computation gives the same bits.
+Every step but an effect is pure, random ones too, so a second computation gives the same bits.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ class Lifetimes:
     def __init__(self, graph: Graph) -> None:
         self.graph, results = graph, set(graph.outputs.values())
         self.born = {
-            value: number for number, step in enumerate(graph.steps) for value in step.outputs if value not in results
+            value: number
+            for number, step in enumerate(graph.steps)
+            for value in step.outputs
+            if value not in results and not step.members[0].primitive.has_effects
         }
         self.uses: dict[Value, list[int]] = {}
         for number, step in enumerate(graph.steps):
