@@ -19,6 +19,7 @@ from .features import features
 from .generating import generate
 from .model_files import convert, export, inspect
 from .predicting import evaluate, predict
+from .serving import pin, serve
 from .styles import stylize
 from .text import INTERRUPTED, printable
 from .training import demo, train
@@ -61,7 +62,9 @@ main.add_command(export)
 main.add_command(features)
 main.add_command(generate)
 main.add_command(inspect)
+main.add_command(pin)
 main.add_command(predict)
+main.add_command(serve)
 main.add_command(stylize)
 main.add_command(train)
 

@@ -36,7 +36,7 @@ def _options(context: click.Context, option: click.Parameter, values: tuple[str,
     return options
 
 
-def _opens_a_model(command: Callable[..., None]) -> Callable[..., None]:
+def opens_a_model(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
         click.option(
             "--option", "options", multiple=True, callback=_options, metavar="NAME=VALUE",
@@ -55,7 +55,7 @@ def _opens_a_model(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
-@_opens_a_model
+@opens_a_model
 @click.option("-o", "--out", type=PATH, required=True, help="A .onnx file, or a .py file to go with a .safetensors.")
 def convert(model: Path, weights: Path | None, outputs: tuple[str, ...], shapes: Any, options: Any, out: Path) -> None:
     """Write another framework's model as ONNX, or as Python that also runs under PyTorch."""
@@ -76,7 +76,7 @@ def _maxima(context: click.Context, option: click.Parameter, values: tuple[str, 
 
 
 @click.command()
-@_opens_a_model
+@opens_a_model
 @click.option("-o", "--out", type=PATH, required=True, help="A .so, .a, .wasm or .onnx file; or a folder, for web.")
 @click.option("--target", help="host (the default), x86-64, aarch64, android, ios, ios-simulator, wasm or web.")
 @click.option(
@@ -110,7 +110,7 @@ def export(as_json: bool, **given: Any) -> None:
 
 
 @click.command()
-@_opens_a_model
+@opens_a_model
 @click.option("--draw", "picture", type=PATH, help="Also draw the graph, to a .svg or a .dot file.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def inspect(

@@ -49,7 +49,7 @@ class Example(NamedTuple):
     about: dict[str, Any]  # for the library's description
 
 
-def _of_run(model: Any, shapes: Mapping[Any, Sequence[int]]) -> Example:
+def example_of_run(model: Any, shapes: Mapping[Any, Sequence[int]]) -> Example:
     """Its batch is 1, as in most deployments, unless a shape is given."""
     inputs, axes = model.run._task.example_inputs()
     names, free = list(axes), Arguments(model, inputs, dynamic_shapes=list(axes.values())).free
@@ -72,7 +72,7 @@ def _of_run(model: Any, shapes: Mapping[Any, Sequence[int]]) -> Example:
 def example_for(order: Order) -> Example:
     model = load_model(order.model, order.weights, order.outputs or None, **order.options)
     if is_run(order.model):
-        example = _of_run(model, order.shapes)
+        example = example_of_run(model, order.shapes)
     else:
         shapes = input_shapes(model, order.shapes)
         free = [] if order.fixed else free_sizes(model, shapes, declared_shapes(model, order.shapes))

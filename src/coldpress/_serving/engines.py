@@ -1,0 +1,190 @@
+"""What computes a version's answers: a library in the server's own process, or else the version's process."""
+
+from __future__ import annotations
+
+import abc
+import pickle
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._native.bindings.coldpress_library import Library, LibraryError
+from .._runtime.native import get_num_threads
+from .faults import Fault, Refusal
+from .orders import Failed, Order, Prepared
+from .pieces import full_pieces, in_pieces
+from .settings import Recipe, Settings
+from .signatures import DEFAULT, FREE, Array, Signature
+
+NICENESS = 10
+_LOAD_SECONDS = 3600
+_LEAST_PATIENCE = 120  # seconds, before a process that does not answer is taken to be stuck
+_BRIEF_SECONDS = 0.001  # for a full batch
+_NO_MEMORY = 7  # a library's status
+
+
+class LoadError(Exception):
+    def __init__(self, failure: Failed) -> None:
+        super().__init__(failure.message)
+        self.may_pass = failure.may_pass
+
+
+class Engine(abc.ABC):
+    """Its methods block, and are called by one thread at a time."""
+
+    kind: str
+    is_brief = False  # whether a batch takes so little time that another thread would only add to it
+    is_alive = True
+
+    def __init__(self, prepared: Prepared) -> None:
+        self.signatures, self.platform, self.notes = prepared.signatures, prepared.platform, prepared.notes
+
+    @abc.abstractmethod
+    def run(self, signature: Signature, arrays: Sequence[Array]) -> list[Array]:
+        """It raises only `Refusal`."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+
+class _LibraryEngine(Engine):
+    kind = "library"
+
+    def __init__(self, prepared: Prepared, order: Order) -> None:
+        super().__init__(prepared)
+        assert prepared.example is not None
+        self._library, self._max_batch = Library(order.library, threads=order.threads), order.recipe.max_batch
+        signature, example = self.signatures[DEFAULT], prepared.example
+        grows = any(FREE in spec.shape[not signature.unbatched :] for spec in signature.inputs)
+        self._library.run(*example)
+        if not grows and self._seconds(example) < _BRIEF_SECONDS:
+            full = example if signature.unbatched else [np.repeat(each[:1], self._max_batch, 0) for each in example]
+            self.is_brief = self._seconds(full) < _BRIEF_SECONDS
+
+    def _seconds(self, arrays: Sequence[Array]) -> float:
+        times: list[float] = []
+        while len(times) < 3 and sum(times) < 20 * _BRIEF_SECONDS:
+            start = time.thread_time()
+            self._library.run(*arrays)
+            times.append(time.thread_time() - start)
+        return min(times)
+
+    def _run(self, arrays: Sequence[Array]) -> list[Array]:
+        return self._library.run(*arrays)
+
+    def run(self, signature: Signature, arrays: Sequence[Array]) -> list[Array]:
+        try:
+            if signature.unbatched or len(arrays[0]) <= self._max_batch:
+                return self._run(arrays)
+            return in_pieces(self._run, arrays, full_pieces(len(arrays[0]), self._max_batch))
+        except LibraryError as error:
+            raise Refusal(str(error), Fault.TOO_LARGE if error.status == _NO_MEMORY else Fault.BAD) from None
+        except MemoryError:
+            raise Refusal("there is not enough memory for the answer", Fault.TOO_LARGE) from None
+
+    def close(self) -> None:
+        self._library.close()
+
+
+class _Child:
+    def __init__(self, order: Order, niceness: int) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            command = [sys.executable, "-P", str(Path(__file__).with_name("child.py")), str(theirs.fileno())]
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+            self._connection = Connection(ours.detach())
+        self._connection.send((sys.path, niceness))
+        self._connection.send_bytes(pickle.dumps(order))
+
+    def reply(self, patience: float, message: Any = None) -> Any:
+        """ChildProcessError says what became of a process that gives none."""
+        try:
+            if message is not None:
+                self._connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+            if self._connection.poll(patience):
+                return self._connection.recv()
+            fate = f"was stopped after {patience:.0f} seconds"
+        except (EOFError, OSError):
+            fate = ""
+        self.close()
+        code = self.process.returncode
+        fate = fate or (f"was ended by signal {-code}" if code < 0 else f"ended with the code {code}")
+        raise ChildProcessError(f"the model's process {fate}")
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._connection.close()
+
+
+class _ProcessEngine(Engine):
+    kind = "compile"
+
+    def __init__(self, prepared: Prepared, child: _Child, patience: float) -> None:
+        super().__init__(prepared)
+        self._child, self._patience = child, patience
+
+    @property
+    def is_alive(self) -> bool:  # type: ignore[override]
+        return self._child.process.poll() is None
+
+    def run(self, signature: Signature, arrays: Sequence[Array]) -> list[Array]:
+        try:
+            reply = self._child.reply(self._patience, (signature.name, arrays))
+        except ChildProcessError as error:
+            raise Refusal(f"{error}, and is being started again", Fault.UNAVAILABLE) from None
+        if isinstance(reply, Refusal):
+            raise reply
+        return reply
+
+    def close(self) -> None:
+        self._child.close()
+
+
+class Loader:
+    """Loads one version at a time."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._is_stopped = settings, False
+        self._child: _Child | None = None
+
+    def load(self, path: Path, recipe: Recipe, niceness: int) -> Engine:
+        settings = self._settings
+        order = Order(path, recipe, settings.device, settings.threads or get_num_threads(), None)
+        try:
+            if settings.device != "cpu":
+                return self._engine(order, niceness)
+            with tempfile.TemporaryDirectory(prefix="coldpress-serve-") as folder:  # what is mapped outlives its name
+                try:
+                    return self._engine(order._replace(library=Path(folder, "model.so")), niceness)
+                except LibraryError:
+                    return self._engine(order, niceness)
+        except OSError as error:
+            raise LoadError(Failed(f"{path} was not loaded: {error}", may_pass=True)) from None
+
+    def _engine(self, order: Order, niceness: int) -> Engine:
+        child = self._child = _Child(order, niceness)
+        if self._is_stopped:
+            self.stop()
+        prepared = child.reply(_LOAD_SECONDS)
+        self._child = None
+        if isinstance(prepared, Prepared) and prepared.example is None:
+            return _ProcessEngine(prepared, child, max(_LEAST_PATIENCE, 2 * self._settings.timeout))
+        child.close()
+        if isinstance(prepared, Failed):
+            raise LoadError(prepared)
+        return _LibraryEngine(prepared, order)
+
+    def stop(self) -> None:
+        """From any thread. The load in progress fails."""
+        self._is_stopped = True
+        if (child := self._child) is not None:
+            child.process.kill()
