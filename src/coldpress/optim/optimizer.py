@@ -103,6 +103,7 @@ def _all_parameters(groups: list[dict[str, Any]]) -> list[Any]:
 def _restored(value: Any, parameter: Tensor, name: Any = None) -> Any:
     """A copy of saved state, whose floating-point tensors have the parameter's dtype."""
     if isinstance(value, Tensor):
+        value = value if parameter._shard is None or name == "step" else parameter._shard.own(value)
         follows = name != "step" and value.is_floating_point() and parameter.is_floating_point()
         return value.detach().to(parameter.dtype if follows else None, copy=True)
     if type(value) in (list, tuple):
@@ -112,11 +113,23 @@ def _restored(value: Any, parameter: Tensor, name: Any = None) -> Any:
     return copy.deepcopy(value)
 
 
+def _marked(state: Any, parameter: Any) -> Any:
+    """What is shaped like a sharded parameter is sharded too, which a checkpoint must know."""
+    if getattr(parameter, "_shard", None) is None or not isinstance(state, dict):
+        return state
+    return {
+        name: parameter._shard.marked(value) if isinstance(value, Tensor) and value.shape == parameter.shape else value
+        for name, value in state.items()
+    }
+
+
 class Optimizer:
     """`params` is tensors, named tensors, or groups: dicts with "params" and any settings that differ from `defaults`.
 
     A subclass defines `step`, and keeps what it needs for each parameter in `self.state[parameter]`.
     """
+
+    _needs_whole_parameters = False  # whether an element's update depends on other elements
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
@@ -161,6 +174,8 @@ class Optimizer:
                 raise TypeError(f"an optimizer can only optimize tensors, not a {type(parameter).__name__}")
             if not (parameter.is_leaf or self.defaults.get("differentiable") or parameter.retains_grad):
                 raise ValueError("can't optimize a non-leaf Tensor")
+            if self._needs_whole_parameters and parameter._shard is not None:
+                raise ValueError(f"{type(self).__name__} needs whole parameters, so it cannot follow fully_shard")
         if len(set(parameters)) != len(parameters):
             warnings.warn("a parameter group with duplicate parameters updates them twice at each step", stacklevel=3)
         if not set(_all_parameters(self.param_groups)).isdisjoint(parameters):
@@ -215,7 +230,9 @@ class Optimizer:
             hook(self)
         numbers = {parameter: number for number, parameter in enumerate(_all_parameters(self.param_groups))}
         groups = [{**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups]
-        state = {numbers[key] if isinstance(key, Tensor) else key: value for key, value in self.state.items()}
+        state = {
+            numbers[key] if isinstance(key, Tensor) else key: _marked(value, key) for key, value in self.state.items()
+        }
         return _through_hooks(self, "state_dict_post", {"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

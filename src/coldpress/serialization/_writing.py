@@ -117,7 +117,7 @@ class _Pickler(pickle._Pickler):
             rebuild = self.name("torch._utils", "_rebuild_tensor_v2")
         else:
             rebuild, arguments = self.name("torch._utils", "_rebuild_tensor_v3"), (*arguments, dtype)
-        if type(tensor) is Tensor and not attributes:
+        if (type(tensor) is Tensor or tensor._shard is not None) and not attributes:
             return rebuild, arguments
         return self.name("torch._tensor", "_rebuild_from_type_v2"), (rebuild, type(tensor), arguments, attributes)
 

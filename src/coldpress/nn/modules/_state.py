@@ -112,6 +112,8 @@ class StatefulModule:
         if self._overrides("set_extra_state"):
             own[EXTRA_STATE] = None
         for name, tensor in own.items():
+            if tensor is not None and tensor._shard is not None and prefix + name in state_dict:
+                state_dict[prefix + name] = tensor._shard.own(state_dict[prefix + name])
             if prefix + name not in state_dict:
                 missing_keys += [prefix + name] * strict
             elif tensor is not None and (fault := _misfit(prefix + name, state_dict[prefix + name], tensor)):

@@ -7,6 +7,7 @@ from typing import Any
 from ..._base.dtypes import int64
 from ..._core.tensor import Tensor
 from ..._ops.creation import ones, zeros
+from ..._ranks import groups, norms
 from .. import functional as F
 from ._function_layer import listed
 from .lazy import _LazyLayer
@@ -76,6 +77,8 @@ class _NormBase(_Affine):
 
 
 class _BatchNorm(_NormBase):
+    _spans_ranks = False
+
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
         mean, variance, weight, bias = tensors_of(self, "running_mean", "running_var", "weight", "bias")
@@ -86,6 +89,10 @@ class _BatchNorm(_NormBase):
             self.num_batches_tracked.add_(1)
             if self.momentum is None:  # a plain average of all batches
                 momentum = 1 / self.num_batches_tracked.double()
+        if self._spans_ranks and self.training and groups.is_initialized():
+            group = groups.own_group(type(self).__name__, getattr(self, "process_group", None))
+            if group.size() > 1:
+                return norms.batch_norm(group, input, [mean, variance, weight, bias], momentum, self.eps)
         return F.batch_norm(input, mean, variance, weight, bias, self.training or mean is None, momentum, self.eps)
 
 
@@ -108,7 +115,9 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch norm of (N, C, *) over all processes, of which there is only ever one."""
+    """Batch norm of (N, C, *) that trains by the statistics of all ranks' batches together, whatever their sizes."""
+
+    _spans_ranks = True
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 from ..._core.tensor import Tensor
 from ..._ops.creation import zeros
@@ -24,9 +25,17 @@ def _gradients(parameters: _Tensors) -> list[Tensor]:
 def get_total_norm(
     tensors: _Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> Tensor:
-    """The norm of all the tensors' elements together."""
-    norms = [tensor.detach().norm(float(norm_type)) for tensor in _listed(tensors) if tensor.numel()]
-    total = stack(norms).norm(float(norm_type)) if norms else zeros(())
+    """The norm of all the tensors' elements together. If some are sharded, every rank must call it."""
+    norms: dict[Any, list[Tensor]] = {None: []}
+    shards = {}
+    for tensor in _listed(tensors):
+        if tensor._shard is not None or tensor.numel():
+            shards[group := tensor._shard and tensor._shard.group] = tensor._shard
+            own = tensor.detach() if tensor.numel() else tensor.new_full((1,), math.inf if float(norm_type) < 0 else 0)
+            norms.setdefault(group, []).append(own.norm(float(norm_type)))
+    parts = norms.pop(None)
+    parts += [shards[group].everyones(stack(own)).norm(float(norm_type)) for group, own in norms.items()]
+    total = stack(parts).norm(float(norm_type)) if parts else zeros(())
     if error_if_nonfinite and not math.isfinite(total.item()):
         raise RuntimeError(
             f"the total norm of order {norm_type} is non-finite ({total.item()}), so it cannot be clipped"

@@ -1,0 +1,1 @@
+"""Starting a job's ranks, watching them, and starting them again."""

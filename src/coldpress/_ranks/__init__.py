@@ -1,0 +1,1 @@
+"""Processes that work together, over MPI. `coldpress.distributed` is its public face."""

@@ -1,0 +1,207 @@
+"""The one thread that calls MPI. It runs operations while the program computes, and the program sleeps to wait.
+
+MPI moves data only while it is being called, and its own waits spin. So this thread only ever tests, and between
+tests it sleeps for a share of the time since anything last happened.
+"""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import math
+import os
+import queue
+import sys
+import threading
+import time
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from .._formats.errors import MissingExtra
+from .._formats.extras import required
+from . import environment
+from .errors import DistBackendError, DistError
+from .operations import Greeting, Operation, Steps, Transfer
+from .watch import ROUND_SECONDS, Watch
+
+_SLEEP_SHARE = 0.1
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 10e-6, 5e-3
+_BUSY_TEST_SECONDS = 8e-6  # a test that takes this long has moved data, so the next may move more
+
+
+def _started_mpi() -> Any:
+    mpi4py = required("mpi4py", "distributed")
+    mpi4py.rc.initialize = mpi4py.rc.finalize = False  # finalizing would make a rank that has failed wait for the rest
+    try:
+        return required("mpi4py.MPI", "distributed")
+    except RuntimeError as error:
+        raise MissingExtra(f"this needs an MPI library: pip install 'coldpress[distributed]' ({error})") from None
+
+
+def _is_done(transfer: Transfer) -> bool:
+    try:
+        return transfer.request.Test()
+    except RuntimeError as error:
+        peer = "" if transfer.peer is None else f" with rank {transfer.peer}, which may have died"
+        raise DistBackendError(f"a transfer failed{peer}: {str(error).strip().splitlines()[-1]}") from None
+
+
+class Courier:
+    """There is one for the life of the process, since MPI can be started only once."""
+
+    def __init__(self, timeout: float) -> None:
+        self.mpi, self.pid = _started_mpi(), os.getpid()
+        self.failure: BaseException | None = None  # once set, all operations fail with it
+        self._inbox: queue.SimpleQueue[Operation] = queue.SimpleQueue()
+        self._lanes: dict[Hashable, collections.deque[Operation]] = {}
+        self._abandoned: list[Operation] = []  # MPI may still write to their buffers
+        self._awaited: Operation | None = None
+        self._watch: Watch | None = None
+        self._owns_mpi, self._is_running = not self.mpi.Is_initialized(), True
+        threading.Thread(target=self._serve, name="coldpress-courier", daemon=True).start()
+        starting = self.submit("start", "the start", self._starting(environment.seconds(environment.SILENCE)), timeout)
+        if not starting.ended.wait(min(timeout, threading.TIMEOUT_MAX)):
+            raise DistError(f"init_process_group: not all of the ranks had called it after {timeout:g} s")
+        self.wait(starting)
+
+    def _starting(self, silence: float) -> Steps:
+        if self._owns_mpi:
+            self.mpi.Init_thread(self.mpi.THREAD_MULTIPLE)
+        if self.mpi.Query_thread() < self.mpi.THREAD_SERIALIZED:
+            raise DistError("init_process_group: this MPI does not let a second thread call it")
+        world = self.mpi.COMM_WORLD
+        self.rank, self.size, self.largest_tag = world.Get_rank(), world.Get_size(), world.Get_attr(self.mpi.TAG_UB)
+        self.channel = yield from self.copying(world)
+        self._watch = Watch(self.mpi, (yield from self.copying(world)), silence)
+
+    def copying(self, channel: Any) -> Steps:
+        """A communicator of the same ranks, whose messages cannot be mistaken for any other's."""
+        copy, request = channel.Idup()
+        yield [Transfer(None, request)]
+        copy.Set_errhandler(self.mpi.ERRORS_RETURN)
+        return copy
+
+    def submit(self, lane: Hashable, what: str, steps: Steps, timeout: float) -> Operation:
+        if os.getpid() != self.pid or not self._is_running:
+            raise DistError(f"{what}: only a rank can take part, and not a process that it has forked, or its exit")
+        self._inbox.put(operation := Operation(lane, what, steps, timeout))
+        return operation
+
+    def wait(self, operation: Operation, timeout: float | None = None) -> Any:
+        is_main = threading.current_thread() is threading.main_thread()
+        try:
+            self._awaited = operation if is_main and timeout is None else self._awaited
+            if not operation.ended.wait(timeout):
+                raise DistError(f"{operation.what} had not ended after {timeout:g} s")
+        finally:
+            self._awaited = None if is_main else self._awaited
+        if operation.error is not None:
+            raise type(operation.error)(*operation.error.args)
+        return operation.result
+
+    def _serve(self) -> None:
+        active_at = next_round = time.monotonic()
+        while self._is_running:
+            try:
+                if any([self._advance(lane) for lane in list(self._lanes.values())]):  # noqa: C419
+                    active_at = time.monotonic()
+                if (now := time.monotonic()) >= next_round:
+                    next_round = now + ROUND_SECONDS
+                    self._check()
+            except Exception as error:
+                self._fail(error if isinstance(error, DistError) else DistBackendError(f"MPI failed: {error}"))
+            pause = min(max((time.monotonic() - active_at) * _SLEEP_SHARE, _SHORTEST_SLEEP), _LONGEST_SLEEP)
+            with contextlib.suppress(queue.Empty):
+                self._accept(self._inbox.get(timeout=pause if self._lanes else ROUND_SECONDS))
+
+    def _accept(self, operation: Operation) -> None:
+        self._lanes.setdefault(operation.lane, collections.deque()).append(operation)
+        if self.failure is not None:
+            self._fail(self.failure)
+
+    def _advance(self, lane: collections.deque[Operation]) -> bool:
+        """Take the lane as far as it goes without waiting. Returns whether anything happened."""
+        active, busy_until = False, time.monotonic() + _LONGEST_SLEEP
+        while lane:
+            operation, start, count = lane[0], time.monotonic(), len(lane[0].waiting)
+            operation.waiting = [transfer for transfer in operation.waiting if not _is_done(transfer)]
+            now = time.monotonic()
+            if len(operation.waiting) < count or not count:
+                operation.moved_at, active = now, True
+            if not operation.waiting:
+                if not self._resume(operation):
+                    lane.popleft()
+                    if not lane:
+                        del self._lanes[operation.lane]
+                    operation.ended.set()
+                elif not operation.waiting:
+                    break
+            elif operation.is_greeting or now - start < _BUSY_TEST_SECONDS * count or now > busy_until:
+                break
+            else:
+                active = True
+        return active
+
+    def _resume(self, operation: Operation) -> bool:
+        """Returns whether it has more to do."""
+        try:
+            operation.waiting = next(operation.steps)
+            operation.is_greeting = type(operation.waiting) is Greeting
+            return True
+        except StopIteration as stop:
+            operation.result = stop.value
+        except DistError as error:  # a disagreement, which every rank sees, so that they can all go on
+            if type(error) is not DistError:
+                raise
+            operation.error = error
+        return False
+
+    def _check(self) -> None:
+        if self._watch is not None:
+            awaited = self._awaited
+            lane = awaited and not awaited.ended.is_set() and self._lanes.get(awaited.lane)
+            if fault := self._watch.round([each[0] for each in self._lanes.values()], lane[0] if lane else None):
+                raise fault
+
+    def _fail(self, error: BaseException) -> None:
+        self.failure = self.failure or error
+        if self._watch is not None:
+            self._watch.failure = str(self.failure)
+        for operation in (operation for lane in self._lanes.values() for operation in lane):
+            self._abandoned += [operation] if operation.waiting else []
+            operation.error = self.failure
+            operation.ended.set()
+        self._lanes.clear()
+
+    def leave_at_exit(self, meeting: Callable[[], Steps]) -> None:
+        """A rank whose program ends stays until all have, so it can tell those that still expect it."""
+        self._meeting = meeting
+        atexit.register(self._leave)
+
+    def abandon(self) -> None:
+        """Have this process exit without the others, which ends the job."""
+        atexit.unregister(self._leave)
+
+    def _leave(self) -> None:
+        has_raised = hasattr(sys, "last_value") and not hasattr(sys, "ps1") and self.size > 1
+        if os.getpid() != self.pid or self.failure is not None or has_raised or self._watch is None:
+            return
+        self._watch.is_leaving = True
+        try:
+            self.wait(self.submit("exit", "the end of the program", self._leaving(self._watch), math.inf))
+        except DistError as error:
+            print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+            sys.stdout.flush()
+            os._exit(1)
+
+    def _leaving(self, watch: Watch) -> Steps:
+        yield from self._meeting()
+        while any(not lane[0].is_greeting for key, lane in self._lanes.items() if key != "exit"):
+            yield []
+        self._watch = None
+        yield from watch.closing()
+        self._is_running = False
+        self._lanes = {"exit": self._lanes["exit"]}
+        if self._owns_mpi:
+            self.mpi.Finalize()

@@ -1,0 +1,3 @@
+"""Other ways of averaging gradients."""
+
+from . import ddp_comm_hooks
