@@ -13,6 +13,7 @@ from support import targets
 from support.records import RECORDS
 
 import coldpress
+import coldpress.data
 from coldpress._base.layout import Layout
 from coldpress._base.symbolic import Assumptions, Point, symbol
 from coldpress._core import eager, primitive
@@ -346,6 +347,7 @@ def test_every_primitive_has_a_record_and_a_type_rule_that_takes_symbolic_sizes(
     tested_elsewhere |= {"time_loop", "time_loop_gradient", "evaluate_norm"}  # in test_fused.py
     tested_elsewhere |= {"to_levels", "integer_convolution"}  # in test_narrow.py
     tested_elsewhere |= {"true_places", "surviving_boxes"}  # in test_export.py
+    tested_elsewhere |= {"crc32c", "resized"}  # in test_pipeline_files.py
     untested = {name for name in primitive.REGISTRY if not name.endswith(("_update", "mark", "effect"))} - {
         key[0].name for key in keys
     }

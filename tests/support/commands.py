@@ -1,6 +1,8 @@
 """Running the command line within the test's process."""
 
+import contextlib
 import json
+import resource
 
 from click.testing import CliRunner
 
@@ -16,3 +18,14 @@ def trained(data, out, *options):
     result = command("train", "--data", data, "--out", out, *options)
     assert result.exit_code == 0, result.output
     return json.loads((out / "metrics.json").read_text())
+
+
+@contextlib.contextmanager
+def files_at_most(size):
+    """A longer write fails, as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from support.commands import files_at_most
 
 import coldpress as cp
 from coldpress import FeatureExtractor, nn
@@ -115,6 +116,10 @@ def test_the_command_names_a_corrupt_picture_and_keeps_the_rest_in_step(exported
     assert [Path(file).name for file in saved["files"]] == ["a.png", "b.png", "c.png"]
     assert saved["classes"][saved["labels"]].tolist() == ["cat", "cat", "狗"] and len(saved["skipped"]) == 1
     assert "exists already" in features(path, photos, "-o", out).stderr
+    before = out.read_bytes()
+    with files_at_most(len(before) // 2):
+        refusal = features(path, photos, "-o", out, "--overwrite")
+    assert f"Error: {out}: File too large" in refusal.stderr and out.read_bytes() == before
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support.commands import command, trained
+from support.commands import command, files_at_most, trained
 
 import coldpress
 from coldpress import nn
@@ -254,6 +254,19 @@ def test_a_files_pixels_can_be_described(data, tmp_path):
     assert "--scale is only for another framework's file" in refusal.stderr
 
 
+@pytest.mark.parametrize(("white", "reason", "std"), [(255, "fits its first batch norm", 1), (4, "is assumed", 58)])
+def test_a_files_batch_norm_tells_its_scale(white, reason, std, data, tmp_path):
+    network = nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3, momentum=1), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    pixels = np.stack([Image.open(file) for file in data.glob("*/*.png")]).transpose(0, 3, 1, 2) / np.float32(255)
+    example = coldpress.tensor(white * pixels - (white == 4) * 2)
+    network(example)
+    coldpress.onnx.export(network.eval(), example, tmp_path / "net.onnx", dynamic_shapes=[{0: "batch"}])
+    options = "train", "--data", data, "--model", tmp_path / "net.onnx", "--epochs", 1, "--out"
+    assert reason in command(*options, tmp_path / "run").stdout
+    assert np.mean(runs.read_config(tmp_path / "run")["preprocessing"]["std"]) == pytest.approx(std, abs=0.5)
+    assert "Pixels: 16x16, RGB; bytes less 0, over 255" in command(*options, tmp_path / "told", "--scale", 1).stdout
+
+
 def test_a_network_that_scales_its_pixels_gets_them_as_they_are(tmp_path):
     (tmp_path / "net.prototxt").write_text(
         'layer { name: "data" type: "MemoryData" top: "data" transform_param { mean_value: 99 } '
@@ -384,6 +397,16 @@ def test_resuming_checks_what_it_is_given(data, network, tmp_path):
         assert "another process" in command("train", "--resume", out, *model).stderr
     (out / runs.CHECKPOINT).write_bytes(b"\0" * 20)
     assert "checkpoint.safetensors is damaged" in command("train", "--resume", out, *model).stderr
+
+
+def test_a_full_disk_leaves_the_run_as_it_was(run, network, tmp_path):
+    out = shutil.copytree(run, tmp_path / "run")
+    before, more = {file: file.read_bytes() for file in out.glob("*.*")}, ("--epochs", 7, "--model", f"{network}:Net")
+    with files_at_most(len(before[out / runs.CHECKPOINT]) - 1):
+        refusal = command("train", "--resume", out, *more)
+    assert refusal.exit_code == 1 and f"Error: {out}/" in refusal.stderr
+    assert {file: file.read_bytes() for file in out.glob("*.*")} == before
+    assert command("train", "--resume", out, *more).exit_code == 0
 
 
 @pytest.mark.parametrize("moves", range(4))

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
@@ -31,7 +34,8 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
             temporary.chmod(final.stat().st_mode & 0o7777)
         os.replace(temporary, final)
     except OSError as error:
-        if error.filename == os.fspath(temporary):
+        is_full = error.filename is None and error.errno in _NO_ROOM  # a failed write names no file
+        if is_full or error.filename == os.fspath(temporary):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:

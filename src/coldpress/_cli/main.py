@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,10 @@ class _Commands(click.Group):
 @click.pass_context
 def main(context: click.Context) -> None:
     """Train neural networks, and use them."""
-    if context.invoked_subcommand != "run" and isinstance(sys.stdout, io.TextIOWrapper):
+    if context.invoked_subcommand == "run":
+        return
+    warnings.filterwarnings("ignore", "Image size", RuntimeWarning)  # Pillow's, of a picture that we refuse by name
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text may be in a script that the locale lacks
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .task import PictureTask
 
 _SEEN_GREY, _SEEN_COLOUR, _SEEN_FINE_TUNING = 330_000, 700_000, 10_000  # pictures in a whole run, within limits
+_PICTURES_FOR_SCALE = 16
 _FEW = 5_000  # with fewer pictures, only the last layers are fine-tuned
 
 
@@ -48,13 +49,24 @@ def _for_file(path: str, request: Request, look: choosing.Look) -> Preprocessing
     form = form_of_file(model, path, min(*look.sides, 224), request.options.get("size"))
     if given := {name: request.options[name] for name in choosing.PIXEL_OPTIONS if name in request.options}:
         form = adjusted(form, given)
+    return dataclasses.replace(form, crop=None if look.is_framed else 0.875)
+
+
+def _with_files_scale(form: Preprocessing, train: Pictures, request: Request) -> Preprocessing:
+    from .scales import with_remembered_scale
+
+    path, fitted = str(request.pretrained or request.model), form
+    if not request.options.keys() & {"scale", "mean", "std"}:
+        fitted = with_remembered_scale(path, form, train.batch(train.sample(_PICTURES_FOR_SCALE), None)[0])
+    if fitted is form and request.options.keys() & choosing.PIXEL_OPTIONS:
         request.say(f"Pixels: {form.described()}.")
     else:
+        reason = "so this is assumed" if fitted is form else "but this fits its first batch norm"
         request.say(
-            f"{Path(path).name} does not say how it takes pixels, so this is assumed: {form.described()}. "
+            f"{Path(path).name} does not say how it takes pixels, {reason}: {fitted.described()}. "
             "--scale, --mean, --std and --bgr or --rgb change that."
         )
-    return dataclasses.replace(form, crop=None if look.is_framed else 0.875)
+    return fitted
 
 
 def _is_built_in(spec: str) -> bool:
@@ -166,6 +178,8 @@ def prepare(kind: type[PictureTask], request: Request, found: Collection) -> Job
     is_unscaled = request.pretrained is None and (name != networks.OWN or networks.is_code(request.model))
     if found.files:
         tell_of_rare_classes(request.say, *((found.classes[n] for n in each.labels) for each in splits))
+    if _is_model_file(request):
+        form = _with_files_scale(form, train, request)
     task = kind(name, found.classes, probing.with_statistics(form, train, scales=is_unscaled))
     head = None
     if request.pretrained is not None:
