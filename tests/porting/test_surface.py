@@ -83,5 +83,3 @@ def test_pytorch_refuses_our_tensors_by_name():
 
 def test_what_scripts_import_for_other_hardware():
     assert not (coldpress.xpu.is_available() or coldpress.mps.is_available() or coldpress.cuda.max_memory_allocated())
-    with pytest.raises(NotImplementedError, match="init_process_group"):
-        coldpress.distributed.init_process_group("gloo")

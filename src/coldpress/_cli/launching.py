@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from .._formats.errors import InputError
-from .text import positive, printable
+from .text import printable
+from .training import positive
 
 _OF_PODS = ("image", "name", "cores", "memory", "gpus", "storage", "claim")
 _SECONDS: dict[str, Any] = {"type": float, "callback": positive, "metavar": "SECONDS"}

@@ -18,6 +18,7 @@ from .bench import bench
 from .bindings import bindings
 from .features import features
 from .generating import generate
+from .launching import launch
 from .model_files import convert, export, inspect
 from .predicting import evaluate, predict
 from .serving import pin, serve
@@ -67,6 +68,7 @@ main.add_command(features)
 main.add_command(generate)
 main.add_command(inspect)
 main.add_command(pin)
+main.add_command(launch)
 main.add_command(predict)
 main.add_command(serve)
 main.add_command(stylize)

@@ -43,8 +43,8 @@ def _entries(header: bytes) -> list[tuple[tuple[int, ...], str, Layout]]:
     return sorted(entries, key=lambda entry: entry[0])
 
 
-def read_safetensors(file: IO[bytes]) -> dict[str, Tensor]:
-    """Every tensor, in order of name. Damage raises ValueError."""
+def contents_of(file: IO[bytes]) -> dict[str, tuple[int, Layout]]:
+    """Each tensor's position in the file and its layout, in the file's order. Damage raises ValueError."""
     length = int.from_bytes(file.read(8), "little")
     if not 0 < length <= min(_MAX_HEADER, bytes_left(file)):
         raise ValueError(f"its header would be {length:,} bytes long")
@@ -54,7 +54,13 @@ def read_safetensors(file: IO[bytes]) -> dict[str, Tensor]:
             raise ValueError(f"the place of {name!r} does not agree with its shape and its neighbours")
     if end != bytes_left(file):
         raise ValueError(f"its header promises {end:,} bytes of data, but it holds {bytes_left(file):,}")
-    tensors = {name: uninitialised(layout) for _, name, layout in entries}
+    start = file.tell()
+    return {name: (start + offsets[0], layout) for offsets, name, layout in entries}
+
+
+def read_safetensors(file: IO[bytes]) -> dict[str, Tensor]:
+    """Every tensor, in order of name. Damage raises ValueError."""
+    tensors = {name: uninitialised(layout) for name, (_, layout) in contents_of(file).items()}
     for tensor in tensors.values():
         read_into(file, bytes_of(tensor._storage))
     return dict(sorted(tensors.items()))

@@ -61,7 +61,9 @@ def share_of_cores(place: int, count: int) -> set[int] | None:
 
 def _prepare() -> int:
     """Returns the rank."""
-    numbers = {name: environment.from_starter(name) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")}
+    numbers = {
+        name: environment.from_starter(name) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+    }
     if numbers["RANK"] is None:
         sys.exit("coldpress launch: this mpiexec does not tell a process its rank; MPICH's and Open MPI's do")
     os.environ.update({name: str(number) for name, number in numbers.items() if number is not None})

@@ -62,7 +62,11 @@ def _launch_command(job: Job) -> list[str]:
 
 def _replicas(count: int, container: dict[str, Any], volumes: list[dict[str, Any]], mounts: list[str]) -> Any:
     container["volumeMounts"] = [{"name": volume["name"], "mountPath": path} for volume, path in zip(volumes, mounts)]
-    return {"replicas": count, "restartPolicy": "OnFailure", "template": {"spec": {"containers": [container], "volumes": volumes}}}
+    return {
+        "replicas": count,
+        "restartPolicy": "OnFailure",
+        "template": {"spec": {"containers": [container], "volumes": volumes}},
+    }
 
 
 def documents(job: Job, pods: Pods) -> list[dict[str, Any]]:

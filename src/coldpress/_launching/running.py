@@ -45,7 +45,10 @@ def _cause(rank: int, host: str, status: int, errors: bytes) -> Failure:
 class _Attempt:
     def __init__(self, job: Job, variables: dict[str, str], labels: dict[int, bytes]) -> None:
         self.job, self.token = job, f"coldpress-{os.urandom(8).hex()}"
-        self.streams = {keeper.OUTPUT: Merged(sys.stdout.buffer, labels), keeper.ERRORS: Merged(sys.stderr.buffer, labels)}
+        self.streams = {
+            keeper.OUTPUT: Merged(sys.stdout.buffer, labels),
+            keeper.ERRORS: Merged(sys.stderr.buffer, labels),
+        }
         self.hosts: dict[int, str] = {}
         self.finished: set[int] = set()
         self.last_errors: dict[int, bytes] = {}
@@ -107,7 +110,9 @@ class _Attempt:
         for stream in self.streams.values():
             stream.release()
         if absent and now - self.started_at > self.job.start_timeout:
-            self._fail(Failure(1, self._with_remarks(f"{named(absent)} had not started after {self.job.start_timeout:g} s")))
+            self._fail(
+                Failure(1, self._with_remarks(f"{named(absent)} had not started after {self.job.start_timeout:g} s"))
+            )
         if len(self.finished) == self.job.ranks:
             self.kill_at = min(self.kill_at, now + _STOPPING_SECONDS)
         if now > self.kill_at:
@@ -167,7 +172,11 @@ class _Launcher:
             if time.monotonic() - self.attempt.started_at > 2 * _LONGEST_PAUSE:
                 pause = _FIRST_PAUSE
             print(f"coldpress launch: {failure.message}", file=sys.stderr)
-            print(f"coldpress launch: restart {restarts + 1} of {job.max_restarts} in {pause} s", file=sys.stderr, flush=True)
+            print(
+                f"coldpress launch: restart {restarts + 1} of {job.max_restarts} in {pause} s",
+                file=sys.stderr,
+                flush=True,
+            )
             until, pause = time.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE)
             while self.signal is None and time.monotonic() < until:
                 time.sleep(0.05)

@@ -39,7 +39,9 @@ class Job:
 
 def places(hosts: str, ranks: int) -> list[tuple[str, int]]:
     """Each host and its number of ranks. Those that are given no number share the rest equally."""
-    matches = [re.fullmatch(r"(\w[\w.@-]*)(?::(\d{1,6}))?", text, re.ASCII) for text in re.split(r"[,\s]+", hosts) if text]
+    matches = [
+        re.fullmatch(r"(\w[\w.@-]*)(?::(\d{1,6}))?", text, re.ASCII) for text in re.split(r"[,\s]+", hosts) if text
+    ]
     if not matches or not all(matches):
         raise InputError(f"--hosts must be like `first,second` or `first:4,second:2`, not {hosts!r}")
     given = [(match[1], match[2] and int(match[2])) for match in matches if match]

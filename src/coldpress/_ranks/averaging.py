@@ -39,7 +39,8 @@ def require_same_model(group: ProcessGroup, op: str, tensors: Mapping[str, Tenso
     place, other = next((place, other) for place, other in enumerate(others, 1) if other != first)
     ours, theirs = next(pair for pair in zip([*first, "nothing more"], [*other, "nothing more"]) if pair[0] != pair[1])
     raise DistError(
-        f"{op}: the ranks' models differ. Where rank {group._ranks[0]} has {ours}, rank {group._ranks[place]} has {theirs}"
+        f"{op}: the ranks' models differ. Where rank {group._ranks[0]} has {ours}, "
+        f"rank {group._ranks[place]} has {theirs}"
     )
 
 
@@ -122,7 +123,9 @@ class _Flight:
                     copy(0.0, flags[place])
             return greeted(lane, what, engine.all_reduce(lane, data, ReduceOp.AVG)), [data]
 
-        self.work = Work(averager.group, lane, what, begin, [x for x in grads if x is not None], [self.flat], early=True)
+        self.work = Work(
+            averager.group, lane, what, begin, [x for x in grads if x is not None], [self.flat], early=True
+        )
 
     def land(self) -> None:
         self.work.wait()
@@ -135,7 +138,7 @@ class _Flight:
 class Averager:
     """While it `is_on`, each `backward()` that reaches one of `parameters` ends with their gradients averaged.
 
-    The first parameters' gradients come last, when there is no more work to hide them behind, so their buckets are small.
+    The first parameters' gradients come last, with no more work to hide them behind, so their buckets are small.
     """
 
     def __init__(self, group: ProcessGroup, parameters: Sequence[Tensor], bucket_bytes: int = BUCKET_BYTES) -> None:

@@ -217,7 +217,9 @@ def exchange(
         going = {place: copies[id(tensor)] for place, tensor in sent.items()}
         coming = {place: room(engine, x.dtype, *x.shape) for place, x in received.items() if place != own}
         kept = {own: _part(going.pop(own), received[own], 0)} if own in going else {}
-        return _checked_exchange(engine, group._lane, what, going, coming), [*map((coming | kept).__getitem__, received)]
+        return _checked_exchange(engine, group._lane, what, going, coming), [
+            *map((coming | kept).__getitem__, received)
+        ]
 
     return _run(group, what, begin, sources, list(received.values()), async_op)
 
@@ -243,7 +245,9 @@ def gather(
         return None
     root = place_of("gather", group, "dst", 0 if dst is group_dst is None else dst, group_dst)
     what = f"gather of {summary(require_tensor('gather', 'tensor', tensor))} to rank {group._ranks[root]}"
-    return exchange(group, what, {root: tensor}, _at_root("gather", "gather_list", gather_list, group, root, tensor), async_op)
+    return exchange(
+        group, what, {root: tensor}, _at_root("gather", "gather_list", gather_list, group, root, tensor), async_op
+    )
 
 
 def scatter(
@@ -312,6 +316,8 @@ def barrier(group: Any = None, async_op: bool = False, device_ids: Any = None, t
     return None
 
 
-def monitored_barrier(group: Any = None, timeout: datetime.timedelta | None = None, wait_all_ranks: bool = False) -> None:
+def monitored_barrier(
+    group: Any = None, timeout: datetime.timedelta | None = None, wait_all_ranks: bool = False
+) -> None:
     """The same as `barrier`, since every collective names the ranks that do not come."""
     barrier(group, timeout=datetime.timedelta(seconds=timeout) if isinstance(timeout, (int, float)) else timeout)

@@ -143,7 +143,7 @@ def _require_as_started(courier: Courier, rank: int, world_size: int) -> None:
     if started != courier.size:
         raise DistError(
             f"init_process_group: {started} processes were started, but MPI has joined {courier.size}. Use the mpiexec "
-            "that belongs to the MPI library; under Slurm, say `srun --mpi=pmi2` for MPICH, or `--mpi=pmix` for Open MPI"
+            "that belongs to the MPI library; under Slurm, say `srun --mpi=pmi2` for MPICH or `--mpi=pmix` for Open MPI"
         )
     stated = os.environ.get("WORLD_SIZE", "")
     wanted = int(stated) if world_size < 0 and courier.size == 1 and stated.isdecimal() else world_size
@@ -227,7 +227,7 @@ def new_group(
     group_desc: str | None = None,
     device_id: Any = None,
 ) -> Any:
-    """A group of these ranks. Every rank of the job must call it with the same ones, whether it is among them or not."""
+    """A group of these ranks. Every rank of the job must call it with the same ones, even if it is not among them."""
     op, world = "new_group", own_group("new_group", None)
     members = sorted(world._ranks if ranks is None else (integer(op, "ranks", rank) for rank in ranks))
     if len(set(members).intersection(world._ranks)) != len(members):

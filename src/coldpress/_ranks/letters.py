@@ -1,4 +1,4 @@
-"""Sending a tensor to one rank. The two ends greet as a collective's ranks do, so a send ends only once it is received."""
+"""Sending a tensor to one rank. The two ends greet each other first, so a send ends only once it is received."""
 
 from __future__ import annotations
 

@@ -93,7 +93,9 @@ def gathered(shards: Sequence[Shard], parts: Sequence[Tensor], name: str = "a te
 
     def begin(engine: Engine, inputs: Sequence[Tensor]) -> tuple[Steps, list[Tensor]]:
         messages.append(data := room(engine, likes[0].dtype, size * group.size()))
-        for source, slot in zip((*inputs, 0.0), _slots(data, shards, likes, group.rank())):
+        *slots, spare = _slots(data, shards, likes, group.rank())
+        copy(0.0, spare)
+        for source, slot in zip(inputs, slots):
             copy(source, slot)
         return greeted(group._lane, what, engine.all_gather(group._lane, data)), []
 

@@ -6,19 +6,46 @@ import typing as _typing
 
 from .._ranks.averaging import GradBucket
 from .._ranks.collectives import (
-    all_gather, all_gather_into_tensor, all_reduce, all_to_all, all_to_all_single, barrier, broadcast, gather,
-    monitored_barrier, reduce, reduce_scatter, reduce_scatter_tensor, scatter,
+    all_gather,
+    all_gather_into_tensor,
+    all_reduce,
+    all_to_all,
+    all_to_all_single,
+    barrier,
+    broadcast,
+    gather,
+    monitored_barrier,
+    reduce,
+    reduce_scatter,
+    reduce_scatter_tensor,
+    scatter,
 )  # fmt: skip
 from .._ranks.engines import ReduceOp
 from .._ranks.errors import DistBackendError, DistError, DistNetworkError
 from .._ranks.groups import (
-    GroupMember, ProcessGroup, destroy_process_group, get_backend, get_global_rank, get_group_rank,
-    get_process_group_ranks, get_rank, get_world_size, init_process_group, is_available, is_initialized, new_group,
+    GroupMember,
+    ProcessGroup,
+    destroy_process_group,
+    get_backend,
+    get_global_rank,
+    get_group_rank,
+    get_process_group_ranks,
+    get_rank,
+    get_world_size,
+    init_process_group,
+    is_available,
+    is_initialized,
+    new_group,
 )  # fmt: skip
 from .._ranks.letters import P2POp, batch_isend_irecv, irecv, isend, recv, send
 from .._ranks.norms import global_mean
 from .._ranks.objects import (
-    all_gather_object, broadcast_object_list, gather_object, recv_object_list, scatter_object_list, send_object_list,
+    all_gather_object,
+    broadcast_object_list,
+    gather_object,
+    recv_object_list,
+    scatter_object_list,
+    send_object_list,
 )  # fmt: skip
 from .._ranks.work import Future, Work
 from .device_mesh import DeviceMesh, init_device_mesh

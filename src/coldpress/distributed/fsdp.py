@@ -79,7 +79,7 @@ class _Unit:
 
     def wholes(self) -> list[Tensor]:
         with no_grad():
-            parts, found = _cast([alias(x) for x in self.parameters], self.policy.param_dtype), {}
+            parts, found = _cast([alias(x) for x in self.parameters], self.policy.param_dtype), dict[int, Tensor]()
         for places in _by_kind(parts):
             shards = [self.parameters[place]._shard for place in places]
             found |= dict(zip(places, gathered(shards, [parts[place] for place in places], self.name)))
@@ -245,7 +245,7 @@ def fully_shard(
     *,
     mesh: DeviceMesh | None = None,
     reshard_after_forward: bool | None = None,
-    mp_policy: MixedPrecisionPolicy = MixedPrecisionPolicy(),  # noqa: B008
+    mp_policy: MixedPrecisionPolicy = MixedPrecisionPolicy(),
     ignored_params: Any = None,
 ) -> Any:
     """Spread the parameters of `module`, or of each of a list, over the ranks; and average their gradients.
@@ -287,7 +287,7 @@ def fully_shard(
             parameter.__class__, parameter._shard = ShardedParameter, shard
     reshards = reshard_after_forward is not False
     vars(module)["_unit"] = _Unit(f"a {type(module).__name__}", list(places), homes, replicas, mp_policy, reshards)
-    module.__class__ = _sharded_class(type(module))
+    module.__class__ = _sharded_class(type(module))  # type: ignore[arg-type]
     return module
 
 

@@ -120,6 +120,8 @@ class LBFGS(Optimizer):
     It takes one group of parameters, and keeps `2 * history_size` copies of them.
     """
 
+    _needs_whole_parameters = True
+
     def __init__(
         self,
         params: ParamsT,

@@ -33,6 +33,8 @@ class Adafactor(Optimizer):
     A step is relative to the parameter's size. `foreach` has no effect.
     """
 
+    _needs_whole_parameters = True
+
     def __init__(
         self,
         params: ParamsT,
@@ -90,6 +92,8 @@ def _orthogonalised(matrix: Tensor, group: Group) -> Tensor:
 
 class Muon(Optimizer):
     """Momentum, made orthogonal before it is applied (Jordan and others, 2024). It is for hidden layers' matrices."""
+
+    _needs_whole_parameters = True
 
     def __init__(
         self,

@@ -118,7 +118,11 @@ def read_index(folder: Path) -> dict[str, Entry]:
             for key, (shape, pieces) in index["entries"].items()
         }
         files = [piece.file for entry in entries.values() for piece in entry.pieces]
-        if index["format"] != _FORMAT or not all(map(_PART.fullmatch, files)) or not all(x[1] for x in entries.values()):
+        if (
+            index["format"] != _FORMAT
+            or not all(map(_PART.fullmatch, files))
+            or not all(x[1] for x in entries.values())
+        ):
             raise ValueError
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise ValueError(f"its {INDEX} is damaged") from None
@@ -165,7 +169,7 @@ class Reader(contextlib.ExitStack):
     def rows(self, key: str, wanted: range) -> list[Tensor]:
         """Tensors that hold those rows, in order. There is always one, to tell the dtype."""
         shape, pieces = self.entries[key]
-        found, reached = [], wanted.start
+        found, reached = list[Tensor](), wanted.start
         for piece in sorted(pieces, key=lambda piece: piece.start):
             if piece.start <= reached < min(piece.stop, wanted.stop) or not (wanted or found):
                 with self._reading(piece):

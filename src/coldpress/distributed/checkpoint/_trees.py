@@ -27,7 +27,7 @@ _Path = tuple[Any, ...]
 
 @dataclasses.dataclass
 class FileSystemWriter:
-    """Another way to give `checkpoint_id`. Unless it may `overwrite`, a checkpoint that is there already is an error."""
+    """Another way to give `checkpoint_id`. Unless it may `overwrite`, finding a checkpoint there is an error."""
 
     path: str | os.PathLike[str]
     overwrite: bool = True
@@ -93,7 +93,9 @@ class _Together:
         if folder is None and storage is None:
             raise TypeError(f"{verb}: give the folder as checkpoint_id")
         self.verb, self.folder = verb, Path(storage.path if folder is None else folder)
-        self.group: ProcessGroup | None = None if alone or not groups.is_initialized() else groups.own_group(verb, group)
+        self.group: ProcessGroup | None = (
+            None if alone or not groups.is_initialized() else groups.own_group(verb, group)
+        )
         self.rank = self.group.rank() if self.group else 0
 
     def each(self, stage: Callable[[], Any]) -> list[Any]:
@@ -168,7 +170,7 @@ def save(
 
     plans = job.each(plan)
     parts = job.each(write)
-    job.each(lambda: job.rank or commit(job.folder, parts))
+    job.each(lambda: None if job.rank else commit(job.folder, parts))
 
 
 class _Loading:
@@ -217,8 +219,8 @@ class _Loading:
             for name, _ in children:
                 self.visit(item, (*path, name))
             for name in self.below[path] if isinstance(item, MutableMapping) and len(path) > 1 else ():
-                saved = self.reader.entries.get(_key((*path, name)))
-                if name not in item and saved is not None and saved.shape is None:  # such as a scheduler's setting
+                extra = self.reader.entries.get(_key((*path, name)))
+                if name not in item and extra is not None and extra.shape is None:  # such as a scheduler's setting
                     self._replace(item, (*path, name))
         elif entry is None and path not in self.below:
             raise ValueError(f"{_shown(key)} is not in it")

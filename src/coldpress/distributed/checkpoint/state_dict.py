@@ -38,7 +38,7 @@ class StateDictOptions:
 
 
 class ParameterState(dict[str, Any]):
-    """An optimizer's state for `parameter`. Loading fills it with all that was saved, since a new optimizer has none."""
+    """An optimizer's state for `parameter`. Loading fills it with all that was saved, as a new optimizer has none."""
 
     def __init__(self, parameter: Tensor, state: dict[str, Any]) -> None:
         super().__init__(state)
@@ -95,7 +95,9 @@ def get_model_state_dict(model: Module, *, options: StateDictOptions | None = No
     return _finished(state, options)
 
 
-def set_model_state_dict(model: Module, model_state_dict: dict[str, Any], *, options: StateDictOptions | None = None) -> Any:
+def set_model_state_dict(
+    model: Module, model_state_dict: dict[str, Any], *, options: StateDictOptions | None = None
+) -> Any:
     """Its tensors may be whole or sharded."""
     return unwrapped(model).load_state_dict(_as_given(model_state_dict, options), options is None or options.strict)
 

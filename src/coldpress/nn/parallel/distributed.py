@@ -71,7 +71,9 @@ class DistributedDataParallel(Module):
         if init_sync:
             require_same_model(self.process_group, _NAME, named)
         if not any(tensor.requires_grad for tensor in named.values()):
-            raise RuntimeError(f"{_NAME} is not needed when a module doesn't have any parameter that requires a gradient")
+            raise RuntimeError(
+                f"{_NAME} is not needed when a module doesn't have any parameter that requires a gradient"
+            )
         if init_sync:
             own = () if broadcast_buffers else dict(module.named_buffers())
             shared = [tensor for name, tensor in named.items() if name not in own]
@@ -81,7 +83,9 @@ class DistributedDataParallel(Module):
     def _follow(self) -> None:
         self._trained = [x for name, x in self.module.named_parameters() if name not in self.parameters_to_ignore]
         self._frozen = [x for x in self._trained if not x.requires_grad]
-        self._averager = Averager(self.process_group, [x for x in self._trained if x.requires_grad], self.bucket_bytes_cap)
+        self._averager = Averager(
+            self.process_group, [x for x in self._trained if x.requires_grad], self.bucket_bytes_cap
+        )
         self._joining = False
         if self.broadcast_buffers:
             self._averager.after = functools.partial(
