@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import atexit
 import collections
-import contextlib
 import math
 import os
-import queue
 import sys
 import threading
 import time
@@ -53,7 +51,8 @@ class Courier:
     def __init__(self, timeout: float) -> None:
         self.mpi, self.pid = _started_mpi(), os.getpid()
         self.failure: BaseException | None = None  # once set, all operations fail with it
-        self._inbox: queue.SimpleQueue[Operation] = queue.SimpleQueue()
+        # Not a `SimpleQueue`, whose `get` can sleep for ever when its timeout is very short.
+        self._inbox, self._bell = collections.deque[Operation](), threading.Event()
         self._lanes: dict[Hashable, collections.deque[Operation]] = {}
         self._abandoned: list[Operation] = []  # MPI may still write to their buffers
         self._awaited: Operation | None = None
@@ -85,7 +84,8 @@ class Courier:
     def submit(self, lane: Hashable, what: str, steps: Steps, timeout: float) -> Operation:
         if os.getpid() != self.pid or not self._is_running:
             raise DistError(f"{what}: only a rank can take part, and not a process that it has forked, or its exit")
-        self._inbox.put(operation := Operation(lane, what, steps, timeout))
+        self._inbox.append(operation := Operation(lane, what, steps, timeout))
+        self._bell.set()
         return operation
 
     def wait(self, operation: Operation, timeout: float | None = None) -> Any:
@@ -112,8 +112,10 @@ class Courier:
             except Exception as error:
                 self._fail(error if isinstance(error, DistError) else DistBackendError(f"MPI failed: {error}"))
             pause = min(max((time.monotonic() - active_at) * _SLEEP_SHARE, _SHORTEST_SLEEP), _LONGEST_SLEEP)
-            with contextlib.suppress(queue.Empty):
-                self._accept(self._inbox.get(timeout=pause if self._lanes else ROUND_SECONDS))
+            if self._bell.wait(pause if self._lanes else ROUND_SECONDS):
+                self._bell.clear()
+            while self._inbox:
+                self._accept(self._inbox.popleft())
 
     def _accept(self, operation: Operation) -> None:
         self._lanes.setdefault(operation.lane, collections.deque()).append(operation)
