@@ -1,8 +1,6 @@
 """Each target's library, linked into a C program and run."""
 
-import os
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -115,44 +113,19 @@ def test_androids_code_runs_with_tagged_pointers(tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("target", "triple"), [("ios", "aarch64-ios.14.0"), ("ios-simulator", "aarch64-ios.14.0-simulator")]
-)
-def test_the_library_for_ios_links(target, triple, tmp_path):
-    """Against the list of libSystem's functions that Zig has, since the real one comes only with Xcode."""
+@pytest.mark.parametrize("target", ["ios", "ios-simulator"])
+def test_the_library_for_ios_links(target, tmp_path):
+    """Against the names in Zig's list of macOS's libSystem, since the real one comes only with Xcode."""
     import ziglang
 
+    linker = program("lld", "lld"), "-flavor", "darwin", "-arch", "arm64", "-platform_version", target, "14.0", "14.0"
     export_small(tmp_path / "model.a", target)
-    (tmp_path / "app.c").write_text(
-        '#include "model.h"\nint app(coldpress_model **m) { return coldpress_create(m, 0, 0); }'
-    )
     system = next(Path(ziglang.__file__).with_name("lib").glob("libc/darwin/libSystem*.tbd")).read_text()
+    names = ", ".join(sorted(set(re.findall(r"[\s\[](_\w+|dyld_stub_binder)(?=[\s,\]])", system))))
     (tmp_path / "libSystem.tbd").write_text(
-        system.replace("arm64e-macos", f"arm64-{target}").replace("arm64-macos", f"arm64-{target}")
+        f"--- !tapi-tbd\ntbd-version: 4\ntargets: [ arm64-{target} ]\ninstall-name: /usr/lib/libSystem.B.dylib\n"
+        f"exports:\n  - targets: [ arm64-{target} ]\n    symbols: [ {names} ]\n...\n"
     )
-    command = (
-        sys.executable,
-        "-m",
-        "ziglang",
-        "build-lib",
-        "-dynamic",
-        "-target",
-        triple,
-        "-fno-compiler-rt",
-        "-fno-ubsan-rt",
-        "-OReleaseSmall",
-    )
-    output_of(
-        *command,
-        "-cflags",
-        "-ffreestanding",
-        "--",
-        "app.c",
-        "model.a",
-        "-L.",
-        "-lSystem",
-        cwd=tmp_path,
-        env=os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(tmp_path)},
-    )
-    linked = (tmp_path / "libapp.dylib").read_bytes()
+    output_of(*linker, "-dylib", "-fatal_warnings", "-all_load", "model.a", "libSystem.tbd", "-o", "app", cwd=tmp_path)
+    linked = (tmp_path / "app").read_bytes()
     assert b"_pthread_create" in linked and b'"prefix": "coldpress"' in linked

@@ -291,11 +291,10 @@ def test_a_network_that_scales_its_pixels_gets_them_as_they_are(tmp_path):
 )
 def test_published_networks_are_fine_tuned(name, shared, tmp_path):
     data = painted(tmp_path / "data", side=40)
-    assert (
-        trained(data, tmp_path / "run", "--pretrained", shared / "models" / name, "--epochs", 1)["test_accuracy"] > 0.6
-    )
+    metrics = trained(data, tmp_path / "run", "--pretrained", shared("models") / name, "--epochs", 1)
+    assert metrics["test_accuracy"] > 0.6
     assert len(answers(tmp_path / "run", data)) == 60
-    quantised = shared / "models" / "tflite" / "wake-words-int8" / "vww_96_int8.tflite"
+    quantised = shared("models/tflite/wake-words-int8/vww_96_int8.tflite")
     assert "quantised" in command("train", "--data", data, "--out", tmp_path / "no", "--model", quantised).stderr
 
 
