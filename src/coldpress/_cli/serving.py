@@ -54,6 +54,9 @@ def _api_key(file: Path | None) -> str | None:
 @_seconds("--timeout", 30, 0.001, "From a request's arrival to its answer.")
 @_seconds("--read-timeout", 10, 0.1, "How long a client may stall within a request.")
 @_seconds("--poll", 1, 0.05, "How often the files are looked at, and how long they must be still.")
+@click.option(
+    "--load-priority", type=click.Choice(["low", "normal"]), default="low", help="Of compiling a new version."
+)
 @_seconds("--drain-delay", 0, 0, "How long to go on taking requests after SIGTERM, while not ready.")
 @click.option("--tls-cert", type=PATH, help="A certificate chain in PEM, for both ports.")
 @click.option("--tls-key", type=PATH, help="Its key.")

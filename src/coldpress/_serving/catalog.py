@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from .._formats.errors import InputError
 from . import logs
 from .batching import Version
-from .engines import NICENESS, Loader, LoadError
+from .engines import Loader, LoadError
 from .faults import Fault, Refusal, quoted
 from .metrics import Metrics
 from .policy import Policy
@@ -115,6 +115,7 @@ class Catalog:
         self._loading: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
         self._woken = asyncio.Event()
+        self._answered = self._answered_when_tidied = 0
         self._told: set[tuple[str | None, int | None, str]] = set()
 
     @property
@@ -165,12 +166,21 @@ class Catalog:
             for model in list(self.models.values()):
                 self._route(model)
             self._load_next()
+            await self._tidy()
             try:
                 async with asyncio.timeout(self._settings.poll):
                     await self._woken.wait()
             except TimeoutError:
                 pass
             self._woken.clear()
+
+    async def _tidy(self) -> None:
+        """Memory that a burst of requests took is returned at the first lull."""
+        answered = sum(version.answered for model in self.models.values() for version in model.loaded.values())
+        if answered == self._answered != self._answered_when_tidied:
+            self._answered_when_tidied = answered
+            await asyncio.to_thread(_return_memory)
+        self._answered = answered
 
     def _note(self, found: dict[str, Found | None]) -> None:
         now = time.time()
@@ -258,9 +268,9 @@ class Catalog:
     async def _load(self, model: Model, number: int, source: _Source) -> None:
         about: dict[str, Any] = {"model": model.name, "version": number}
         logs.tell("loading", **about, path=str(source.files.path))
-        start, niceness = time.monotonic(), NICENESS if self.is_serving else 0
+        start, is_polite = time.monotonic(), self.is_serving and self._settings.load_priority == "low"
         try:
-            engine = await asyncio.to_thread(self._loader.load, source.files.path, source.recipe, niceness)
+            engine = await asyncio.to_thread(self._loader.load, source.files.path, source.recipe, is_polite)
         except LoadError as error:
             until = time.monotonic() + _RETRY_SECONDS if error.may_pass else math.inf
             model.failures[number] = _Failure(source, str(error), until)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import abc
+import contextlib
+import os
 import pickle
 import socket
 import subprocess
@@ -24,8 +26,8 @@ from .pieces import full_pieces, in_pieces
 from .settings import Recipe, Settings
 from .signatures import DEFAULT, FREE, Array, Signature
 
-NICENESS = 10
 _LOAD_SECONDS = 3600
+_STARVED_SECONDS, _STARVED_SHARE = 2, 0.1  # a process is starved if it gets less of a core for that long
 _LEAST_PATIENCE = 120  # seconds, before a process that does not answer is taken to be stuck
 _BRIEF_SECONDS = 0.001  # for a full batch
 _NO_MEMORY = 7  # a library's status
@@ -95,14 +97,28 @@ class _LibraryEngine(Engine):
 
 
 class _Child:
-    def __init__(self, order: Order, niceness: int) -> None:
+    def __init__(self, order: Order, priority: str) -> None:
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            command = [sys.executable, "-P", str(Path(__file__).with_name("child.py")), str(theirs.fileno())]
+            command = [sys.executable, "-P", str(Path(__file__).with_name("child.py")), str(theirs.fileno()), priority]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
             self._connection = Connection(ours.detach())
-        self._connection.send((sys.path, niceness))
-        self._connection.send_bytes(pickle.dumps(order))
+        self._connection.send(sys.path)
+        self._connection.send(order)
+
+    def _seconds_used(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+    def starves(self) -> bool:
+        """It waits until the process either speaks or starves."""
+        used = 0.0
+        with contextlib.suppress(OSError):
+            while not self._connection.poll(_STARVED_SECONDS):
+                before, used = used, self._seconds_used()
+                if used - before < _STARVED_SHARE * _STARVED_SECONDS:
+                    return True
+        return False
 
     def reply(self, patience: float, message: Any = None) -> Any:
         """ChildProcessError says what became of a process that gives none."""
@@ -156,24 +172,32 @@ class Loader:
         self._settings, self._is_stopped = settings, False
         self._child: _Child | None = None
 
-    def load(self, path: Path, recipe: Recipe, niceness: int) -> Engine:
+    def load(self, path: Path, recipe: Recipe, is_polite: bool) -> Engine:
+        """A polite load takes only time that nothing else wants, or if there is none, a tenth of a core."""
         settings = self._settings
         order = Order(path, recipe, settings.device, settings.threads or get_num_threads(), None)
         try:
             if settings.device != "cpu":
-                return self._engine(order, niceness)
+                return self._engine(order, is_polite)
             with tempfile.TemporaryDirectory(prefix="coldpress-serve-") as folder:  # what is mapped outlives its name
                 try:
-                    return self._engine(order._replace(library=Path(folder, "model.so")), niceness)
+                    return self._engine(order._replace(library=Path(folder, "model.so")), is_polite)
                 except LibraryError:
-                    return self._engine(order, niceness)
+                    return self._engine(order, is_polite)
         except OSError as error:
             raise LoadError(Failed(f"{path} was not loaded: {error}", may_pass=True)) from None
 
-    def _engine(self, order: Order, niceness: int) -> Engine:
-        child = self._child = _Child(order, niceness)
+    def _start(self, order: Order, priority: str) -> _Child:
+        child = self._child = _Child(order, priority)
         if self._is_stopped:
             self.stop()
+        return child
+
+    def _engine(self, order: Order, is_polite: bool) -> Engine:
+        child = self._start(order, "idle" if is_polite else "normal")
+        if is_polite and child.starves():  # only root could raise its priority
+            child.close()
+            child = self._start(order, "low")
         prepared = child.reply(_LOAD_SECONDS)
         self._child = None
         if isinstance(prepared, Prepared) and prepared.example is None:

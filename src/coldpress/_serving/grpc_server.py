@@ -31,8 +31,9 @@ def _decoded(kind: str, content: bytes) -> Any:
 
 
 def _as_refusal(error: Exception) -> Refusal:
+    """A new one, since the traceback would keep the request's tensors until the garbage is collected."""
     if isinstance(error, Refusal):
-        return error
+        return Refusal(error.message, error.fault)
     logs.report("a request failed", error)
     return Refusal("the server failed; its log has the cause", Fault.BROKEN)
 

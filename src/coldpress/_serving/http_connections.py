@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import math
+import socket
 import time
 from collections.abc import Awaitable, Callable
+from ssl import SSLContext
 from typing import Any
 
 from aiohttp import web
@@ -15,6 +17,7 @@ from .tensors import dumped
 
 IDLE_SECONDS = 620  # longer than load balancers keep a connection, so that they are the ones to close it
 _SWEEP_SECONDS = 0.25
+_BACKLOG, _PROBES = 4096, 16
 
 
 def error_response(status: int, message: str) -> Any:
@@ -23,14 +26,14 @@ def error_response(status: int, message: str) -> Any:
 
 
 class Connection(web.RequestHandler):
-    def __init__(self, server: Connections, read_timeout: float) -> None:
+    def __init__(self, server: Connections, read_timeout: float, is_surplus: bool) -> None:
         loop = asyncio.get_running_loop()
         super().__init__(
             server, loop=loop, keepalive_timeout=IDLE_SECONDS, lingering_time=read_timeout, access_log=None
         )
         self._server, self._read_timeout = server, read_timeout
         self._headers_due = time.monotonic() + read_timeout
-        self._is_idle = self.is_surplus = False
+        self._is_idle, self.is_surplus = False, is_surplus
         self._unread: Any = None  # the body of a request that was refused, which may still be arriving
         self._unsent, self._sent_at = 0, 0.0
         self._socket: Any = None
@@ -38,7 +41,7 @@ class Connection(web.RequestHandler):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._socket = transport
-        self._server.admit(self)
+        self._server.open.add(self)
 
     def connection_lost(self, error: BaseException | None) -> None:
         self._server.open.discard(self)
@@ -78,26 +81,67 @@ class Connection(web.RequestHandler):
 
 
 class Connections(web.Server):
-    """The protocol factory for a listening socket."""
+    """Those of one listening socket, which it takes over."""
 
-    def __init__(self, service: Service, handler: Callable[[Any], Awaitable[Any]]) -> None:
+    def __init__(
+        self,
+        service: Service,
+        handler: Callable[[Any], Awaitable[Any]],
+        listener: socket.socket,
+        tls: SSLContext | None,
+    ) -> None:
         super().__init__(handler, handler_cancellation=True)  # so that a client who leaves gives up its place
         self._service, self._settings = service, service.settings
         self.open: set[Connection] = set()
         service.metrics.connections.set_function(self.open.__len__)
         self._sweeping = asyncio.create_task(self._sweep())
+        self._opening: set[asyncio.Task[None]] = set()
+        self._listener, self._tls = listener, tls
+        listener.setblocking(False)
+        listener.listen(_BACKLOG)
+        self._listen()
 
-    def __call__(self) -> Connection:
-        return Connection(self, self._settings.read_timeout)
+    def _listen(self) -> None:
+        if self._listener.fileno() >= 0:
+            asyncio.get_running_loop().add_reader(self._listener.fileno(), self._accept)
 
-    def admit(self, connection: Connection) -> None:
-        """Past the limit, one is told so and closed. Past twice the limit, it is just closed."""
-        self.open.add(connection)
-        if len(self.open) > self._settings.max_connections:
-            self._service.metrics.refused_connections.inc()
-            connection.is_surplus = True
-            if len(self.open) > 2 * self._settings.max_connections:
-                connection.drop()
+    def _stop_listening(self) -> None:
+        if self._listener.fileno() >= 0:
+            asyncio.get_running_loop().remove_reader(self._listener.fileno())
+
+    def _accept(self) -> None:
+        """All that wait. libuv takes one for each turn of the loop, so under load a probe would wait for seconds.
+
+        Past the limit, a connection is told so and closed. Past twice the limit, it is just closed.
+        """
+        for _ in range(_BACKLOG):
+            try:
+                accepted, _ = self._listener.accept()
+            except (BlockingIOError, ConnectionError):
+                return
+            except OSError:  # there are no descriptors left
+                self._stop_listening()
+                asyncio.get_running_loop().call_later(0.1, self._listen)
+                return
+            count, most = len(self.open) + len(self._opening), self._settings.max_connections
+            if count >= most:
+                self._service.metrics.refused_connections.inc()
+            if count >= 2 * most + _PROBES:
+                accepted.close()
+            else:
+                self._opening.add(task := asyncio.create_task(self._open(accepted, is_surplus=count >= most)))
+                task.add_done_callback(self._opening.discard)
+
+    async def _open(self, accepted: socket.socket, is_surplus: bool) -> None:
+        patience = self._settings.read_timeout
+        secure: dict[str, Any] = {"ssl": self._tls, "ssl_handshake_timeout": patience} if self._tls else {}
+        accepted.setblocking(False)
+        try:
+            await asyncio.get_running_loop().connect_accepted_socket(
+                lambda: Connection(self, patience, is_surplus), accepted, **secure
+            )
+        except OSError:  # a handshake that failed
+            accepted.close()
 
     async def _sweep(self) -> None:
         while True:
@@ -109,7 +153,11 @@ class Connections(web.Server):
     async def drain(self, deadline: float) -> None:
         """A connection that was idle gets a moment, in case a request is already on its way."""
         spent: set[Connection] = set()
-        while self.open and time.monotonic() < deadline:
+        if self._listener.fileno() >= 0:
+            self._accept()
+            self._stop_listening()
+            self._listener.close()
+        while (self.open or self._opening) and time.monotonic() < deadline:
             before, spent = spent, {connection for connection in self.open if connection.is_spent}
             for connection in before & spent:
                 connection.force_close()

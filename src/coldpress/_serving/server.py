@@ -65,11 +65,10 @@ def _bind(server: Any, host: str, settings: Settings) -> int:
     return server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
 
 
-async def _drain(service: Service, listener: Any, connections: Connections, rpc: Any) -> None:
+async def _drain(service: Service, connections: Connections, rpc: Any) -> None:
     settings, service.is_draining = service.settings, True
     logs.tell("draining")
     await asyncio.sleep(settings.drain_delay)  # load balancers take a while to notice
-    listener.close()
     grace = settings.timeout + 1
     await asyncio.gather(connections.drain(time.monotonic() + grace), rpc.stop(grace))
 
@@ -83,9 +82,7 @@ async def _run(settings: Settings) -> int:
         host, http_port = bound.getsockname()[:2]
         rpc = grpc_server(service)
         grpc_port = _bind(rpc, host, settings)
-        connections = Connections(service, Handler(service))
-        secure: dict[str, Any] = {"ssl": tls, "ssl_handshake_timeout": settings.read_timeout} if tls else {}
-        listener = await loop.create_server(connections, sock=bound.dup(), backlog=4096, **secure)
+        connections = Connections(service, Handler(service), bound.dup(), tls)
     await rpc.start()
     page = f"http{'s' if tls else ''}://{_address(host, http_port)}/"
     logs.tell("listening", page=page, http_port=http_port, grpc_port=grpc_port)
@@ -99,10 +96,9 @@ async def _run(settings: Settings) -> int:
         if following.done():
             following.result()
         following.cancel()
-        draining = asyncio.create_task(_drain(service, listener, connections, rpc))
+        draining = asyncio.create_task(_drain(service, connections, rpc))
         await asyncio.wait([draining, asyncio.create_task(signals.get())], return_when=asyncio.FIRST_COMPLETED)
     finally:
-        listener.close()
         await asyncio.gather(connections.drain(0), rpc.stop(None))
         await service.catalog.close()
     logs.tell("stopped")

@@ -35,6 +35,7 @@ class Settings:
     timeout: float
     read_timeout: float
     poll: float
+    load_priority: str
     drain_delay: float
     tls_cert: Path | None
     tls_key: Path | None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import pickle
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -119,8 +118,7 @@ def _answer(function: Function, arrays: Sequence[Array]) -> list[Array] | Refusa
         return Refusal(f"{type(error).__name__}: {error}", Fault.BROKEN)
 
 
-def work(server: Connection, pickled_order: bytes, politely: Callable[[Callable[[], Any]], Any]) -> None:
-    order: Order = pickle.loads(pickled_order)
+def work(server: Connection, order: Order, politely: Callable[[Callable[[], Any]], Any]) -> None:
     warnings.simplefilter("ignore")  # they would break the log's lines, and are for whoever trains
     notes: list[str] = []
 
