@@ -23,6 +23,7 @@ _FROM_PIP = {
     "mxnet": ["mxnet==1.9.1", "numpy<1.24"],
     "paddle": ["paddlepaddle==3.3.1", "setuptools"],
     "tensorflow": ["tensorflow-cpu==2.21.0", "tf-keras==2.21.0", "keras==3.16.0", "ai-edge-litert==2.4.1"],
+    "tensorflow-serving": ["tensorflow-serving-api==2.21.0"],
     "paddle2": ["paddlepaddle==2.6.2", "setuptools", "numpy<2"],
 }
 _FROM_CONDA = {"caffe": ["caffe"], "caffe2": ["pytorch=1.9.1=cpu_py38*", "protobuf", "future", "six", "numpy<1.23"]}

@@ -69,6 +69,10 @@ class Connection(web.RequestHandler):
         response.force_close()
         return response
 
+    def log_exception(self, *args: Any, **named: Any) -> None:
+        if not isinstance(named.get("exc_info"), web.RequestPayloadError):  # which the client has been told of
+            super().log_exception(*args, **named)
+
     def drop(self) -> None:
         self._socket.abort()
 

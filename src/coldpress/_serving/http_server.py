@@ -151,8 +151,8 @@ class Handler:
             response.headers["Retry-After"] = "1"
         elif refusal.fault is Fault.NO_KEY:
             response.headers["WWW-Authenticate"] = "Bearer"
-        is_unfinished = not request.content.is_eof()
-        if is_unfinished and (refusal.fault in (Fault.SLOW, Fault.TOO_LARGE) or "Expect" in request.headers):
+        never_ends = refusal.fault in (Fault.SLOW, Fault.TOO_LARGE) or "Expect" in request.headers
+        if request.content.exception() or (never_ends and not request.content.is_eof()):
             response.force_close()
         return response
 
