@@ -38,7 +38,8 @@ from ._base.layout import TensorLayout as layout
 from ._base.sizes import Size
 from ._base.version import __version__
 from ._compiler.compiled import compile
-from ._core.interop import from_dlpack, from_numpy
+from ._core.dlpack import from_dlpack
+from ._core.interop import from_numpy
 from ._core.random import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 from ._core.state import (
     enable_grad,

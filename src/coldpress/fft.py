@@ -49,7 +49,7 @@ ihfft, ihfft2, ihfftn = _family("ihfft", "of real", True, "Half the Hermitian si
 def _frequencies(bins: Tensor, n: int, d: float, dtype: Any, requires_grad: bool) -> Tensor:
     if dtype is not None and not dtype._inexact:
         raise RuntimeError(f"fftfreq: the dtype must be floating point or complex, not {dtype}")
-    result = empty(len(bins), dtype=dtype).copy_(bins.double() / (n * d))
+    result = empty(len(bins), dtype=dtype, device=bins.device).copy_(bins.double() / (n * d))
     return as_leaf(result, requires_grad)
 
 

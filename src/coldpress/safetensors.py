@@ -23,9 +23,9 @@ def save_file(
 
 def load_file(filename: str | os.PathLike[str], device: Any = "cpu") -> dict[str, Tensor]:
     """Read every tensor of a file."""
-    available(device)
+    place = available(device)
     with open(filename, "rb") as file:
         try:
-            return read_safetensors(file)
+            return {name: tensor.to(place) for name, tensor in read_safetensors(file).items()}
         except ValueError as error:
             raise ValueError(f"{os.fspath(filename)} is damaged, or is not a safetensors file: {error}") from None

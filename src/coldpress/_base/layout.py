@@ -80,13 +80,16 @@ class Layout:
         """The layout of a new tensor on the same device; contiguous unless `order` is given."""
         return packed(dtype or self.dtype, self.shape if shape is None else shape, order, self.device)
 
+    def on(self, device: Device) -> Layout:
+        return strided(self.dtype, self.shape, self.strides, device)
+
     def as_real(self) -> Layout:
         """Complex elements as pairs of real ones, in a new last dimension."""
         return strided(self.dtype.to_real(), (*self.shape, 2), (*(2 * step for step in self.strides), 1), self.device)
 
     def __repr__(self) -> str:
         strides = "" if self.contiguous else f" strides {self.strides}"
-        return f"{self.dtype._name}{list(self.shape)}{strides}"
+        return f"{self.dtype._name}{list(self.shape)}{strides}{'' if self.device is CPU else f' on {self.device}'}"
 
 
 def strided(dtype: DType, shape: Sequence[int], strides: Sequence[int], device: Device = CPU) -> Layout:
@@ -208,6 +211,10 @@ class _NumberLayout(Layout):
     __slots__ = ()
     is_number = True
 
+    def on(self, device: Device) -> Layout:
+        return _numbers.setdefault(device, _NumberLayout(self.dtype, (), (), device))
+
 
 # A kernel's numbers are single words, so a Python complex number travels as a tensor. It still promotes as a number.
 COMPLEX_NUMBER = _NumberLayout(complex128, (), (), CPU)
+_numbers: dict[Device, Layout] = {CPU: COMPLEX_NUMBER}

@@ -36,6 +36,11 @@ class Algorithms:
 
     winograd: bool = _flag("COLDPRESS_WINOGRAD", True)
     tune: bool = _flag("COLDPRESS_TUNE", False)
+    # The rest are for GPUs, and PyTorch's switches set them.
+    deterministic: bool = False
+    cudnn: bool = True
+    tf32_products: bool = False
+    tf32_convolutions: bool = True
 
     def __setattr__(self, name: str, value: bool) -> None:
         differs = getattr(self, name, value) != value

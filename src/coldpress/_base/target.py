@@ -23,7 +23,7 @@ class Target:
 
     def lanes(self, dtype: DType) -> int:
         """How many elements a kernel handles at once. Narrow types get float32's count, since they mix with it."""
-        return self.vector_bytes // max(arithmetic_type(dtype).itemsize, 4)
+        return self.vector_bytes // max(arithmetic_type(dtype).itemsize, 4) or 1
 
     @property
     def is_x86(self) -> bool:

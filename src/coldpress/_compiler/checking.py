@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
+from .._base.device import CPU
 from .._base.layout import Layout, packed
 from .._core import eager
 from .._core.interop import peek
@@ -26,7 +27,8 @@ def checked(pending: Pending, run: Callable[[Pending], None]) -> None:
     twin_slots, twins = list(slots), {}
     for storage in pending.written():
         stand_in = _settled(storage)
-        twin = twins[storage] = eager.snapshot(make_tensor(stand_in, packed(dtypes.uint8, (storage.size,))))._storage
+        as_bytes = packed(dtypes.uint8, (storage.size,), device=last.device or CPU)
+        twin = twins[storage] = eager.snapshot(make_tensor(stand_in, as_bytes))._storage
         twin_slots[existing[storage][0]] += twin.address - storage.address
     expected = [storage and Storage(storage.size, None, 0) for storage in created]
     failure = None

@@ -9,7 +9,7 @@ from .._backends.cpu.attention import attend
 from .._base.layout import Layout
 from .._core.lowering import as_arguments, cached_program
 from .._core.primitive import Params
-from .._core.storage import view_of
+from .._core.storage import builder_on, view_of
 from .._kernel.kernel import Scalar, View
 from .._loops.epilogue import Epilogue
 from .._loops.formula import Formula
@@ -66,7 +66,8 @@ def lowered_group(
     steady: tuple[int, ...],
     machine: Machine | None = None,
 ) -> Builder:
-    fused = _Fused(members, operands, outputs, Builder(steady, len(operands) + len(outputs), machine))
+    b = builder_on(members[0].results[0][1].device, steady, len(operands) + len(outputs), machine)
+    fused = _Fused(members, operands, outputs, b)
     getattr(fused, kind)()
     return fused.b
 
@@ -121,12 +122,14 @@ class _Fused:
         )
 
     def alone(self, member: _Member, **more: Any) -> Any:
-        """Lower a member by its own kernel. With `more` arguments, only by a back end's, which may decline."""
-        device, inputs = member.results[0][1].device.type, [*map(self.operand, member.arguments, member.seen_as)]
+        """Lower a member by its own kernel. With `more` arguments, only by the CPU's, which may decline."""
+        inputs = [*map(self.operand, member.arguments, member.seen_as)]
         outputs = [self.view(number) for number, _ in member.results]
+        if more and self.b.gpu is not None:
+            return NotImplemented
         if more:
-            return member.primitive.kernels[device](self.b, *outputs, *inputs, **dict(member.params), **more)
-        return member.primitive.lower(self.b, device, outputs, inputs, member.params)
+            return member.primitive.kernels["cpu"](self.b, *outputs, *inputs, **dict(member.params), **more)
+        return member.primitive.lower(self.b, outputs, inputs, member.params)
 
     def work(self, members: Sequence[_Member], wanted: Sequence[int]) -> Epilogue:
         return Epilogue(*self.formula(members, wanted), [self.view(number) for number in wanted])
@@ -188,7 +191,7 @@ class _Fused:
         operands = flipped(q, flips[0]), flipped(k, flips[1]), flipped(v, dict(mixing.params)["flips"][1])
         aligned = work and work.arranged(lambda x: x.expanded(raw.shape))
         out, masked = self.view(mixing.results[0][0]), dict(softmax.params)["masked"]
-        if (
+        if self.b.gpu is not None or (
             attend(self.b, out, self.views.get(weights), *operands, aligned, raw.expanded(raw.shape), masked)
             is NotImplemented
         ):

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._base import settings
-from .._core.storage import Storage
+from .._base.device import CPU, Device
+from .._core.storage import Storage, allocate_on
 from .._runtime import memory
 from .._runtime.linking import Schedule, StepFailed
 from . import stored
@@ -85,7 +86,7 @@ class History:
         self.derived: weakref.WeakValueDictionary[bytes, Derived] = weakref.WeakValueDictionary()
         # For records that differ only in shapes: the first one's sighting, or the steady slots of the latest plan.
         self.by_skeleton: dict[tuple[int, bytes], _Sighting | frozenset[int]] = {}
-        self.spare_arenas: list[tuple[Any, int, int]] = []
+        self.spare_arenas: dict[Device, list[tuple[Any, int, int]]] = {}
 
     def forget_if_full(self) -> None:
         if self.entries > _MAX_ENTRIES or self.records > _MAX_RECORDS:
@@ -105,19 +106,20 @@ class History:
             raise
 
     def run_plan(self, plan: Plan, pending: Pending, run: Runner = Schedule.run) -> None:
+        spares, size = self.spare_arenas.setdefault(plan.device, []), plan.schedule.arena_bytes
         try:
-            arena = self.spare_arenas.pop()
+            arena = spares.pop()
         except IndexError:
             arena = (None, 0, 0)
         try:
-            if arena[2] < plan.schedule.arena_bytes:
+            if arena[2] < size:
                 arena = (None, 0, 0)  # frees the smaller one first
-                arena = (*memory.allocate_arena(plan.schedule.arena_bytes), plan.schedule.arena_bytes)
+                arena = (*(memory.allocate_arena(size) if plan.device is CPU else allocate_on(plan.device, size)), size)
             plan.run(pending.slots, pending.existing, pending.created, arena[1], run)
         except StepFailed as failure:
             raise self.with_graph(plan, pending).schedule.error(*failure.args) from None
         finally:
-            self.spare_arenas.append(arena)
+            spares.append(arena)
 
     def with_graph(self, plan: Plan, pending: Pending) -> Plan:
         """The same plan, with the graph and the launches that it was made from."""

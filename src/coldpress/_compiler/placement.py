@@ -141,7 +141,7 @@ class Placement:
     def _copy(self, value: Value, goal: Place, source: Any) -> None:
         layout: Layout = value.physical
         if layout.dtype is dtypes.bool_:  # it may view another type's bytes, which must not become 0 and 1
-            layout = strided(dtypes.uint8, layout.shape, layout.strides)
+            layout = strided(dtypes.uint8, layout.shape, layout.strides, layout.device)
         program = self.program_of(convert, (("like", layout),), (layout, layout), 1, False, ())
         self.launches.append(
             Launch(program, [self.places[value], goal], copy_node(whole(value), value, origin=source.origin))

@@ -9,9 +9,9 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core.storage import Storage
+from .._base.device import CPU, Device
+from .._core.storage import Storage, allocate_on
 from .._runtime.linking import Linked, Schedule
-from .._runtime.memory import allocate
 from .graph import Graph
 
 Runner = Callable[[Schedule, int, Sequence[Any]], None]
@@ -25,8 +25,8 @@ def contents_of(word: Any, storage: Storage | None) -> Any:
 class Derived:
     """Memory that `schedule` fills from steady values, such as packed weights, and what they were at the time."""
 
-    def __init__(self, schedule: Schedule, size: int) -> None:
-        self.schedule, self.size = schedule, size
+    def __init__(self, schedule: Schedule, size: int, device: Device = CPU) -> None:
+        self.schedule, self.size, self.device = schedule, size, device
         self.latest: tuple[Any, Any, int] = (None, None, 0)  # replaced whole, since other threads may be reading it
 
     def identity(self) -> bytes | None:
@@ -41,8 +41,8 @@ class Derived:
         if seen is state or seen == state:
             return owner, []
         self.latest, owner = (None, None, 0), None
-        owner, slots[own_slot] = allocate(self.size)
-        _arena_owner, arena = allocate(self.schedule.arena_bytes)
+        owner, slots[own_slot] = allocate_on(self.device, self.size)
+        _arena_owner, arena = allocate_on(self.device, self.schedule.arena_bytes)
         run(self.schedule, arena, slots)
         self.latest = state, owner, slots[own_slot]
         return owner, [slot for slot, held in (seen or {}).items() if state.get(slot) != held]
@@ -57,8 +57,9 @@ class Plan:
         results: list[tuple[int, int, int, Any]],
         equal_slots: list[tuple[int, int]],
         graph: Graph | None = None,
+        device: Device = CPU,
     ) -> None:
-        self.schedule, self.derived, self.graph = schedule, derived, graph
+        self.schedule, self.derived, self.graph, self.device = schedule, derived, graph, device
         self.sources = sources  # the slots that each of `derived` is made from
         self.results = results  # for each new storage that is live: which it is, its slot, size and hidden layouts
         self.equal_slots = equal_slots
@@ -83,7 +84,7 @@ class Plan:
         owners, slots = [], [*slots, *[0] * len(self.derived)]
         _kept = self._derive(slots, existing, run) if any(self.derived) else None
         for _, slot, size, _ in self.results:
-            owner, slots[slot] = allocate(size)
+            owner, slots[slot] = allocate_on(self.device, size)
             owners.append(owner)
         run(self.schedule, arena, slots)
         for (index, slot, _, hidden), owner in zip(self.results, owners):

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .._base.device import CPU
 from .._runtime.linking import Schedule, lay_out
 from .._runtime.memory import OutOfMemoryError
 from .graph import Graph
@@ -37,8 +38,9 @@ def make_plan(last: Entry, live: bytes, guesses: Guesses, budget: int | None, ve
     graph = _within_budget(graph, last.slot_count, budget)
     graph.verify()
     placement, slot_count = Placement(graph, last.slot_count), last.slot_count + KEPT_REGIONS
+    device = last.device or CPU
     derived = [
-        Derived(Schedule.of(part.launches, slot_count), part.size) if part.launches else None
+        Derived(Schedule.of(part.launches, slot_count), part.size, device) if part.launches else None
         for part in placement.derivations
     ]
     created = [slot for entry in last.history() for slot in entry.output_slots]
@@ -56,7 +58,9 @@ def make_plan(last: Entry, live: bytes, guesses: Guesses, budget: int | None, ve
         sorted({region for launch in part.launches for region, _ in launch.operands if type(region) is int})
         for part in placement.derivations
     ]
-    return Plan(Schedule.of(placement.launches, slot_count), derived, sources, results, graph.equal_slots, graph)
+    return Plan(
+        Schedule.of(placement.launches, slot_count), derived, sources, results, graph.equal_slots, graph, device
+    )
 
 
 def _arena_bytes(graph: Graph, slot_count: int) -> int:

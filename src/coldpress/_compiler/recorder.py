@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from .._base.device import CPU
 from .._base.frames import users_line
 from .._core import eager
 from .._core.primitive import Params, Primitive
@@ -34,6 +35,10 @@ class _Unfinished:
 
     def settle(self, storage: Storage) -> None:
         raise RuntimeError(f"this tensor was never computed, because a compiled function failed with {self.cause}")
+
+
+class _OtherDevice(Exception):
+    """A record's ops are all on one device, and this op is on another."""
 
 
 def _saved_values(*operands: Any, key: Hashable) -> tuple[()]:
@@ -68,16 +73,23 @@ class Record:
     def execute(
         self, primitive: Primitive, inputs: Sequence[Any], params: Params, targets: Sequence[Tensor] = ()
     ) -> Any:
-        with self.lock:
-            outputs = self._append(primitive, (*inputs, *targets) if targets else inputs, params, len(targets), False)
-        if outputs is None:
-            # Preparing may flush another thread's record, so it must not hold this one's lock.
-            operands = self._prepare(inputs, targets)
-            if operands is None:
-                self.flush("an op wrote, or read much of, memory that is shared with other code")
-                return eager.execute(primitive, inputs, params, targets)
+        try:
             with self.lock:
-                outputs = self._append(primitive, operands, params, len(targets), True)
+                operands: Any = (*inputs, *targets) if targets else inputs
+                outputs = self._append(primitive, operands, params, len(targets), False)
+            if outputs is None:
+                # Preparing may flush another thread's record, so it must not hold this one's lock.
+                operands = self._prepare(inputs, targets)
+                if operands is None:
+                    self.flush("an op wrote, or read much of, memory that is shared with other code")
+                    return eager.execute(primitive, inputs, params, targets)
+                with self.lock:
+                    outputs = self._append(primitive, operands, params, len(targets), True)
+        except _OtherDevice:
+            if self.entry.device is not CPU and not primitive.has_effects:  # it touches nothing that is pending
+                return eager.execute(primitive, inputs, params, targets)
+            self.flush("the work moved to another device")
+            return self.execute(primitive, inputs, params, targets)
         if self.entry.length >= MAX_RECORD_LENGTH:
             self.flush(f"the record reached {MAX_RECORD_LENGTH:,} ops")
         return outputs
@@ -89,6 +101,9 @@ class Record:
         self, key: Hashable, operands: Sequence[Any], compute: Callable[[Sequence[Any]], list[Tensor | None]]
     ) -> list[Tensor | None]:
         """`compute(operands)`, which is pure and depends on nothing else but `key`. If seen before, it is not run."""
+        sample = next((item for item in operands if isinstance(item, Tensor)), None)  # they are on one device
+        if sample is not None and self.entry.device not in (None, sample._layout.device):
+            return compute(operands)
         numbers = [repr(item) for item in operands if not isinstance(item, Tensor)]
         prepared: Any = operands
         with self.lock:
@@ -224,10 +239,13 @@ class Record:
         described = [item.layout if type(item) is Access else item and item[1] for item in operands]
         count = len(operands) - target_count
         call = call_of(primitive, params, count, *described)
-        results = call.results
+        results, device = call.results, self.entry.device or call.device
+        if call.device not in (None, device):
+            raise _OtherDevice
         entry = Entry(self.entry, len(self.slots) + (0 if target_count else len(results)))
         entry.primitive, entry.params, entry.results, entry.origin = primitive, params, results, origin or users_line()
         entry.call, entry.created_bytes = call, self.entry.created_bytes + call.result_bytes
+        entry.device = device
         entry.inputs, entry.targets = tuple(operands[:count]), tuple(operands[count:])
         entry.skeleton = hash((self.entry.skeleton, primitive, entry.slot_count))
         self.history.entries += 1

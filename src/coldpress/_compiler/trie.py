@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._base import settings
 from .._base.bounded import remember
+from .._base.device import CPU, Device
 from .._base.layout import Layout
 from .._core.primitive import Params, Primitive
 from .._runtime.loader import Foreign, describe
@@ -39,13 +40,20 @@ class Shortcut(NamedTuple):
 class Call:
     """A primitive with its constants and its operands' types, wherever in whichever record it comes."""
 
-    __slots__ = ("_description", "key", "result_bytes", "results")
+    __slots__ = ("_description", "device", "key", "result_bytes", "results")
 
     def __init__(self, primitive: Primitive, params: Params, count: int, *operands: Any) -> None:
         self.key = (primitive, params, count, operands)
         self.results = primitive.infer(operands[:count], params, operands[count:])
         self.result_bytes = sum(layout.span_bytes for layout in self.results) if count == len(operands) else 0
-        require_possible(self.result_bytes)  # as eagerly; fused away, such a result would make a loop with no end
+        layouts = [x for x in (*operands, *self.results) if isinstance(x, Layout)]
+        self.device: Device | None = next((x.device for x in layouts if x.device is not CPU), CPU)
+        if (primitive.has_effects or not self.results) and self.device is CPU and not any(x.numel for x in layouts):
+            self.device = None  # it can be part of any device's record
+        # As eagerly; fused away, such a result would make a loop with no end.
+        (require_possible if self.device in (CPU, None) else self.device._gpu.allocator.require_possible)(
+            self.result_bytes
+        )
         self._description: bytes | None = None
 
     def description(self) -> bytes | None:
@@ -77,7 +85,7 @@ class Entry:
 
     __slots__ = (
         *("following", "inputs", "length", "origin", "params", "plans", "previous", "primitive", "results"),
-        *("call", "created_bytes", "digest", "shortcut", "skeleton", "slot_count", "targets"),
+        *("call", "created_bytes", "device", "digest", "shortcut", "skeleton", "slot_count", "targets"),
     )
 
     primitive: Primitive
@@ -91,6 +99,7 @@ class Entry:
     def __init__(self, previous: Entry | None = None, slot_count: int = 0) -> None:
         self.previous, self.slot_count = previous, slot_count
         self.length: int = previous.length + 1 if previous else 0
+        self.device: Device | None = None  # of the whole record
         self.created_bytes = 0  # by the whole record
         self.skeleton = 0  # a hash of the record's ops and slots, without their shapes
         self.digest: bytes | None = None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._base.bounded import remember
+from .._base.device import MixedDevices
 from .._base.layout import Layout
 from . import tape
 from .eager import execute, execute_pair
@@ -13,17 +14,23 @@ from .primitive import Params, Primitive
 from .state import thread
 from .storage import READ_ONLY, finish_pending_reads, open_records
 from .tensor import Tensor, make_tensor
+from .transfers import with_scalars_moved
 
 
 def apply(primitive: Primitive, inputs: Sequence[Any], params: Params = ()) -> Any:
     """The primitive's output, or a list if it has several. It is run or recorded, and taped if it needs to be."""
     mode = thread.mode
-    if mode is None:
-        outputs = execute(primitive, inputs, params)
-    elif mode is thread.folding and (deferred := mode.defer(primitive, inputs, params)) is not None:
-        return deferred
-    else:
-        outputs = mode.execute(primitive, inputs, params)
+    try:
+        if mode is None:
+            outputs = execute(primitive, inputs, params)
+        elif mode is thread.folding and (deferred := mode.defer(primitive, inputs, params)) is not None:
+            return deferred
+        else:
+            outputs = mode.execute(primitive, inputs, params)
+    except MixedDevices as mixed:
+        if (moved := with_scalars_moved(inputs, mixed.device)) is None:
+            raise
+        return apply(primitive, moved, params)
     if thread.grad_enabled:
         for item in inputs:
             if isinstance(item, Tensor) and (item._requires_grad or (item._base is not None and tape.is_tracked(item))):
@@ -36,7 +43,10 @@ def apply_pair(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
     """`apply`, for an elementwise operator between two tensors."""
     if thread.mode is not None:
         return apply(primitive, (x, y))
-    result = execute_pair(primitive, x, y)
+    try:
+        result = execute_pair(primitive, x, y)
+    except MixedDevices:
+        return apply(primitive, (x, y))
     may_be_tracked = x._requires_grad or y._requires_grad or x._base is not None or y._base is not None
     if may_be_tracked and thread.grad_enabled and (tape.is_tracked(x) or tape.is_tracked(y)):
         tape.record(primitive, (x, y), (), (result,))
@@ -62,6 +72,10 @@ def apply_into(primitive: Primitive, inputs: Sequence[Any], params: Params, *tar
             finish_pending_reads(target._storage, sparing=mode)
     try:
         (execute if mode is None else mode.execute)(primitive, inputs, params, targets)
+    except MixedDevices:
+        if (moved := with_scalars_moved(inputs, first.device)) is None:
+            raise
+        return apply_into(primitive, moved, params, *targets)
     except BaseException:
         for target in targets:  # a kernel may have written some elements before it met a bad index
             target._storage.writes += 1

@@ -7,12 +7,13 @@ from typing import Any
 
 from .._base import settings
 from .._base.bounded import remember
+from .._base.device import CPU
 from .._base.layout import Layout
 from .._runtime.memory import allocate
 from .._runtime.program import Program
 from .lowering import program_of
 from .primitive import REGISTRY, Params, Primitive
-from .storage import Hidden, Storage
+from .storage import Hidden, Storage, allocate_on
 from .tensor import Tensor, make_tensor
 
 _MAX_PROGRAMS = 16384
@@ -45,7 +46,7 @@ def execute(primitive: Primitive, inputs: Sequence[Any], params: Params, targets
     outputs = []
     for layout, layouts in results:
         size = layout.span_bytes
-        owner, address = allocate(size)
+        owner, address = allocate(size) if layout.device is CPU else allocate_on(layout.device, size)
         slots.append(address)
         storage = Storage(size, None, 0, Hidden(layouts, owner, address)) if layouts else Storage(size, owner, address)
         outputs.append(make_tensor(storage, layout))
@@ -63,9 +64,10 @@ def execute_pair(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
     if found is None or first.unsettled is not None or second.unsettled is not None or primitive.checked:
         return execute(primitive, (x, y), ())[0]
     program, ((layout, _),) = found
-    owner, address = allocate(layout.span_bytes)
+    size = layout.span_bytes
+    owner, address = allocate(size) if layout.device is CPU else allocate_on(layout.device, size)
     program.call(program.address, 0, first.address + x._offset, second.address + y._offset, address)
-    return make_tensor(Storage(layout.span_bytes, owner, address), layout)
+    return make_tensor(Storage(size, owner, address), layout)
 
 
 def usable_as_hidden(tensor: Tensor) -> Hidden | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -9,10 +10,13 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
+from .._base.device import CPU
+from .._base.frames import users_line
 from .._base.layout import Layout
 from .primitive import Params, Primitive
-from .storage import Storage
+from .storage import Storage, new_storage
 from .tensor import make_tensor
+from .transfers import copy_bytes
 
 
 def _array_at(address: int, layout: Layout, writable: bool) -> np.ndarray[Any, Any]:
@@ -33,7 +37,7 @@ class HostCall:
     """Stands where a native `Program` would. `operands` describe the slots: the inputs, and then the outputs."""
 
     arena_bytes = scratch_bytes = -1  # not zero, so that `run` is used
-    is_native, preparation, work = False, None, 0
+    is_native, gpu, preparation, work = False, None, None, 0
 
     def __init__(self, primitive: Primitive, params: Params, operands: Sequence[Any], input_count: int) -> None:
         self.function: Any = primitive.host
@@ -63,3 +67,40 @@ class EffectCall(HostCall):
             for slot, item in zip(slots, self.operands)
         ]
         self.function(values[: self.input_count], values[self.input_count :])
+
+
+class _Staged(HostCall):
+    """Makes a call on copies of a GPU's operands, and sends its outputs back."""
+
+    def __init__(self, call: HostCall, operands: Sequence[Any], warning: str | None) -> None:
+        self.call, self.operands, self.warning = call, operands, warning
+
+    def run(self, slots: Sequence[Any]) -> None:
+        if self.warning is not None:
+            file, _, line = users_line().rpartition(":")
+            warnings.warn_explicit(self.warning, UserWarning, file, int(line), registry=_warned)
+        copies = {
+            place: (new_storage(item.span_bytes), item)
+            for place, item in enumerate(self.operands)
+            if isinstance(item, Layout) and item.device is not CPU
+        }
+        for place, (copy, layout) in copies.items():
+            if place < self.call.input_count or not layout.dense:  # an output's gaps must come back as they were
+                copy_bytes((CPU, copy.address), (layout.device, slots[place]), copy.size)
+        self.call.run([copies[place][0].address if place in copies else slot for place, slot in enumerate(slots)])
+        for place, (copy, layout) in copies.items():
+            if place >= self.call.input_count:
+                copy_bytes((layout.device, slots[place]), (CPU, copy.address), copy.size)
+
+
+_warned: dict[Any, Any] = {}
+
+
+def host_call(primitive: Primitive, params: Params, operands: Sequence[Any], input_count: int) -> HostCall:
+    kind = EffectCall if primitive.has_effects else HostCall
+    gpu = next((x.device for x in operands if isinstance(x, Layout) and x.device is not CPU), None)
+    if gpu is None or dict(params).get("on_device"):
+        return kind(primitive, params, operands, input_count)
+    call = kind(primitive, params, [x.on(CPU) if isinstance(x, Layout) else x for x in operands], input_count)
+    warning = f"{primitive.name} has no kernel for {gpu.type}, so its tensors are copied to the CPU and back"
+    return _Staged(call, operands, None if primitive.has_effects else warning)

@@ -1,17 +1,18 @@
-"""Memory shared with NumPy, and through NumPy with anything that speaks DLPack."""
+"""Memory shared with NumPy."""
 
 from __future__ import annotations
 
 import ctypes
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .._base import dtypes
+from .._base.device import CPU
 from .._base.layout import packed, strided
 from .storage import BORROWED, EXPORT, READ_ONLY, Storage, finish_pending_reads
 from .tensor import Tensor, make_tensor, uninitialised
+from .transfers import copy_on
 
 
 class _Loan:
@@ -47,7 +48,8 @@ class _Export(_Loan):
 
 def peek(tensor: Tensor) -> np.ndarray[Any, Any]:
     """A read-only array for looking at the values now. It must not be kept."""
-    return _Loan(tensor, writable=False).array(tensor._layout.dtype)
+    on_host = tensor if tensor._layout.device is CPU else copy_on(CPU, tensor)
+    return _Loan(on_host, writable=False).array(tensor._layout.dtype)
 
 
 _C_TYPES: dict[Any, Any] = {
@@ -60,7 +62,7 @@ _C_TYPES: dict[Any, Any] = {
 def only_element(tensor: Tensor) -> Any:
     """`peek(tensor).item()`, without making an array in the common cases."""
     kind = _C_TYPES.get(tensor._layout.dtype)
-    if kind is None:
+    if kind is None or tensor._layout.device is not CPU:
         return peek(tensor).item()
     tensor._storage.settle()
     return kind.from_address(tensor._storage.address + tensor._offset).value
@@ -68,6 +70,16 @@ def only_element(tensor: Tensor) -> Any:
 
 def export(tensor: Tensor) -> np.ndarray[Any, Any]:
     """An array that shares the tensor's memory."""
+    if tensor._layout.device is not CPU:
+        raise TypeError(
+            f"can't convert {tensor.device} device type tensor to numpy. "
+            "Use Tensor.cpu() to copy the tensor to host memory first."
+        )
+    return exported_without_check(tensor)
+
+
+def exported_without_check(tensor: Tensor) -> np.ndarray[Any, Any]:
+    """Of a GPU's tensor, the array must never be read."""
     return _Export(tensor).array(tensor._layout.dtype)
 
 
@@ -97,13 +109,3 @@ def from_numpy(array: np.ndarray[Any, Any], /) -> Tensor:
     storage = Storage(layout.span_bytes, array, array.__array_interface__["data"][0])
     storage.outside = BORROWED if array.flags.writeable else BORROWED | READ_ONLY
     return make_tensor(storage, layout)
-
-
-def from_dlpack(ext_tensor: Any) -> Tensor:
-    """A tensor that shares the memory of a DLPack capsule, or of any CPU array with a `__dlpack__` method."""
-    if type(ext_tensor).__name__ == "PyCapsule":
-        capsule = ext_tensor
-        ext_tensor = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
-    if not hasattr(ext_tensor, "__dlpack__"):
-        raise TypeError(f"from_dlpack: expected an array with a __dlpack__ method, not {type(ext_tensor).__name__}")
-    return from_numpy(np.from_dlpack(ext_tensor))

@@ -10,9 +10,9 @@ from .._base.bounded import remember
 from .._base.layout import Layout
 from .._kernel.kernel import Scalar
 from .._runtime.program import Builder, Machine
-from .host import EffectCall, HostCall
+from .host import host_call
 from .primitive import Params, Primitive
-from .storage import view_of
+from .storage import builder_on, view_of
 
 _MAX_PROGRAMS = 16384
 _programs: dict[Hashable, Any] = {}
@@ -38,16 +38,16 @@ def lowered(
     steady: tuple[int, ...],
     machine: Machine | None = None,
 ) -> Builder:
-    arguments, b = as_arguments(operands), Builder(steady, len(operands), machine)
+    arguments, b = as_arguments(operands), builder_on(operands[count].device, steady, len(operands), machine)
     if in_place:  # one view for both tells the kernel that it is working in place
         arguments[0] = arguments[count]
-    primitive.lower(b, operands[count].device.type, arguments[count:], arguments[:count], params)
+    primitive.lower(b, arguments[count:], arguments[:count], params)
     return b
 
 
 def _build(primitive: Primitive, params: Params, operands: tuple[Any, ...], count: int, *more: Any) -> Any:
     if primitive.host is not None:
-        return (EffectCall if primitive.has_effects else HostCall)(primitive, params, operands, count)
+        return host_call(primitive, params, operands, count)
     return lowered(primitive, params, operands, count, *more).finish(len(operands))
 
 

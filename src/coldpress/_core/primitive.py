@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._base import dtypes
+from .._base.device import CPU, Device, MixedDevices
 from .._base.layout import Layout, channels_last_order
 from .._runtime.program import Builder
 
@@ -33,6 +34,14 @@ class Recipe(NamedTuple):
 
 def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
     return function.__code__.co_varnames[: function.__code__.co_argcount]
+
+
+def common_device(op: str, operands: Sequence[Any]) -> Device:
+    """Of the layouts among them."""
+    first, *rest = sorted({x.device for x in operands if isinstance(x, Layout)} or {CPU}, key=lambda x: x is CPU)
+    if rest:
+        raise MixedDevices(op, first, rest[0])
+    return first
 
 
 class Primitive:
@@ -89,9 +98,9 @@ class Primitive:
         self.kernels[None] = lower
         return lower
 
-    def tuned(self, device_type: str) -> Callable[[Callable[..., Any]], Any]:
+    def tuned(self, back_end: str) -> Callable[[Callable[..., Any]], Any]:
         """Register a back end's kernel. It may return NotImplemented, to leave a case to the portable one."""
-        return lambda lower: self.kernels.setdefault(device_type, lower)
+        return lambda lower: self.kernels.setdefault(back_end, lower)
 
     def on_host(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Register a NumPy function in place of a kernel: arrays and constants in, an array or a tuple out."""
@@ -125,6 +134,8 @@ class Primitive:
             raise NotImplementedError(f"{self.name} is not supported for complex tensors")
         found = self.rule(*inputs, **dict(params))
         results = found if isinstance(found, tuple) else (found,)
+        if results and not self.has_effects:
+            common_device(self.name, (*inputs, *targets, *results))
         for result, target in zip(results, targets):
             if result.shape != target.shape:
                 raise RuntimeError(
@@ -151,13 +162,13 @@ class Primitive:
             for result in results
         )
 
-    def lower(
-        self, b: Builder, device_type: str, outputs: Sequence[Any], inputs: Sequence[Any], params: Params
-    ) -> None:
-        for key in (device_type, None):
+    def lower(self, b: Builder, outputs: Sequence[Any], inputs: Sequence[Any], params: Params) -> None:
+        for key in (*b.back_ends, None):
             if key in self.kernels and self.kernels[key](b, *outputs, *inputs, **dict(params)) is not NotImplemented:
                 return
-        raise NotImplementedError(f"{self.name} has no kernel for {outputs[0].dtype} on {device_type}")
+        raise NotImplementedError(
+            f"{self.name} has no kernel for {outputs[0].dtype} on {b.gpu.device if b.gpu else CPU}"
+        )
 
     def recipe(self, needs: tuple[bool, ...]) -> Recipe:
         if self.joint_gradient is not None:

@@ -16,7 +16,7 @@ class _ThreadState(threading.local):
     # Runs ops in place of the eager executor. A mode that is entered keeps the one before it, which makes a stack.
     mode: Any = None
     folding: Any = None  # the mode of a `fold`, which is offered whole ops, before they are taped
-    autocast: Any = None  # the half-precision type of products, within `autocast`
+    autocast: Any = None  # within `autocast`, the half-precision type of products for each type of device
     watcher: Any = None  # flushes records in their histories' place, to explain or to time them
     # If a compiled function has just taped some ops: the numbers of their nodes, and weakly its way of running.
     compiled_tape: tuple[range, Any] | None = None

@@ -13,9 +13,11 @@ import threading
 from typing import Any, Protocol
 
 from .._base import settings
+from .._base.device import CPU, Device
 from .._base.layout import Layout
 from .._kernel.kernel import View
 from .._loops.copying import copy
+from .._runtime.gpu import devices  # noqa: F401, for it is what opens them
 from .._runtime.memory import allocate
 from .._runtime.program import Builder, Program
 
@@ -68,8 +70,17 @@ class Storage(VersionCounter):
         return not self.owner.flags.owndata or sys.getrefcount(self.owner) > 2  # ours, and the argument's
 
 
-def new_storage(size: int) -> Storage:
-    return Storage(size, *allocate(size))
+def allocate_on(device: Device, size: int) -> tuple[Any, int]:
+    return allocate(size) if device is CPU else device._gpu.allocator.allocate(size)
+
+
+def new_storage(size: int, device: Device = CPU) -> Storage:
+    return Storage(size, *allocate_on(device, size))
+
+
+def builder_on(device: Device, *options: Any) -> Builder:
+    """`options` are those of the CPU's."""
+    return Builder(*options) if device is CPU else device._gpu.builder()
 
 
 def view_of(slot: Any, layout: Layout, offset: int = 0) -> View:
@@ -100,7 +111,7 @@ class Hidden:
 
     def settle(self, storage: Storage) -> None:
         program = _conversion(*self.layouts)
-        owner, address = allocate(storage.size)
+        owner, address = allocate_on(self.layouts[0].device, storage.size)
         program.run((self.address, address))
         with _converting:
             if storage.unsettled is self:
@@ -110,7 +121,7 @@ class Hidden:
 
 @functools.lru_cache(maxsize=1024)
 def _conversion(logical: Layout, physical: Layout) -> Program:
-    b = Builder()
+    b = builder_on(logical.device)
     copy(b, view_of(0, physical), view_of(1, logical))
     return b.finish(2)
 

@@ -37,9 +37,8 @@ class Tensor(TensorMethods):
     _hooks: dict[int, Any] | None = None
     _hooks_after_accumulating: dict[int, Any] | None = None
 
-    is_cuda = is_mps = is_meta = is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = is_xpu = False
+    is_mps = is_meta = is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = is_xpu = False
     layout = TensorLayout.strided
-    is_cpu = True
 
     __hash__ = object.__hash__
 
@@ -74,6 +73,14 @@ class Tensor(TensorMethods):
     @property
     def device(self) -> Device:
         return self._layout.device
+
+    @property
+    def is_cpu(self) -> bool:
+        return self._layout.device.type == "cpu"
+
+    @property
+    def is_cuda(self) -> bool:
+        return self._layout.device.type == "cuda"
 
     @property
     def ndim(self) -> int:
@@ -152,7 +159,7 @@ def make_tensor(storage: Storage, layout: Layout, offset: int = 0, cls: type[Ten
 
 
 def uninitialised(layout: Layout) -> Tensor:
-    storage = new_storage(layout.span_bytes)
+    storage = new_storage(layout.span_bytes, layout.device)
     if thread.mode is not None:
         thread.mode.adopt(storage)
     return make_tensor(storage, layout)

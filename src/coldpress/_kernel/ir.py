@@ -27,6 +27,7 @@ from .._base.target import Target
 #   fail: (value, limit)     show: (values...) [label]
 #
 # The runtime's own native code also uses call, symbol, atomic, stack, return and the rest of `system.py`.
+# A GPU's kernels also use member, shared, barrier, atomic_add and exchange, from `teams.py`.
 
 
 class Operand:
@@ -61,6 +62,7 @@ class Function:
     parameters: list[Operand] = field(default_factory=list)
     body: list[Instruction] = field(default_factory=list)
     scratch_bytes: int = 0
+    has_teams: bool = False
     grid: tuple[Any, ...] = ()
     value_count: int = 0
     open_blocks: list[list[Instruction]] = field(default_factory=list)

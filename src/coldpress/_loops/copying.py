@@ -44,7 +44,7 @@ def copy(b: Builder, source: View, out: View) -> None:
     if source.dtype is out.dtype and out.dtype.itemsize in _BITS:
         bits = _BITS[out.dtype.itemsize]
         source, out = dataclasses.replace(source, dtype=bits), dataclasses.replace(out, dtype=bits)
-        if bits.itemsize >= 4 and out.numel and _copy_by_tiles(b, source.expanded(out.shape), out):
+        if bits.itemsize >= 4 and b.gpu is None and out.numel and _copy_by_tiles(b, source.expanded(out.shape), out):
             return
     map_body(b, identity, [source], [out])
 

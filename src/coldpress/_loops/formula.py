@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from .._base.dtypes import DType
 from .._base.layout import broadcast_strides
 from .._base.sizes import Shape
-from .._kernel import ir
+from .._kernel import ir, teams
 from .._kernel import language as kl
 from .._kernel.kernel import View, fix_unit_stride
+from .combining import COMBINERS
 
 _LONG, _TOO_LONG_TO_REPEAT = 16, 80  # instructions
+Loops = Sequence[tuple[int, Shape]]  # as `merge_dimensions` gives them
 
 
 class Term(NamedTuple):
@@ -83,6 +85,7 @@ class Cursor(NamedTuple):
     pointer: kl.Pointer
     stride: Any
     lanes: int
+    contended: bool = False  # other threads may be combining with the same elements
 
     def load(self, offset: kl.Value) -> kl.Value:
         if offset.lanes == 1:
@@ -93,6 +96,15 @@ class Cursor(NamedTuple):
         """Every lane must have the same offset."""
         (self.pointer + offset).store(kl.splat(value, self.lanes), stride=self.stride)
 
+    def combine(self, offset: kl.Value, value: kl.Value, how: str) -> None:
+        """Store `value` combined with what is there."""
+        if not self.contended:
+            self.store(offset, COMBINERS[how](self.load(offset), value))
+        elif how == "sum":
+            teams.add_atomically(self.pointer + offset, value)
+        else:
+            teams.update_atomically(self.pointer + offset, lambda old: COMBINERS[how](old, value))
+
 
 def strides_over(operand: Any, shape: Sequence[int]) -> Shape:
     """How far the operand moves along each dimension of the iteration."""
@@ -101,7 +113,7 @@ def strides_over(operand: Any, shape: Sequence[int]) -> Shape:
     return operand.strides if isinstance(operand, (Positions, Window)) else (0,) * len(shape)
 
 
-def bind(operands: Sequence[Any], loops: Sequence[tuple[int, Shape]], vector_dim: int = -1) -> list[Any]:
+def bind(operands: Sequence[Any], loops: Loops, vector_dim: int = -1) -> list[Any]:
     """The operands as a kernel's arguments, over `loops` from `merge_dimensions`. `read` takes them apart."""
     shape, bound = [extent for extent, _ in loops], []
     for index, operand in enumerate(operands):

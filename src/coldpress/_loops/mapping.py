@@ -14,6 +14,7 @@ from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder, Complaint
 from .formula import Formula, bind, read, strides_over
+from .gpu.mapping import map_loops, scatter_loops
 
 _TASK_ELEMENTS = 4096
 
@@ -52,11 +53,12 @@ def map_formula(
     *,
     complaint: Complaint | None = None,
     scatters_by: Sequence[View] | None = None,
+    combines: bool = False,
 ) -> None:
     """Inputs broadcast to `shape`, which is the first output's unless given.
 
     A formula that writes through a `Window` at the indices `scatters_by` runs in order on one thread, so that
-    repeated indices give one result.
+    repeated indices give one result. A GPU needs to know whether it `combines` with what is there.
     """
     shape = outputs[0].shape if shape is None else shape
     if 0 in shape:
@@ -64,6 +66,10 @@ def map_formula(
     operands = [*outputs, *inputs]
     strides = [strides_over(operand, shape) for operand in operands]
     loops = merge_dimensions(shape, strides, memory_order(shape, strides) if scatters_by is None else None)
+    if b.gpu is not None:
+        if scatters_by is None:
+            return map_loops(b, formula, operands, len(outputs), loops, complaint)
+        return scatter_loops(b, formula, operands, loops, complaint, combines)
     loops = [(1, (0,) * len(operands))] * (2 - len(loops)) + loops
     *outer, rows, columns = extents = [extent for extent, _ in loops]
     lanes = b.target.lanes(float32) if loops[-1][0] > 1 else 1

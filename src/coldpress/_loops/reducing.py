@@ -19,29 +19,15 @@ from .._base.symbolic import larger, smaller
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder
+from .combining import COMBINERS, accumulator_type, neutral
 from .copying import copy, fill
 from .epilogue import Epilogue, in_vectors
-from .formula import Formula, bind, identity, read, strides_over
+from .formula import Formula, Loops, bind, identity, read, strides_over
+from .gpu.reducing import reduce_loops, scan_lines
 from .mapping import block
 
 _TASK_ELEMENTS = 16 << 10
 _TASK_COLUMNS = 128
-_COMBINERS: dict[str, Callable[[Any, Any], Any]] = {
-    "sum": lambda a, b: a + b,
-    "prod": lambda a, b: a * b,
-    "max": kl.maximum,
-    "min": kl.minimum,
-}
-
-
-def accumulator_type(how: str, dtype: DType) -> DType:
-    widens = dtype._inexact and how in ("sum", "prod")
-    return dtypes.promote_types(dtype, float64) if widens else dtypes.arithmetic_type(dtype)
-
-
-def _neutral(how: str, dtype: DType) -> Any:
-    lowest, highest = dtypes.value_range(dtype)
-    return {"sum": 0, "prod": 1, "max": lowest, "min": highest}[how]
 
 
 @kl.kernel
@@ -61,17 +47,17 @@ def reduce_kernel(
     chunk_size, block_size = sizes
     lanes = kl.target().lanes(float32) * (2 if across else 1)
     vector_dim = len(kept) - 1 if across else -1
-    combine, types = _COMBINERS[how], formula.terms[-1].results
+    combine, types = COMBINERS[how], formula.terms[-1].results
 
     def start() -> list[kl.Variable]:
-        return [kl.Variable(_neutral(how, dtype), dtype, lanes) for dtype in types]
+        return [kl.Variable(neutral(how, dtype), dtype, lanes) for dtype in types]
 
     def accumulate(totals: list[kl.Variable], index: Sequence[Any], count: Any) -> None:
         values = formula.evaluate([read(operand, index, lanes, count, vector_dim) for operand in inputs])
         for total, value, dtype in zip(totals, values, types):
             value = kl.splat(value, lanes)
             if count is not None and not across:
-                value = kl.where(kl.lane_numbers(lanes) < count, value, _neutral(how, dtype))
+                value = kl.where(kl.lane_numbers(lanes) < count, value, neutral(how, dtype))
             total.value = combine(total.value, value)
 
     def finish(out: kl.Buffer, index: Sequence[Any], total: kl.Value, count: Any = None) -> None:
@@ -140,35 +126,50 @@ def reduce_formula(
         for wanted in (True, False)
     )
     across = is_kept[next((dim for dim in reversed(order) if shape[dim] != 1), 0)] if shape else False
-    kept_shape, reduced_shape = [extent for extent, _ in kept], [extent for extent, _ in reduced]
-    layer = larger(1, math.prod(reduced_shape[1:]))
-    chunk_size = larger(1, _TASK_ELEMENTS // (layer * (smaller(kept_shape[-1], _TASK_COLUMNS) if across else 1)))
-    chunk_size = larger(chunk_size, 2)  # so that each stage leaves fewer values
-    chunks = larger(1, ceil_div(reduced_shape[0], chunk_size))
-    block_size = _TASK_COLUMNS if across else larger(1, _TASK_ELEMENTS // (4 * layer * larger(1, reduced_shape[0])))
     results = [
-        out.restrided((1, *kept_shape), (0, *(s[i] for _, s in kept))) for i, out in enumerate(outputs, len(inputs))
+        out.restrided((1, *(extent for extent, _ in kept)), (0, *(steps[i] for _, steps in kept)))
+        for i, out in enumerate(outputs, len(inputs))
     ]
-    partials = results
+    reduce = _reduce_loops if b.gpu is None else reduce_loops
+    partials = reduce(b, how, formula, inputs, results, (kept, reduced), across, divisor)
+    for partial, result in zip(partials, results) if partials is not results else ():
+        reduce_body(b, how, identity, [partial], [result], divisor=divisor)
+
+
+def _reduce_loops(
+    b: Builder,
+    how: str,
+    formula: Formula,
+    inputs: Sequence[Any],
+    results: Sequence[View],
+    loops: tuple[Loops, Loops],
+    across: bool,
+    divisor: float | None,
+) -> Sequence[View]:
+    """Returns `results`, or else partial ones that are still to be reduced along their first dimension."""
+    kept, reduced = ([extent for extent, _ in side] for side in loops)
+    layer = larger(1, math.prod(reduced[1:]))
+    chunk_size = larger(1, _TASK_ELEMENTS // (layer * (smaller(kept[-1], _TASK_COLUMNS) if across else 1)))
+    chunk_size = larger(chunk_size, 2)  # so that each stage leaves fewer values
+    chunks = larger(1, ceil_div(reduced[0], chunk_size))
+    block_size = _TASK_COLUMNS if across else larger(1, _TASK_ELEMENTS // (4 * layer * larger(1, reduced[0])))
     if chunks > 1:
-        partials = [b.temporary(accumulator_type(how, out.dtype), (chunks, *kept_shape)) for out in outputs]
+        results = [b.temporary(accumulator_type(how, out.dtype), (chunks, *kept)) for out in results]
     b.launch(
         reduce_kernel,
-        kept_shape,
-        reduced_shape,
+        kept,
+        reduced,
         (chunk_size, block_size),
-        bind(inputs, kept + reduced, len(kept) - 1 if across else -1),
-        [view.with_fixed_stride() if across else view for view in partials],
+        bind(inputs, [*loops[0], *loops[1]], len(kept) - 1 if across else -1),
+        [view.with_fixed_stride() if across else view for view in results],
         divisor if chunks == 1 else None,
-        grid=(chunks, *kept_shape[:-1], ceil_div(kept_shape[-1], block_size)),
-        work=math.prod(shape) * len(operands) // 2,
+        grid=(chunks, *kept[:-1], ceil_div(kept[-1], block_size)),
+        work=math.prod((*kept, *reduced)) * (len(inputs) + len(results)) // 2,
         formula=formula,
         how=how,
         across=across,
     )
-    if chunks > 1:
-        for partial, result in zip(partials, results):
-            reduce_body(b, how, identity, [partial], [result], divisor=divisor)
+    return results
 
 
 @contextlib.contextmanager
@@ -204,9 +205,9 @@ def summed_over_splits(b: Builder, out: View, splits: int, packed: bool = False)
 def scan_kernel(x: kl.Buffer, out: kl.Buffer, *, how: str) -> None:
     dtype = accumulator_type(how, out.dtype)
     for outer in kl.parallel():
-        total = kl.Variable(_neutral(how, dtype), dtype)
+        total = kl.Variable(neutral(how, dtype), dtype)
         for position in kl.range(x.shape[-1]):
-            total.value = _COMBINERS[how](total.value, x[*outer, position].to(dtype))
+            total.value = COMBINERS[how](total.value, x[*outer, position].to(dtype))
             out[*outer, position] = total.value
 
 
@@ -214,4 +215,6 @@ def scan(b: Builder, how: str, x: View, out: View, dim: int) -> None:
     """The running sum or product along `dim`."""
     order = [*(other for other in range(len(x.shape)) if other != dim), dim]
     x, out = x.permuted(order), out.permuted(order)
+    if b.gpu is not None:
+        return scan_lines(b, how, x, out)
     b.launch(scan_kernel, x, out, grid=x.shape[:-1], work=4 * x.numel, how=how)

@@ -10,6 +10,8 @@ from .._base.symbolic import smaller, usual
 from .._kernel import language as kl
 from .._kernel.kernel import View
 from .._runtime.program import Builder
+from .copying import copy
+from .gpu.sorting import sorted_places
 from .mapping import block
 
 _HIGHEST = (1 << 63) - 1
@@ -69,6 +71,8 @@ def sort_places(b: Builder, x: View, out: View, descending: bool) -> None:
     """Along the middle of three dimensions, the places in `x` of as many of its first values as `out` holds."""
     if not out.numel:
         return
+    if b.gpu is not None:
+        return copy(b, sorted_places(b, x, descending, _key).narrowed(1, 0, out.shape[1]), out)
     lines, capacity = x.shape[0] * x.shape[2], smaller(x.shape[1], 2 * out.shape[1] + 6)
     lines_per_task = ceil_div(lines, 4 * b.threads)
     tasks = ceil_div(lines, lines_per_task)

@@ -1,4 +1,4 @@
-"""Which ops `autocast` runs in half precision, and which in float32. The lists are those of PyTorch's CPU."""
+"""Which ops `autocast` runs in half precision, and which in float32. The lists are PyTorch's."""
 
 from __future__ import annotations
 
@@ -20,6 +20,11 @@ _WIDE = frozenset((
     "margin_ranking_loss", "max_pool3d", "mse_loss", "multi_margin_loss", "multilabel_margin_loss", "nll_loss",
     "poisson_nll_loss", "prod", "quantile", "smooth_l1_loss", "soft_margin_loss", "trace", "triplet_margin_loss",
 ))  # fmt: skip
+_WIDE_ON_GPUS = frozenset((
+    "cosine_similarity", "cumprod", "cumsum", "dist", "erfinv", "exp", "expm1", "group_norm", "layer_norm", "log",
+    "log10", "log1p", "log2", "log_softmax", "logsumexp", "norm", "normalize", "pdist", "pow", "reciprocal", "renorm",
+    "rsqrt", "softmax", "softmin", "softplus", "sum",
+))  # fmt: skip
 
 
 def cast(item: Any, dtype: DType) -> Any:
@@ -29,17 +34,24 @@ def cast(item: Any, dtype: DType) -> Any:
 
 def following_autocast(function: Callable[..., Any]) -> Any:
     """`function`, with its tensors converted first if its name is listed."""
-    narrows = function.__name__ in _NARROW
-    if not (narrows or function.__name__ in _WIDE) or hasattr(function, "uncast"):
+    name = function.__name__.removeprefix("functional_")
+    narrows, on_cpu = name in _NARROW, name not in _WIDE_ON_GPUS
+    if not (narrows or name in _WIDE or not on_cpu) or hasattr(function, "uncast"):
         return function
+
+    def converted(item: Any, halves: dict[str, DType]) -> Any:
+        if not isinstance(item, Tensor) or item.device.type not in halves or (item.is_cpu and not on_cpu):
+            return item
+        return cast(item, halves[item.device.type] if narrows else float32)
 
     @functools.wraps(function)
     def casting(*args: Any, **kwargs: Any) -> Any:
-        if thread.autocast is None or kwargs.get("out") is not None:
+        if (halves := thread.autocast) is None or kwargs.get("out") is not None:
             return function(*args, **kwargs)
-        dtype = thread.autocast if narrows else float32
         with changed(autocast=None):
-            return function(*[cast(x, dtype) for x in args], **{name: cast(x, dtype) for name, x in kwargs.items()})
+            return function(
+                *[converted(x, halves) for x in args], **{k: converted(x, halves) for k, x in kwargs.items()}
+            )
 
     casting.uncast = function  # type: ignore[attr-defined]
     return casting

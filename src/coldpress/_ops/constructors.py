@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
-from .._base.device import available
 from .._base.dtypes import DType, float64
 from .._base.sizes import Size, dimensions, integer, integers
-from .._core.interop import from_dlpack, from_numpy
+from .._core.dlpack import from_dlpack
+from .._core.interop import from_numpy
 from .._core.tensor import Tensor, uninitialised
-from .creation import arange, as_leaf, empty, full, linspace, new_layout, set_default_dtype, tensor
+from .creation import arange, as_leaf, device_or_own, empty, full, linspace, new_layout, set_default_dtype, tensor
 from .expose import Number, attach, method_only, named
 from .memory import UntypedStorage
+from .switches import set_default_device
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
@@ -39,9 +40,9 @@ def empty_strided(
 
 @method_only
 def new_empty_strided(
-    input: Tensor, size: Sequence[int], stride: Sequence[int], *, dtype: Any = None, **options: Any
+    input: Tensor, size: Sequence[int], stride: Sequence[int], *, dtype: Any = None, device: Any = None, **options: Any
 ) -> Tensor:
-    return empty_strided(size, stride, dtype=dtype or input.dtype, **options)
+    return empty_strided(size, stride, dtype=dtype or input.dtype, device=device_or_own(device, input), **options)
 
 
 def empty_permuted(
@@ -122,9 +123,8 @@ def asarray(
     obj: Any, *, dtype: Any = None, device: Any = None, copy: bool | None = None, requires_grad: bool | None = None
 ) -> Tensor:
     """`obj` as a tensor, which shares its memory if it can. `copy` may demand a copy, or forbid one."""
-    available(device)
     shared = _shared(obj, dtype)
-    result = tensor(obj, dtype=dtype) if shared is None else shared.to(dtype, copy=bool(copy))
+    result = tensor(obj, dtype=dtype, device=device) if shared is None else shared.to(device, dtype, copy=bool(copy))
     if copy is False and result is not shared:
         raise ValueError(f"asarray: a {type(obj).__name__} cannot become a tensor of {result.dtype} without a copy")
     if requires_grad is None or requires_grad == result.requires_grad:
@@ -134,11 +134,10 @@ def asarray(
 
 def legacy_tensor(dtype: DType, data: tuple[Any, ...], device: Any = None) -> Tensor:
     """Integers are sizes, a tensor is shared, and anything else is copied."""
-    available(device)
     if len(data) != 1 or isinstance(data[0], (int, np.integer, Size)):
-        return empty(*data or (0,), dtype=dtype)
+        return empty(*data or (0,), dtype=dtype, device=device)
     if not isinstance(data[0], Tensor):
-        return tensor(data[0], dtype=dtype)
+        return tensor(data[0], dtype=dtype, device=device)
     if data[0].dtype is not dtype:
         raise TypeError(f"expected a tensor of {dtype}, not {data[0].dtype}; convert it with .to()")
     return data[0].view(data[0].shape)
@@ -147,7 +146,7 @@ def legacy_tensor(dtype: DType, data: tuple[Any, ...], device: Any = None) -> Te
 @method_only
 def new(input: Tensor, *data: Any, device: Any = None) -> Tensor:
     """A tensor of the same dtype, from sizes or from data."""
-    return legacy_tensor(input.dtype, data, device)
+    return legacy_tensor(input.dtype, data, device_or_own(device, input))
 
 
 class TensorType(type):
@@ -157,10 +156,10 @@ class TensorType(type):
     is_cuda = is_sparse = False
 
     def __call__(cls, *data: Any, device: Any = None) -> Tensor:
-        return legacy_tensor(cls.dtype, data, device)
+        return legacy_tensor(cls.dtype, data, "cuda" if cls.is_cuda and device is None else device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype
+        return isinstance(instance, Tensor) and (instance.dtype, instance.is_cuda) == (cls.dtype, cls.is_cuda)
 
 
 _TYPES: dict[str, TensorType] = {}
@@ -188,7 +187,6 @@ def _named_dtype(kind: Any) -> DType:
         *place, name = kind.split(".")
         if not place or name not in _TYPES:
             raise ValueError(f"invalid type: {kind!r}")
-        available(place[1] if len(place) > 1 else None)
         return _TYPES[name].dtype
     return (
         dtypes.get_default_dtype()
@@ -199,12 +197,29 @@ def _named_dtype(kind: Any) -> DType:
     )
 
 
+def _named_device(kind: Any) -> str | None:
+    """A tensor type names a device too. A dtype does not."""
+    if isinstance(kind, str):
+        return kind.split(".")[1] if kind.count(".") > 1 else "cpu"
+    return ("cuda" if kind.is_cuda else "cpu") if isinstance(kind, TensorType) else None
+
+
+def cuda_types() -> dict[str, TensorType]:
+    """`cuda.FloatTensor` and its like."""
+    members = {"is_cuda": True, "__module__": "coldpress.cuda"}
+    return {name: TensorType(name, (), {"dtype": kind.dtype, **members}) for name, kind in _TYPES.items()}
+
+
 def _type(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """The tensor in a dtype, which may be given as `FloatTensor` or its name; with none, that name in PyTorch."""
     if dtype is None:
         other = f"{_OTHER_STEMS.get(input.dtype._name, input.dtype._name.replace('uint', 'UInt'))}Tensor"
-        return "torch." + next((name for name, kind in _TYPES.items() if kind.dtype is input.dtype), other)
-    return input.to(_named_dtype(dtype))
+        return (
+            "torch."
+            + "cuda." * input.is_cuda
+            + next((name for name, kind in _TYPES.items() if kind.dtype is input.dtype), other)
+        )
+    return input.to(_named_device(dtype), _named_dtype(dtype))
 
 
 attach(named(_type, "type"))
@@ -212,4 +227,5 @@ attach(named(_type, "type"))
 
 def set_default_tensor_type(t: Any, /) -> None:
     """`set_default_dtype`, given `FloatTensor`, `DoubleTensor` or the name of one."""
+    set_default_device(_named_device(t))
     set_default_dtype(_named_dtype(t))

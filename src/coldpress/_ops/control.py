@@ -146,5 +146,7 @@ def scan(
             store_row(result, place, each, reverse)
         return count + 1, carry
 
-    _, carry = while_loop(lambda count, _: count < length, body, (full((1,), 0, dtype=int64), init))
+    _, carry = while_loop(
+        lambda count, _: count < length, body, (full((1,), 0, dtype=int64, device=sequences[0].device), init)
+    )
     return carry, trees.rebuilt(y, results)

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
-from .._base.device import Device, available
+from .._base.device import CPU, Device, available
 from .._base.dtypes import DType
 from .._base.layout import Layout, MemoryFormat, format_order
-from .._core import interop
+from .._core import dlpack, interop
 from .._core.dispatch import apply, apply_into
 from .._core.state import thread
 from .._core.tensor import Tensor, alias, make_tensor
+from .._core.transfers import transferred
 from .._kernel.kernel import View
 from .._kernel.language import Value
 from .._loops import copying
@@ -63,19 +64,16 @@ def contiguous(input: Tensor, memory_format: MemoryFormat = MemoryFormat.contigu
     return input if input.is_contiguous(memory_format) else clone(input, memory_format=memory_format)
 
 
-def parse_destination(op: str, args: tuple[Any, ...], device: Any, dtype: Any) -> DType | None:
-    """The dtype that the arguments of a `to` ask for, having checked the device."""
+def parse_destination(op: str, args: tuple[Any, ...], device: Any, dtype: Any) -> tuple[Device | None, DType | None]:
+    """The device and the dtype that the arguments of a `to` ask for."""
     for item in args:
         if isinstance(item, Tensor):
-            dtype = item.dtype
-        elif isinstance(item, (str, Device)):
+            device, dtype = item.device, item.dtype
+        elif isinstance(item, (str, Device)) or type(item) is int:
             device = item
-        elif type(item) is int:
-            device = Device("cuda", item)
         elif not (item is None or isinstance(item, bool)):
             dtype = item
-    available(device)
-    return None if dtype is None else dtypes.canonical(dtype)
+    return None if device is None else available(device), None if dtype is None else dtypes.canonical(dtype)
 
 
 def _warn_of_discarding(goal: DType) -> None:
@@ -94,8 +92,14 @@ def to(
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """The tensor in another dtype, device or memory format; itself if nothing would change."""
+    place, goal = parse_destination("to", args, device, dtype)
+    if place is not None and place is not input._layout.device:
+        input, copy = (
+            transferred(input, place, waits=not (non_blocking or any(item is True for item in args[1:2]))),
+            False,
+        )
     layout = input._layout
-    goal = parse_destination("to", args, device, dtype) or layout.dtype
+    goal = goal or layout.dtype
     keeps_order = memory_format is None or memory_format is MemoryFormat.preserve_format
     if goal is layout.dtype and not copy and (keeps_order or layout.follows(format_order("to", memory_format, layout))):
         return input
@@ -133,12 +137,20 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 
 @method_only
 def cpu(input: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
-    return to(input, memory_format=memory_format)
+    return to(input, CPU, memory_format=memory_format)
+
+
+def cuda_device(device: Any) -> Device:
+    """What the argument of a function that is only for CUDA names. None is the current device."""
+    wanted = Device("cuda" if device is None else device)
+    if wanted.type != "cuda":
+        raise ValueError(f"expected a cuda device, not {wanted}")
+    return available(wanted)
 
 
 @method_only
 def cuda(input: Tensor, device: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Tensor:
-    return to(input, "cuda")
+    return to(input, cuda_device(device), non_blocking=non_blocking, memory_format=memory_format)
 
 
 @method_only
@@ -147,6 +159,8 @@ def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     layout, src = input._layout, operand("copy_", src)
     if isinstance(src, Tensor) and src._layout.dtype.is_complex:
         _warn_of_discarding(layout.dtype)
+    if isinstance(src, Tensor) and src._layout.device is not layout.device:
+        src = transferred(src, layout.device, waits=not non_blocking)
     return apply_into(convert, (src,), (("like", layout if layout.dense else layout.packed()),), input)
 
 
@@ -186,7 +200,7 @@ def numpy(input: Tensor, *, force: bool = False) -> np.ndarray[Any, Any]:
     """An array that shares the tensor's memory."""
     if input.requires_grad and not force and thread.grad_enabled:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
-    return interop.export(input)
+    return interop.export(cpu(input) if force else input)
 
 
 @method_only
@@ -209,12 +223,14 @@ def __array_wrap__(input: Tensor, array: Any, context: Any = None, return_scalar
 def __dlpack__(input: Tensor, **options: Any) -> Any:
     if input.requires_grad:
         raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
-    return interop.export(input).__dlpack__(**options)
+    if input.is_cpu or options.get("dl_device") == (dlpack.DEVICE_CODES["cpu"], 0):
+        return interop.export(cpu(input)).__dlpack__(**options)
+    return dlpack.to_capsule(clone(input) if options.get("copy") else input, options.get("stream"))
 
 
 @method_only
 def __dlpack_device__(input: Tensor) -> tuple[int, int]:
-    return 1, 0  # kDLCPU
+    return dlpack.DEVICE_CODES[input.device.type], input.device.index or 0
 
 
 @method_only
@@ -282,13 +298,18 @@ def __deepcopy__(input: Tensor, memo: dict[Any, Any]) -> Tensor:
     return result
 
 
-def _unpickled(cls: type[Tensor], array: np.ndarray[Any, Any], requires_grad: bool) -> Tensor:
-    return alias(interop.copy_of_array(array), cls).requires_grad_(requires_grad)
+def _unpickled(cls: type[Tensor], array: np.ndarray[Any, Any], requires_grad: bool, device: str = "cpu") -> Tensor:
+    return alias(to(interop.copy_of_array(array), device), cls).requires_grad_(requires_grad)
 
 
 @method_only
 def __reduce_ex__(input: Tensor, protocol: Any) -> tuple[Any, ...]:
-    return _unpickled, (type(input), interop.peek(input).copy(), input.requires_grad), _user_attributes(input) or None
+    place = () if input.is_cpu else (str(input.device),)
+    return (
+        _unpickled,
+        (type(input), interop.peek(input).copy(), input.requires_grad, *place),
+        _user_attributes(input) or None,
+    )
 
 
 @method_only

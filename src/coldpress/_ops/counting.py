@@ -175,12 +175,12 @@ def _histogram(op: str, input: Tensor, bins: Any, limits: Any, weight: Tensor | 
         )
     if weight is not None and weight.numel() != points:
         raise RuntimeError(f"{op}: there are {points} points, but weight has shape {tuple(weight.shape)}")
-    all_edges, volumes = [], full((), 1.0, dtype=float64)
-    places, inside = full((points,), 0), full((points,), True)
+    all_edges, volumes = [], full((), 1.0, dtype=float64, device=input.device)
+    places, inside = full((points,), 0, device=input.device), full((points,), True, device=input.device)
     for dim, (x, edges) in enumerate(zip(input.detach().reshape(points, rank).unbind(1), bins)):
         if not isinstance(edges, Tensor):
             ends = _range(op, x, None if limits is None else limits[2 * dim : 2 * dim + 2], 0.5)
-            edges = linspace(*ends, _bin_count(op, edges) + 1, dtype=x.dtype)
+            edges = linspace(*ends, _bin_count(op, edges) + 1, dtype=x.dtype, device=x.device)
         elif edges.ndim != 1 or len(edges) < 2 or edges.dtype is not x.dtype:
             raise RuntimeError(f"{op}: bin edges must be a vector of at least two {x.dtype}, not {edges._layout}")
         edges, count = edges.detach().clone(), len(edges) - 1

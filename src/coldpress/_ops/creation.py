@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes, settings
-from .._base.device import available
+from .._base.device import CPU, available, defaults
 from .._base.dtypes import DType
 from .._base.layout import Layout, MemoryFormat, format_order, packed, packed_strides
 from .._base.sizes import Size, integer, integers
@@ -46,9 +46,12 @@ def new_layout(op: str, size: Any, dtype: Any, device: Any, default: DType | Non
 
 
 def layout_like(op: str, input: Tensor, dtype: Any, device: Any, memory_format: MemoryFormat | None) -> Layout:
-    available(device)
-    layout = input._layout
+    layout = input._layout if device is None else input._layout.on(available(device))
     return layout.packed(dtype=dtype and dtypes.canonical(dtype), order=format_order(op, memory_format, layout))
+
+
+def device_or_own(device: Any, input: Tensor) -> Any:
+    return input._layout.device if device is None else device
 
 
 def as_leaf(result: Tensor, requires_grad: bool) -> Tensor:
@@ -88,8 +91,8 @@ def _constant_makers(name: str, value: Number | None, doc: str) -> tuple[Any, An
     ) -> Tensor:
         return _filled(name, layout_like(name, input, dtype, device, memory_format), value, requires_grad)
 
-    def new(input: Tensor, *sizes: Any, dtype: Any = None, **options: Any) -> Tensor:
-        return sized(*sizes, dtype=dtype or input._layout.dtype, **options)
+    def new(input: Tensor, *sizes: Any, dtype: Any = None, device: Any = None, **options: Any) -> Tensor:
+        return sized(*sizes, dtype=dtype or input._layout.dtype, device=device_or_own(device, input), **options)
 
     for function, title in ((sized, name), (like, f"{name}_like"), (new, f"new_{name}")):
         function.__name__, function.__qualname__, function.__doc__ = title, title, doc
@@ -124,8 +127,10 @@ def full_like(
 
 
 @method_only
-def new_full(input: Tensor, size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
-    return full(size, fill_value, dtype=dtype or input.dtype, **options)
+def new_full(
+    input: Tensor, size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None, **options: Any
+) -> Tensor:
+    return full(size, fill_value, dtype=dtype or input.dtype, device=device_or_own(device, input), **options)
 
 
 def _plain(data: Any, found: set[DType], depth: int = 0) -> Any:
@@ -158,17 +163,16 @@ _INTEGER, _ONE_INTEGER = packed(dtypes.int64, ()), packed(dtypes.int64, (1,))
 
 def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """A new tensor holding a copy of `data`: a number, nested sequences, an array or a tensor."""
-    if (dtype is None or dtype is dtypes.int64) and device is None and not requires_grad:
+    if (dtype is None or dtype is dtypes.int64) and device is None and defaults.device is CPU and not requires_grad:
         # One integer, such as a word's number, is not worth the way through NumPy.
         number, layout = (data[0], _ONE_INTEGER) if type(data) is list and len(data) == 1 else (data, _INTEGER)
         if type(number) is int and number.bit_length() < 64:
             result = uninitialised(layout)
             ctypes.c_int64.from_address(result._storage.address).value = number
             return result
-    available(device)
     goal = None if dtype is None else dtypes.canonical(dtype)
     if isinstance(data, Tensor):
-        return as_leaf(alias(data).to(goal, copy=True), requires_grad)
+        return as_leaf(alias(data).to(device, goal, copy=True), requires_grad)
     if isinstance(data, np.ndarray):
         dtypes.from_numpy(data.dtype)
     else:
@@ -182,29 +186,29 @@ def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: b
             data = np.array(data, np.float64 if goal.is_floating_point else dtypes.to_numpy(goal))
         except OverflowError as error:
             raise RuntimeError(f"tensor: a value cannot be converted to {goal} without overflow: {error}") from None
-    return as_leaf(copy_of_array(data, goal), requires_grad)
+    result, place = copy_of_array(data, goal), available(device)
+    return as_leaf(result if place is CPU else result.to(place), requires_grad)
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """`data` as a tensor, sharing its memory where that is possible."""
     if isinstance(data, np.ndarray):
-        data = from_numpy(data)
+        data, device = from_numpy(data), available(device)
     return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
 
 
 @method_only
-def new_tensor(input: Tensor, data: Any, *, dtype: Any = None, **options: Any) -> Tensor:
-    return tensor(data, dtype=dtype or input.dtype, **options)
+def new_tensor(input: Tensor, data: Any, *, dtype: Any = None, device: Any = None, **options: Any) -> Tensor:
+    return tensor(data, dtype=dtype or input.dtype, device=device_or_own(device, input), **options)
 
 
 def _construct(cls: type[Tensor], *data: Any, device: Any = None) -> Tensor:
     """`Tensor(data)` and `Tensor(*sizes)`, in the default dtype."""
-    available(device)
     if len(data) == 1 and isinstance(data[0], Tensor):
         return alias(data[0], cls)
     if len(data) == 1 and not isinstance(data[0], (int, np.integer, Size)):
-        return alias(tensor(data[0], dtype=dtypes.get_default_dtype()), cls)
-    return alias(empty(*data or (0,)), cls)
+        return alias(tensor(data[0], dtype=dtypes.get_default_dtype(), device=device), cls)
+    return alias(empty(*data or (0,), device=device), cls)
 
 
 Tensor.__new__ = staticmethod(_construct)  # type: ignore[assignment,method-assign]
@@ -258,7 +262,7 @@ def linspace(
     layout = new_layout("linspace", integer("linspace", "steps", steps), dtype, device, default)
     if layout.dtype.is_complex:
         real, imaginary = (
-            linspace(getattr(ends[0], part), getattr(ends[1], part), steps, dtype=layout.dtype.to_real())
+            linspace(getattr(ends[0], part), getattr(ends[1], part), steps, dtype=layout.dtype.to_real(), device=device)
             for part in ("real", "imag")
         )
         return as_leaf(real + 1j * imaginary, requires_grad)

@@ -133,7 +133,7 @@ def _gradient(
     """With `exp(x)` added, as in PyTorch. The `log_softmax` that made `x` takes that away again."""
     slopes = (x.exp() - call(_ctc_chances, x, targets, spans, blank=blank, longest=longest)) * grad.unsqueeze(1)
     slopes = where((out == math.inf).unsqueeze(1), 0 if zero_infinity else math.nan, slopes)
-    return where((arange(len(x)).unsqueeze(1) < spans[:, 2]).unsqueeze(2), slopes, 0)
+    return where((arange(len(x), device=x.device).unsqueeze(1) < spans[:, 2]).unsqueeze(2), slopes, 0)
 
 
 def _refuse(grad: Tensor) -> Tensor:
@@ -177,7 +177,7 @@ def ctc_loss(
     if len(targets) != (samples if targets.ndim == 2 else sum(lengths)) and (log_probs.ndim == 3 or targets.ndim == 2):
         raise RuntimeError(f"{op}: targets of shape {tuple(targets.shape)} do not go with target_lengths {lengths}")
     starts = itertools.accumulate(lengths if targets.ndim == 1 else [width] * samples, initial=0)
-    spans = tensor(list(zip(starts, lengths, steps)), dtype=int64).view(samples, 3)
+    spans = tensor(list(zip(starts, lengths, steps)), dtype=int64, device=x.device).view(samples, 3)
     flat = (targets if targets.dtype in (int32, int64) else targets.long()).flatten()
     longest = max(lengths, default=0)
     losses = call(_ctc, x, flat, spans, blank=int(blank), longest=longest, zero_infinity=bool(zero_infinity))

@@ -24,7 +24,9 @@ _next_ticket = itertools.count(1).__next__
 
 
 @primitive(checked=True)
-def _effect(ticket: type, *inputs: Layout, like: tuple[Layout, ...], early: bool) -> tuple[Layout, ...]:
+def _effect(
+    ticket: type, *inputs: Layout, like: tuple[Layout, ...], early: bool, on_device: bool
+) -> tuple[Layout, ...]:
     return like
 
 
@@ -46,18 +48,28 @@ def _ticket(action: Action) -> int:
 
 
 def effect(
-    action: Action, inputs: Sequence[Tensor] = (), like: Sequence[Layout] = (), *, early: bool = False
+    action: Action,
+    inputs: Sequence[Tensor] = (),
+    like: Sequence[Layout] = (),
+    *,
+    early: bool = False,
+    on_device: bool = False,
 ) -> list[Tensor]:
     """New tensors that `action(inputs, outputs)` fills. It must keep neither, since a plan reuses their memory.
 
     Effects run in order. But a plan moves those that are `early` up to where their inputs are ready, past the others.
+    The action gets copies on the CPU of a GPU's tensors, unless it works `on_device`.
     """
-    found = apply(_effect, (_ticket(action), *inputs), (("like", tuple(like) or _NOTHING), ("early", early)))
+    found = apply(
+        _effect,
+        (_ticket(action), *inputs),
+        (("like", tuple(like) or _NOTHING), ("early", early), ("on_device", on_device)),
+    )
     return [found] if isinstance(found, Tensor) else found
 
 
-def effect_into(action: Action, targets: Sequence[Tensor]) -> None:
+def effect_into(action: Action, targets: Sequence[Tensor], *, on_device: bool = False) -> None:
     """`effect`, where the outputs replace the contents of `targets`."""
     like = tuple([target._layout.packed() for target in targets])
     with changed(grad_enabled=False):
-        apply_into(_effect, (_ticket(action),), (("like", like), ("early", False)), *targets)
+        apply_into(_effect, (_ticket(action),), (("like", like), ("early", False), ("on_device", on_device)), *targets)

@@ -54,7 +54,7 @@ def _bag_numbers(input: Tensor, offsets: Tensor | None, include_last_offset: boo
     """The bag of each index, and how many bags there are. An index in none has the number after the last."""
     op, count = "embedding_bag", input.numel()
     if input.ndim == 2 and offsets is None:
-        return arange(count) // max(input.shape[1], 1), len(input)
+        return arange(count, device=input.device) // max(input.shape[1], 1), len(input)
     if input.ndim != 1 or offsets is None or require_tensor(op, "offsets", offsets).ndim != 1:
         raise ValueError(f"{op}: give a matrix of indices, or a vector of them and a vector of offsets")
     if offsets.dtype not in (int32, int64) or len(offsets) < include_last_offset:
@@ -69,7 +69,7 @@ def _largest(rows: Tensor, bags: Tensor, count: int) -> Tensor:
     """Each bag's maxima, or zeros if it is empty. The first of tied values gets the gradient."""
     shape, owners = (count, rows.shape[1]), bags.unsqueeze(1).expand_as(rows)
     best = rows.new_full(shape, -math.inf).scatter_reduce_(0, owners, rows.detach(), "amax")
-    places = where((rows == best[bags]) | rows.isnan(), arange(len(rows)).unsqueeze(1), len(rows))
+    places = where((rows == best[bags]) | rows.isnan(), arange(len(rows), device=rows.device).unsqueeze(1), len(rows))
     winners = places.new_full(shape, len(rows)).scatter_reduce_(0, owners, places, "amin")
     return pad(rows, (0, 0, 0, 1)).gather(0, winners)
 

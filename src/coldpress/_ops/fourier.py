@@ -55,7 +55,7 @@ def _(x: _Array, *, dim: int, size: int) -> _Array:
 
 def _multiplicity(half: Tensor, dim: int, size: int) -> Tensor:
     """How many bins of the whole spectrum each bin of its half stands for."""
-    bins = arange(half.shape[dim]).view(-1, *[1] * (half.ndim - dim - 1))
+    bins = arange(half.shape[dim], device=half.device).view(-1, *[1] * (half.ndim - dim - 1))
     return 2 - ((bins == 0) | (2 * bins == size)).to(half.dtype.to_real())
 
 

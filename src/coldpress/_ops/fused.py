@@ -15,7 +15,7 @@ def may_fuse(x: Tensor) -> bool:
     layout, mode = x._layout, thread.mode
     if not (mode is None or getattr(mode, "runs_kernels", False)):
         return False
-    return layout.dtype.is_floating_point and layout.device.type == "cpu" and layout.numel > 0
+    return layout.dtype.is_floating_point and layout.numel > 0
 
 
 def gradients_of(composition: Callable[..., Any], inputs: Sequence[Any], grads: Sequence[Any]) -> list[Any]:

@@ -108,5 +108,9 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     sizes, axes = shape[2:], [theta.new_ones(shape[2:])]
     for dim, count in enumerate(sizes):
         end = float(count > 1) if align_corners else 1 - 1 / count
-        axes.append(linspace(-end, end, count, dtype=theta.dtype).view(with_item([1] * rank, dim, count)).expand(sizes))
+        axes.append(
+            linspace(-end, end, count, dtype=theta.dtype, device=theta.device)
+            .view(with_item([1] * rank, dim, count))
+            .expand(sizes)
+        )
     return (stack(axes[::-1], -1).view(-1, rank + 1) @ theta.mT).view(shape[0], *sizes, rank)

@@ -91,7 +91,10 @@ def put(base: Layout, values: Layout, *indices: Layout, lookup: Lookup, adds: bo
 
 def _store(value: kl.Value, cursor: Cursor, *triples: kl.Value, wraps: bool, adds: bool) -> tuple[()]:
     offset = checked_offset(triples, wraps)
-    cursor.store(offset, cursor.load(offset) + value if adds else value)
+    if adds:
+        cursor.combine(offset, value, "sum")
+    else:
+        cursor.store(offset, value)
     return ()
 
 
@@ -101,7 +104,9 @@ def _(b: Builder, out: View, base: View, values: View, *indices: View, lookup: L
         copy(b, base, out)
     operands = [values, *lookup.operands(out, indices)]
     formula = Formula.call(_store, len(operands), None, [], wraps=lookup.wraps, adds=adds)
-    map_formula(b, formula, operands, [], lookup.shape, complaint=lookup.complaint(), scatters_by=indices)
+    map_formula(
+        b, formula, operands, [], lookup.shape, complaint=lookup.complaint(), scatters_by=indices, combines=adds
+    )
 
 
 put.gradients(
@@ -259,7 +264,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     count = int(mask.sum())
     # Each chosen position is written at its rank among them, and all the others at one spare place.
     places = (mask.cumsum(0) - 1).where(mask, count)
-    flat = places.new_zeros(count + 1).scatter_(0, places, arange(len(mask)))[:count]
+    flat = places.new_zeros(count + 1).scatter_(0, places, arange(len(mask), device=mask.device))[:count]
     shape = input.shape or ((1,) if as_tuple else ())
     result = flat.new_zeros(count, len(shape))
     for dim in reversed(range(len(shape) if count else 0)):

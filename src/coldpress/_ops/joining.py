@@ -140,7 +140,11 @@ def _band(op: str, input: Tensor, diagonal: int) -> Tensor:
     """How far each element of a matrix is above the given diagonal."""
     if input.ndim < 2:
         raise RuntimeError(f"{op}: the input must have at least 2 dimensions, not shape {tuple(input.shape)}")
-    return arange(input.shape[-1]) - arange(input.shape[-2]).unsqueeze(1) - integer(op, "diagonal", diagonal)
+    return (
+        arange(input.shape[-1], device=input.device)
+        - arange(input.shape[-2], device=input.device).unsqueeze(1)
+        - integer(op, "diagonal", diagonal)
+    )
 
 
 @with_in_place

@@ -174,7 +174,7 @@ def _to_the_logits(
 ) -> Tensor:
     share = apply(_share, (grad, weights, total if reduction == "mean" else None)).unsqueeze(1)
     if thread.grad_enabled:
-        chosen = target.unsqueeze(1) == _per_class(arange(x.shape[1]), x.ndim)
+        chosen = target.unsqueeze(1) == _per_class(arange(x.shape[1], device=x.device), x.ndim)
         return share * (log_softmax(x, 1).exp() - chosen.to(x.dtype))
     return call(_cross_entropy_gradient, share, x, peak, log_total, target.unsqueeze(1), like=x._layout.packed())
 

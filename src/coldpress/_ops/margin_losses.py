@@ -126,7 +126,7 @@ def multi_margin_loss(
     if weight is not None and (weight.ndim > 1 or weight.numel() != x.shape[1]):
         raise RuntimeError(f"{op}: the weight must have shape ({x.shape[1]},), not {tuple(weight.shape)}")
     chosen = target.reshape(len(x), 1)
-    shortfalls = where(arange(x.shape[1]) == chosen, 0, (margin - x.gather(1, chosen) + x).relu())
+    shortfalls = where(arange(x.shape[1], device=x.device) == chosen, 0, (margin - x.gather(1, chosen) + x).relu())
     losses = (shortfalls**p).mean(1)
     losses = losses if weight is None else losses * weight.flatten()[chosen.flatten()]
     return reduced(losses.view(target.shape), chosen_reduction(op, reduction, size_average, reduce))

@@ -56,7 +56,10 @@ def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Ten
         raise RuntimeError(f"fill_diagonal_: expected a matrix, or equal sizes, not shape {tuple(input.shape)}")
     if wrap and input.ndim == 2:
         rows, columns = input.shape
-        return input.masked_fill_(arange(rows).unsqueeze(1) % (columns + 1) == arange(columns), fill_value)
+        return input.masked_fill_(
+            arange(rows, device=input.device).unsqueeze(1) % (columns + 1) == arange(columns, device=input.device),
+            fill_value,
+        )
     functools.reduce(lambda x, _: x.diagonal(), range(input.ndim - 1), input).fill_(fill_value)
     return input
 

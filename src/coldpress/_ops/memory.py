@@ -12,9 +12,12 @@ from .._base.device import Device, available
 from .._base.layout import MemoryFormat, format_order, packed, packed_strides, strided
 from .._base.sizes import integer, integers
 from .._core.interop import copy_of_array, export, from_numpy
-from .._core.state import thread
+from .._core.state import changed, thread
+from .._core.storage import Storage
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor, alias, make_tensor, uninitialised
+from .._core.transfers import Pinned
+from .._runtime.gpu import devices
 from .expose import method, method_only, require_tensor
 
 __all__ = ["TypedStorage", "UntypedStorage", "get_device", "is_storage"]
@@ -62,11 +65,10 @@ class UntypedStorage:
 
     def __init__(self, contents: Any = 0, *, device: Any = None) -> None:
         """`contents` is a size, or a sequence of bytes."""
-        available(device)
         if isinstance(contents, int):
-            self._bytes = uninitialised(packed(dtypes.uint8, (contents,)))
+            self._bytes = uninitialised(packed(dtypes.uint8, (contents,), device=available(device)))
         else:
-            self._bytes = copy_of_array(np.array(list(contents), np.uint8))
+            self._bytes = copy_of_array(np.array(list(contents), np.uint8)).to(available(device))
 
     @classmethod
     def _over(cls, bytes_: Tensor) -> UntypedStorage:
@@ -212,13 +214,25 @@ def get_device(input: Tensor) -> int:
 
 @method_only
 def is_pinned(input: Tensor, device: Any = None) -> bool:
-    return False
+    return type(input._storage.owner) is Pinned
 
 
 @method_only
 def pin_memory(input: Tensor, device: Any = None) -> Tensor:
-    """The tensor itself, since there is no device to pin it for."""
-    return input
+    """A copy that `to("cuda", non_blocking=True)` sends while the GPU works; or with no CUDA, the tensor itself."""
+    if not input.is_cpu:
+        raise RuntimeError(f"pin_memory: only a tensor on the CPU can be pinned, not one on {input.device}")
+    if is_pinned(input) or not devices.count("cuda"):
+        return input
+    layout = input._layout.packed(order=input._layout.order)
+    memory, address = available("cuda")._gpu.pinned_memory(layout.span_bytes)
+    with changed(mode=None):
+        return make_tensor(Storage(layout.span_bytes, Pinned(memory), address), layout).copy_(input)
+
+
+@method_only
+def record_stream(input: Tensor, stream: Any) -> None:
+    """Needs to do nothing, since a device runs all its kernels in one order."""
 
 
 @method_only

@@ -45,15 +45,16 @@ _pad.allow_complex(holomorphic=False)
 _pad.gradients(x=lambda grad, edges: call(_pad, grad, 0.0, edges=tuple((dim, -a, -b) for dim, a, b in edges)))
 
 
-def _sources(mode: str, size: int, before: int, after: int) -> Tensor:
+def _sources(mode: str, input: Tensor, dim: int, before: int, after: int) -> Tensor:
     """For each place along a padded dimension, the place that it copies."""
+    size = input.shape[dim]
     widest = {"reflect": size - 1, "circular": size, "replicate": max(before, after) if size else -1}.get(mode)
     if widest is None:
         raise NotImplementedError(f"pad: mode must be 'constant', 'reflect', 'replicate' or 'circular', not {mode!r}")
     first, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
     if max(before, after) > widest or (kept if mode == "circular" else size + before + after) < 1:
         raise RuntimeError(f"pad: {mode} padding of ({before}, {after}) does not fit a dimension of size {size}")
-    places = arange(-before, size + after)
+    places = arange(-before, size + after, device=input.device)
     if mode == "circular":
         return (places - first) % kept + first
     return places.clamp(0, size - 1) if mode == "replicate" else size - 1 - abs(size - 1 - abs(places))
@@ -75,5 +76,5 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if number:
         raise RuntimeError(f"pad: mode {mode!r} takes no value, but {value} was given")
     for dim, before, after in edges:
-        input = input.index_select(dim, _sources(mode, input.shape[dim], before, after))
+        input = input.index_select(dim, _sources(mode, input, dim, before, after))
     return input

@@ -63,7 +63,9 @@ def channel_shuffle(input: Tensor, groups: int) -> Tensor:
 native_channel_shuffle = channel_shuffle
 
 
-def _taps(op: str, sizes: Shape, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> tuple[Tensor, Shape]:
+def _taps(
+    op: str, input: Tensor, sizes: Shape, kernel_size: Any, dilation: Any, padding: Any, stride: Any
+) -> tuple[Tensor, Shape]:
     """Where each tap of each window lies in a flat, padded plane, as (taps, windows); and the padding."""
     kernel, dilation = (
         per_dimension(op, "kernel_size", kernel_size, 2, 1),
@@ -75,7 +77,7 @@ def _taps(op: str, sizes: Shape, kernel_size: Any, dilation: Any, padding: Any, 
         room = size + 2 * p - d * (k - 1)
         if room < 1:
             raise RuntimeError(f"{op}: a kernel of {kernel} with dilation {dilation} does not fit {tuple(sizes)}")
-        lines.append(arange(0, k * d, d).unsqueeze(1) + arange(0, room, s))
+        lines.append(arange(0, k * d, d, device=input.device).unsqueeze(1) + arange(0, room, s, device=input.device))
     places = lines[0][:, None, :, None] * (sizes[1] + 2 * padding[1]) + lines[1][None, :, None, :]
     return places.reshape(math.prod(kernel), -1), (padding[1], padding[1], padding[0], padding[0])
 
@@ -85,7 +87,7 @@ def unfold(input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0,
     """Every window of (N, C, H, W) as a column of (N, C * taps, windows)."""
     if input.ndim not in (3, 4):
         raise RuntimeError(f"unfold: expected (N, C, H, W) or (C, H, W), not shape {tuple(input.shape)}")
-    places, margins = _taps("unfold", input.shape[-2:], kernel_size, dilation, padding, stride)
+    places, margins = _taps("unfold", input, input.shape[-2:], kernel_size, dilation, padding, stride)
     planes = (pad(input, margins) if any(margins) else input).flatten(-2)
     columns = planes.index_select(-1, places.flatten())
     return columns.view(*input.shape[:-3], input.shape[-3] * len(places), places.shape[1])
@@ -97,7 +99,7 @@ def fold(
 ) -> Tensor:
     """The transpose of `unfold`: columns laid back into an image, adding up where they overlap."""
     sizes = per_dimension("fold", "output_size", output_size, 2)
-    places, margins = _taps("fold", sizes, kernel_size, dilation, padding, stride)
+    places, margins = _taps("fold", input, sizes, kernel_size, dilation, padding, stride)
     taps, windows = places.shape
     if input.ndim not in (2, 3) or input.shape[-2] % taps or input.shape[-1] != windows:
         raise RuntimeError(f"fold: expected an input of (N, C * {taps}, {windows}), not shape {tuple(input.shape)}")

@@ -201,7 +201,7 @@ max_pool3d, avg_pool3d, adaptive_max_pool3d, adaptive_avg_pool3d, lp_pool3d, max
 
 def _fractional_starts(draws: Tensor, size: int, taps: int, count: int) -> Tensor:
     """Where each of `count` windows starts, for every draw in [0, 1). The last one ends with the input."""
-    step, numbers = (size - taps) / max(count - 1, 1), arange(count)
+    step, numbers = (size - taps) / max(count - 1, 1), arange(count, device=draws.device)
     starts = ((numbers + draws) * step).long() - (draws * step).long()
     return starts.where(numbers < count - 1, size - taps)
 
@@ -234,7 +234,9 @@ def _fractional_function(rank: int) -> Any:
         draws = draws[: planes[0]].flip(2) if rank == 2 else draws[: planes[0]]  # in 2-d the width's comes first
         places: Any = 0  # (N, C, *counts, *kernel)
         for dim, (size, taps, count) in enumerate(zip(sizes, kernel, counts)):
-            along = _fractional_starts(draws[..., dim, None], size, taps, count).unsqueeze(-1) + arange(taps)
+            along = _fractional_starts(draws[..., dim, None], size, taps, count).unsqueeze(-1) + arange(
+                taps, device=x.device
+            )
             places = places * size + along.view(
                 *planes, *(n for k in (count, taps) for n in with_item([1] * rank, dim, k))
             )

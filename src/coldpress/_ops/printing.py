@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
+from .._base.device import defaults
 from .._core.interop import peek
 from .._core.tensor import Tensor
 from .expose import method_only
@@ -107,7 +108,10 @@ def _contents(tensor: Tensor) -> str:
 def __repr__(input: Tensor) -> str:
     if hasattr(input._storage.unsettled, "whole_batch"):
         return f"BatchedTensor(bdim=0, value=\n{input._storage.unsettled.whole_batch(input)!r})"  # type: ignore[union-attr]
-    notes, implied = [], [dtypes.get_default_dtype()]
+    notes, implied = (
+        [] if input.device is defaults.device else [f"device='{input.device}'"],
+        [dtypes.get_default_dtype()],
+    )
     if input.numel():
         implied += [dtypes.int64, dtypes.bool_, dtypes.of_number(complex)]
     elif input.ndim != 1:

@@ -38,7 +38,7 @@ def quantized_layer(
     geometry: Geometry, x: Tensor, weight: Tensor, levels_per_unit: Tensor, zero: Tensor, scale: Tensor, bias: Tensor
 ) -> Tensor:
     """For (N, C, *). The result has no gradient."""
-    if may_fuse(x):
+    if may_fuse(x) and x.is_cpu:
         levels = apply(_to_levels, (x, levels_per_unit, zero))
         return call(integer_convolution, levels, weight, zero, scale, bias, geometry=geometry)
     centred = (x.detach().float() * levels_per_unit + zero).round().clamp(0, 255) - zero

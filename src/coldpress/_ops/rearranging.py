@@ -76,7 +76,9 @@ def _repeated_indices(repeats: Tensor, output_size: int | None) -> Tensor:
     ensure(repeats >= 0, "repeat_interleave: repeats can not be negative")
     total = int(repeats.sum()) if output_size is None else output_size
     ensure(repeats.sum() == total, "repeat_interleave: output_size is not the sum of repeats")
-    return searchsorted(repeats.cumsum(0), arange(total), right=True, out_int32=repeats.dtype is int32)
+    return searchsorted(
+        repeats.cumsum(0), arange(total, device=repeats.device), right=True, out_int32=repeats.dtype is int32
+    )
 
 
 @method
@@ -128,11 +130,11 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         raise RuntimeError(f"combinations: expected a vector and r >= 0, not shape {tuple(input.shape)} and {r}")
     if r == 0:
         return input.new_empty(0)
-    picks = arange(len(input)).unsqueeze(1)
+    picks = arange(len(input), device=input.device).unsqueeze(1)
     for _ in range(r - 1):  # each row grows into one for every element that may follow its last
         first = picks[:, -1] + (not with_replacement)
         counts = len(input) - first
         parents = _repeated_indices(counts, None)
-        following = arange(len(parents)) + (first + counts - counts.cumsum(0))[parents]
+        following = arange(len(parents), device=input.device) + (first + counts - counts.cumsum(0))[parents]
         picks = cat([picks[parents], following.unsqueeze(1)], 1)
     return input[picks]

@@ -130,7 +130,7 @@ def _suits_time_loop(mode: str, driven: Tensor, sizes: Sequence[int], first: Sta
 def _steps_table(batch_sizes: Sequence[int], reverse: bool) -> Tensor:
     length, batch = len(batch_sizes), batch_sizes[0]
     if batch_sizes[-1] == batch and getattr(thread.mode, "is_capturing", False):  # in ops, so that sizes can be free
-        times = arange(length)
+        times = arange(length, device="cpu")
         rows = stack([(length - 1 - times if reverse else times) * batch, times * 0 + batch], 1)
         return cat([rows.new_zeros(1, 2), rows, rows.new_zeros(1, 2)])
     steps = [(0, 0), *zip(itertools.accumulate(batch_sizes, initial=0), batch_sizes), (0, 0)]
@@ -152,9 +152,8 @@ def sweep(
                 reverse,
             )
     driven, (_, weight, _, bias, projection) = linear(rows, weights.weight_ih, weights.bias_ih), weights
-    if not (
-        may_fuse(driven) and projection is None and _suits_time_loop(mode, driven, batch_sizes, first, weight, bias)
-    ):
+    is_plain = may_fuse(driven) and driven.is_cpu and projection is None
+    if not (is_plain and _suits_time_loop(mode, driven, batch_sizes, first, weight, bias)):
         return _step_by_step(mode, driven, batch_sizes, first, weights, reverse)
     table = _steps_table(batch_sizes, reverse)
     outputs, last, _, _ = call(

@@ -17,8 +17,9 @@ from .._core.primitive import Params, Primitive, primitive
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.kernel import View
+from .._loops.combining import accumulator_type
 from .._loops.formula import Formula, Positions, Term, identity
-from .._loops.reducing import accumulator_type, reduce_body, reduce_formula, scan
+from .._loops.reducing import reduce_body, reduce_formula, scan
 from .._runtime.program import Builder
 from .comparison import maximum, minimum, where
 from .expose import method, method_only, named, require_float, with_in_place

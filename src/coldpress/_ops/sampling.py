@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from .._base import dtypes
+from .._base.device import CPU
 from .._base.dtypes import DType, float32, float64, int32, int64, uint64
 from .._base.layout import Layout, MemoryFormat, packed_strides
 from .._base.sizes import broadcast, integer
@@ -167,7 +168,13 @@ def normal(
         raise TypeError("normal: give a size if mean and std are numbers, and only then")
     ensure(settings[1] >= 0, "normal: std must not be negative")
     size = broadcast("normal", [x.shape for x in layouts]) if layouts else size
-    layout = new_layout("normal", size, dtype, device, layouts[0].dtype if layouts else None)
+    layout = new_layout(
+        "normal",
+        size,
+        dtype,
+        max(layouts, key=lambda x: x.device is not CPU).device if layouts and device is None else device,
+        layouts[0].dtype if layouts else None,
+    )
     return as_leaf(draw(_normal, layout, generator, *settings), requires_grad)
 
 

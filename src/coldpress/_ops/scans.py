@@ -13,7 +13,8 @@ from .._core.primitive import primitive
 from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.kernel import View
-from .._loops.reducing import accumulator_type, scan
+from .._loops.combining import accumulator_type
+from .._loops.reducing import scan
 from .._runtime.program import Builder
 from .comparison import where
 from .creation import arange
@@ -27,7 +28,9 @@ __all__ = ["cummax", "cummin", "cumprod", "logcumsumexp"]
 
 def positions_along(input: Tensor, dim: int) -> Tensor:
     """0, 1, 2 and so on along `dim`, shaped to broadcast against `input`."""
-    return arange(input.shape[dim]).view(with_item([1] * input.ndim, dim % input.ndim, input.shape[dim]))
+    return arange(input.shape[dim], device=input.device).view(
+        with_item([1] * input.ndim, dim % input.ndim, input.shape[dim])
+    )
 
 
 def delayed(x: Tensor, dim: int, first: Any) -> Tensor:

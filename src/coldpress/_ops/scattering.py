@@ -38,7 +38,7 @@ __all__ = [
     "as_strided_scatter", "diagonal_scatter", "fill", "index_copy", "index_fill", "index_put", "index_reduce",
     "masked_scatter", "scatter", "scatter_reduce", "select_scatter", "slice_scatter",
 ]  # fmt: skip
-_COMBINERS: dict[str, Any] = {"prod": lambda a, b: a * b, "amax": kl.maximum, "amin": kl.minimum}
+_COMBINERS = {"prod": "prod", "amax": "max", "amin": "min"}
 
 
 @primitive(checked=True)
@@ -47,8 +47,7 @@ def _combine_at(base: Layout, values: Layout, index: Layout, *, lookup: Lookup, 
 
 
 def _combine(value: kl.Value, cursor: Cursor, *triple: kl.Value, how: str) -> tuple[()]:
-    offset = checked_offset(triple, wraps=False)
-    cursor.store(offset, _COMBINERS[how](cursor.load(offset), value))
+    cursor.combine(checked_offset(triple, wraps=False), value, _COMBINERS[how])
     return ()
 
 
@@ -57,7 +56,9 @@ def _(b: Builder, out: View, base: View, values: View, index: View, *, lookup: L
     copy(b, base, out)
     operands = [values, *lookup.operands(out, [index])]
     formula = Formula.call(_combine, len(operands), None, [], how=how)
-    map_formula(b, formula, operands, [], lookup.shape, complaint=lookup.complaint(), scatters_by=[index])
+    map_formula(
+        b, formula, operands, [], lookup.shape, complaint=lookup.complaint(), scatters_by=[index], combines=True
+    )
 
 
 @_combine_at.gradient

@@ -95,6 +95,6 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     mask, size = input.detach().to(bool_).reshape(-1), integer("nonzero_static", "size", size)
     ensure(size >= 0, f"nonzero_static: size must not be negative, but is {size}")
     places = where(mask, mask.cumsum(0) - 1, size).clamp(max=size)
-    flat = places.new_full((size + 1,), -1).scatter_(0, places, arange(len(mask)))[:size]
+    flat = places.new_full((size + 1,), -1).scatter_(0, places, arange(len(mask), device=mask.device))[:size]
     rows = stack(_coordinates(flat, input.shape), 1) if input.ndim else flat.new_empty(size, 0)
     return where(flat.unsqueeze(1) < 0, fill_value, rows)

@@ -102,7 +102,7 @@ def is_shared(input: Tensor) -> bool:
 @method_only
 def share_memory_(input: Tensor) -> Tensor:
     """Move the tensor's storage to shared memory. Processes that are forked, or are sent it, then see each write."""
-    if not is_shared(input):
+    if not is_shared(input) and input.is_cpu:
         storage, file = input._storage, anonymous_file()
         finish_pending_reads(storage)
         storage.settle()

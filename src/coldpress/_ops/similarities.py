@@ -48,7 +48,7 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The distance in the `p`-norm from each row of a matrix to each later one."""
     if input.ndim != 2:
         raise RuntimeError(f"pdist: expected a matrix, not shape {tuple(input.shape)}")
-    numbers = arange(len(input))
+    numbers = arange(len(input), device=input.device)
     return cdist(input, input, p, "donot_use_mm_for_euclid_dist")[numbers.unsqueeze(1) < numbers]
 
 

@@ -143,7 +143,11 @@ def searchsorted(
     values = operand("searchsorted", input)
     dtype = dtypes.result_type([sequence._layout, values._layout if isinstance(values, Tensor) else type(values)])
     require_ordered("searchsorted", dtype)
-    values = values.detach().to(dtype) if isinstance(values, Tensor) else full((), values, dtype=dtype)
+    values = (
+        values.detach().to(dtype)
+        if isinstance(values, Tensor)
+        else full((), values, dtype=dtype, device=sequence.device)
+    )
     if sequence.ndim != 1 and (not sequence.ndim or sequence.shape[:-1] != values.shape[:-1]):
         raise RuntimeError(
             f"searchsorted: the sequence {tuple(sequence.shape)} must be a vector, "

@@ -92,7 +92,7 @@ def istft(
         )
     kind = "complex" if return_complex else "to real"
     frames = transform("istft", input.mT, n_fft, -1, "ortho" if normalized else None, kind, True) * weights
-    places = (arange(count).unsqueeze(1) * hop + arange(n_fft)).flatten()
+    places = (arange(count, device=input.device).unsqueeze(1) * hop + arange(n_fft, device=input.device)).flatten()
     total = n_fft + hop * (count - 1)
     start = n_fft // 2 if center else 0
     kept = slice(start, total - start if length is None else start + length)

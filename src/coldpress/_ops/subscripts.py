@@ -28,7 +28,7 @@ def _canonical(item: Any) -> Any:
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
-        item = tensor(item)
+        item = tensor(item, device="cpu")
         item = item if item.numel() or item.dtype is bool_ else item.long()
         item = item if item.is_floating_point() or item.dtype in (bool_, uint8) else item.long()
     if isinstance(item, Tensor):
@@ -79,6 +79,11 @@ def sliced(input: Tensor, parts: list[Any]) -> Tensor:
     return dispatch.view(subscript, input, tuple(picks))
 
 
+def _beside(input: Tensor, index: Tensor) -> Tensor:
+    """An index on the CPU serves any device."""
+    return index.to(input.device) if index.is_cpu and not input.is_cpu else index
+
+
 def _split(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the key's plain parts give, and its tensors by the first dimension of that view that each uses."""
     items = key if isinstance(key, tuple) or _stands_for_tuple(key) else (key,)
@@ -106,7 +111,7 @@ def _split(input: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
                 raise IndexError(
                     f"a mask of shape {tuple(item.shape)} does not match shape {tuple(shape)} at dimension {dim}"
                 )
-            tensors[view_dim], slices = item, [_WHOLE] * _dimensions_used(item) or [None]
+            tensors[view_dim], slices = _beside(input, item), [_WHOLE] * _dimensions_used(item) or [None]
         for part in slices:
             parts.append(part)
             dim, view_dim = dim + (part is not None), view_dim + 1

@@ -25,7 +25,12 @@ def scores_of(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, sca
     wide = arithmetic_type(query.dtype)
     scores = (query.to(wide) * scale) @ key.to(wide).mT
     if causal:
-        scores = where(arange(scores.shape[-2]).unsqueeze(1) >= arange(scores.shape[-1]), scores, -math.inf)
+        scores = where(
+            arange(scores.shape[-2], device=scores.device).unsqueeze(1)
+            >= arange(scores.shape[-1], device=scores.device),
+            scores,
+            -math.inf,
+        )
     if mask is not None:
         scores = where(mask, scores, -math.inf) if mask.dtype is bool_ else scores + mask
     return scores

@@ -27,7 +27,7 @@ __all__ = ["_sample_dirichlet", "_standard_gamma", "binomial", "multinomial", "p
 
 def _exponentials(like: Tensor, generator: Generator | None) -> Tensor:
     """In float64, since float32's 24 bits would cut the tail short and often give exactly zero."""
-    return -(-rand(like.shape, generator=generator, dtype=float64)).log1p()
+    return -(-rand(like.shape, generator=generator, dtype=float64, device=like.device)).log1p()
 
 
 @method_only
@@ -50,7 +50,7 @@ def cauchy_(input: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator
     """Fill from the Cauchy distribution."""
     require_float("cauchy_", input.dtype)
     ensure(sigma > 0, f"cauchy_: sigma must be positive, not {sigma}")
-    angles = math.pi * (rand(input.shape, generator=generator, dtype=float64) - 0.5)
+    angles = math.pi * (rand(input.shape, generator=generator, dtype=float64, device=input.device) - 0.5)
     return input.copy_(median + sigma * angles.tan())
 
 
@@ -60,7 +60,11 @@ def log_normal_(input: Tensor, mean: float = 1.0, std: float = 2.0, *, generator
     require_float("log_normal_", input.dtype)
     ensure(std > 0, f"log_normal_: std must be positive, not {std}")
     return input.copy_(
-        (mean + std * randn(input.shape, generator=generator, dtype=dtypes.arithmetic_type(input.dtype))).exp()
+        (
+            mean
+            + std
+            * randn(input.shape, generator=generator, dtype=dtypes.arithmetic_type(input.dtype), device=input.device)
+        ).exp()
     )
 
 
@@ -86,7 +90,7 @@ def multinomial(
     if not replacement and num_samples > 1:  # the first to ring, of clocks that run at those rates
         return (weights / peak / _exponentials(weights, generator)).topk(num_samples).indices
     totals = (weights / peak).cumsum(-1)
-    levels = rand((*input.shape[:-1], num_samples), generator=generator, dtype=float64)
+    levels = rand((*input.shape[:-1], num_samples), generator=generator, dtype=float64, device=input.device)
     return searchsorted(totals / totals[..., -1:], levels, right=True)
 
 

@@ -34,7 +34,9 @@ def sampled(
     layout = new_layout(op, integer(op, "the length", length), dtype, device)
     require_float(op, layout.dtype)
     reach = (length - 1 if symmetric or length == 1 else length) / 2
-    return as_leaf(profile(arange(length, dtype=float64) - reach, reach).to(layout.dtype), requires_grad)
+    return as_leaf(
+        profile(arange(length, dtype=float64, device=layout.device) - reach, reach).to(layout.dtype), requires_grad
+    )
 
 
 def cosines(*weights: float) -> Profile:

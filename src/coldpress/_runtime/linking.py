@@ -5,6 +5,7 @@ Each op is lowered once, for all the places where its shapes come up. Linking on
 
 from __future__ import annotations
 
+import itertools
 import struct
 import time
 from collections.abc import Callable, Sequence
@@ -44,6 +45,14 @@ def lay_out(launches: Sequence[Launch]) -> tuple[list[Temporary | None], int]:
     return workspaces, place(regions, max((launch.program.scratch_bytes for launch in launches), default=0))
 
 
+def slot_and_offset(operand: Place) -> tuple[int, int]:
+    """In a plan's table, once it has been laid out."""
+    region, offset = operand
+    if type(region) is Temporary:
+        return pool.ARENA_SLOT, region.offset + offset
+    return (pool.ZERO_SLOT if region is None else pool.FIRST_SLOT + region), offset
+
+
 class Linked:
     """Native steps that run in one call."""
 
@@ -61,12 +70,9 @@ class Linked:
             word_starts.append(length)
             slots += (pool.ZERO_SLOT, pool.ARENA_SLOT)
             offsets += (0, workspace.offset - program.scratch_bytes if workspace else 0)
-            for region, offset in operands:
-                in_arena = type(region) is Temporary
-                slots.append(
-                    pool.ARENA_SLOT if in_arena else pool.ZERO_SLOT if region is None else pool.FIRST_SLOT + region
-                )
-                offsets.append(offset + region.offset if in_arena else offset)
+            for slot, offset in map(slot_and_offset, operands):
+                slots.append(slot)
+                offsets.append(offset)
             kernels += program.kernels
             starts += [length + start for start in program.step_starts]
             length += len(program.words) - pool.HEADER_WORDS
@@ -108,22 +114,22 @@ class StepFailed(Exception):
 
 
 class Schedule:
-    """Launches in order, over an arena of `arena_bytes`. Each run of native ones is linked."""
+    """Launches in order, over an arena of `arena_bytes`. Each run of native ones is linked, and so is a GPU's."""
 
-    def __init__(self, parts: list[Linked | Launch], arena_bytes: int, launches: Sequence[Launch] = ()) -> None:
+    def __init__(self, parts: list[Any], arena_bytes: int, launches: Sequence[Launch] = ()) -> None:
         self.parts, self.arena_bytes, self.launches = parts, arena_bytes, launches
 
     @classmethod
     def of(cls, launches: Sequence[Launch], slot_count: int) -> Schedule:
         workspaces, arena_bytes = lay_out(launches)
-        parts: list[Linked | Launch] = []
-        start = 0
-        for number, launch in enumerate([*launches, None]):
-            if launch is None or not launch.program.is_native:
-                if start < number:
-                    parts.append(Linked.of(launches[start:number], workspaces[start:number], slot_count))
-                parts += filter(None, [launch])
-                start = number + 1
+        parts: list[Any] = []
+        pairs = zip(launches, workspaces)
+        for (is_native, gpu), run in itertools.groupby(pairs, lambda x: (x[0].program.is_native, x[0].program.gpu)):
+            alike, rooms = zip(*run)
+            if is_native:
+                parts.append(Linked.of(alike, rooms, slot_count))
+            else:
+                parts += alike if gpu is None else [alike[0].program.linked(alike, rooms)]
         return cls(parts, arena_bytes, launches)
 
     @property
@@ -133,8 +139,10 @@ class Schedule:
     def run(self, arena: int, slots: Sequence[Any]) -> None:
         done = 0
         for part in self.parts:
-            if not isinstance(part, Linked):
+            if type(part) is Launch:
                 _run_alone(part, arena, slots)
+            elif type(part) is not Linked:
+                part.run(arena, slots)
             elif fault := part.run(arena, slots):
                 number, culprit, limit = struct.unpack("3q", fault)
                 raise StepFailed(done + number, culprit, limit)
@@ -147,6 +155,9 @@ class Schedule:
         for launch in self.launches:
             start = time.perf_counter_ns()
             _run_alone(launch, arena, slots)
+            if (gpu := launch.program.gpu) is not None:
+                with gpu:
+                    gpu.synchronize()
             report(launch, start, time.perf_counter_ns())
 
     def error(self, number: int, culprit: int, limit: int) -> Exception:

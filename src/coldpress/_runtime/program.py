@@ -65,6 +65,9 @@ class Step:
 class Builder:
     """Collects the steps of one program. Slots are numbered from 0, in the order of `Program.run`'s arguments."""
 
+    gpu: Any = None
+    back_ends: tuple[str, ...] = ("cpu",)  # whose kernels to try, before the portable ones
+
     def __init__(self, steady: Sequence[int] = (), kept_slot: int = 0, machine: Machine | None = None) -> None:
         """What is derived from `steady` slots is made by a program of its own, in a region at `kept_slot`."""
         self.target, self.threads = machine or (target.current(), native.get_num_threads())
@@ -173,7 +176,7 @@ def _release(gaps: list[tuple[int, int]], low: int, high: int) -> None:
     gaps[first:stop] = [(low, high)]
 
 
-def _encoded(word: Word) -> tuple[int, int]:
+def encoded(word: Word) -> tuple[int, int]:
     slot, constant, _ = word
     if type(slot) is Temporary:
         return pool.ARENA_SLOT, slot.offset + constant
@@ -187,6 +190,7 @@ class Program:
         *("_slots_read", "_target", "address", "arena_bytes", "call", "is_native", "kept_bytes", "kernels"),
         *("preparation", "scratch_bytes", "slot_words", "step_starts", "steps", "words", "work"),
     )
+    gpu = None
 
     def __init__(self, steps: list[Step], slot_count: int, processor: target.Target) -> None:
         self.steps, self._target, self.is_native = steps, processor, not settings.interpreting()
@@ -216,7 +220,7 @@ class Program:
                     words += (pool.ZERO_SLOT, word[1])
                 else:
                     self.slot_words.append(len(words) - pool.HEADER_WORDS)
-                    words += _encoded(word)
+                    words += encoded(word)
             step.words, step.signature, step.constants = [], kernel.signature, kernel.constants  # to save memory
         self.words = array.array("q", words)
         self.address, self.call = self.words.buffer_info()[0], native.run
@@ -237,7 +241,7 @@ class Program:
     def _interpret(self, _: int, *slots: Any) -> bytes | None:
         table = [0, *(double_bits(slot) if type(slot) is float else int(slot) for slot in slots)]
         for number, step in enumerate(self.steps):
-            words = [table[slot] + constant for slot, constant in map(_encoded, step.words)]
+            words = [table[slot] + constant for slot, constant in map(encoded, step.words)]
             extents = {index: extent for index, (_, _, extent) in enumerate(step.words) if extent is not None}
             function = step.trace(self._target)
             for turn in range(step.turns):

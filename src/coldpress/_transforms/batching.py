@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .._base import dtypes, trees
+from .._base.device import Device
 from .._base.layout import Layout, strided
 from .._core import eager, tape
 from .._core.function import Function, FunctionCtx, FunctionNode, run_function
@@ -22,6 +23,7 @@ from .._core.random import Generator
 from .._core.state import changed, thread
 from .._core.storage import Storage
 from .._core.tensor import Tensor, alias, make_tensor
+from .._core.transfers import transferred
 from .._ops.creation import arange
 from .rules import run_batched
 
@@ -118,6 +120,11 @@ class Level:
     def unwrap(self, x: Tensor) -> Tensor:
         """Every example of any tensor. It is called outside the level."""
         return self.whole(x) if self.batch_of(x) else x.expand(self.size, *x.shape)
+
+    def transfer(self, x: Tensor, device: Device) -> Tensor:
+        with self.outside():
+            moved = transferred(self.whole(x) if self.batch_of(x) else alias(x), device)
+            return self.wrap(laid_out(moved, x._layout.on(device)), x._layout.on(device)) if self.batch_of(x) else moved
 
     def adopt(self, storage: Storage) -> None:
         self.own.add(storage)

@@ -121,7 +121,8 @@ class Linearization:
         varied = self.inputs if by_columns else self.outputs
         sizes = [x.numel() for x in varied]
         basis = [
-            part.to(x.dtype).reshape(len(part), *x.shape) for part, x in zip(eye(sum(sizes)).split(sizes, 1), varied)
+            part.to(x.device, x.dtype).reshape(len(part), *x.shape)
+            for part, x in zip(eye(sum(sizes)).split(sizes, 1), varied)
         ]
         product = self.forward if by_columns else self.backward
         blocks = [x.split(sizes) for x in vmap(product, randomness="same", chunk_size=chunk_size)(basis)]
@@ -139,7 +140,7 @@ class Linearization:
         """The same, with a backward pass for each element of the outputs, for functions that `vmap` cannot run."""
         blocks = []
         for y in self.outputs:
-            seeds = eye(y.numel(), dtype=y.dtype).view(y.numel(), *y.shape)
+            seeds = eye(y.numel(), dtype=y.dtype, device=y.device).view(y.numel(), *y.shape)
             rows = [or_zeros(pull_back([y], self.inputs, [seed], self.is_nested), self.inputs) for seed in seeds]
             columns = [[row[place] for row in rows] for place in range(len(self.inputs))]
             shapes = [(*y.shape, *x.shape) for x in self.inputs]

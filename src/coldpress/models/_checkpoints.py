@@ -74,7 +74,7 @@ class Checkpoint:
 
 def _read(path: Path) -> State:
     try:
-        found = load(path, weights_only=True)
+        found = load(path, "cpu", weights_only=True)
     except (OSError, ValueError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
         raise InputError(f"the weights in {path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
     if isinstance(found, Mapping):

@@ -61,7 +61,7 @@ class TreeLSTM(nn.Module):
         if words is None or not hasattr(value, "__index__"):
             wanted = "a tensor of floats, or with vocab_size a word's number"
             raise TypeError(f"TreeLSTM: a node's value must be {wanted}, not {value!r:.60}")
-        return words(tensor([operator.index(value)]))
+        return words(tensor([operator.index(value)], device=words.weight.device))
 
     def encode(self, tree: Any) -> State:
         """The root's `h` and `c`, of (hidden_size,). See `states` for what a tree is."""

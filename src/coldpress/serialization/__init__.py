@@ -70,7 +70,8 @@ def load(
     - None: modules, optimizers and schedulers, of classes that the program has already imported.
     - False: also dataclasses, enums and named tuples, likewise.
 
-    Tensors that were saved on a GPU load on the CPU. The data is always read into memory, so `mmap` has no effect.
+    Tensors go where `map_location` says; without it, those saved on CUDA go back there if that GPU is here, and all
+    others to the CPU. The data is always read into memory, so `mmap` has no effect.
     """
     if pickle_module not in (None, pickle):
         raise NotImplementedError("load: a pickle_module other than pickle is not supported, since it could run code")

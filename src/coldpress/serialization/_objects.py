@@ -125,7 +125,7 @@ class CheckpointUnpickler(Unpickler):
     ) -> Tensor:
         if len(counts(shape)) != len(counts(strides)):
             raise ValueError(f"a tensor has the shape {shape} but the strides {strides}")
-        layout, memory = strided(expect(dtype, DType), shape, strides), _tensor(storage)._storage
+        layout, memory = strided(expect(dtype, DType), shape, strides, _tensor(storage).device), storage._storage
         start = storage._offset + counts([offset])[0] * dtype.itemsize if layout.numel else 0
         if start % dtype.itemsize or start + layout.span_bytes > memory.size:
             raise ValueError(f"a tensor {layout} at offset {offset} lies outside its storage of {memory.size} bytes")

@@ -16,14 +16,16 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._base.device import Device, available
+from .._base.device import CPU, Device, available
 from .._base.dtypes import DType, bool_
 from .._base.layout import packed
 from .._core.tensor import Tensor, make_tensor, uninitialised
+from .._core.transfers import copy_bytes
 from .._formats.plain_values import expect
 from .._formats.safetensors import is_safetensors, read_safetensors
 from .._formats.streams import bytes_left, bytes_of, read_into
 from .._formats.unpickler import LoadError, Unpickler
+from .._runtime.gpu import devices
 from .._runtime.memory import OutOfMemoryError
 from ._objects import CheckpointUnpickler
 
@@ -58,26 +60,37 @@ class _Storages:
             self.allowance -= layout.span_bytes
             if self.allowance < 0:
                 raise ValueError(f"a storage of {layout.span_bytes:,} bytes is more than the file can hold")
-            flat = self.by_key[key] = uninitialised(layout)
+            flat = self.by_key[key] = uninitialised(layout.on(_destination(self.map_location, location)))
             if self.fill:
                 self.fill(key, flat)
-            self._place(flat, location)
         storage = self.by_key[key]._storage
         if storage.size != layout.span_bytes:
             raise ValueError(f"storage {key[:40]!r} is given two sizes")
-        return make_tensor(storage, layout)
+        return make_tensor(storage, layout.on(self.by_key[key].device))
 
-    def _place(self, flat: Tensor, location: str) -> None:
-        try:
-            if isinstance(self.map_location, Mapping):
-                available(self.map_location.get(location))
-            elif callable(self.map_location):
-                self.map_location(flat, location)  # on any device but ours, it raises
-        except Exception as error:
-            raise _Refused from error
+
+def _destination(map_location: Any, location: str) -> Device:
+    """Unless told otherwise, a storage goes back to its GPU if that is here, and to the CPU if not."""
+    try:
+        if callable(map_location):  # it is given an empty stand-in, since the data may come later in the file
+            found = map_location(uninitialised(packed(bool_, (0,))), location)
+            map_location = None if found is None else found.device
+        elif isinstance(map_location, Mapping):
+            map_location = map_location.get(location)
+        if map_location is not None:
+            return available(map_location)
+    except Exception as error:
+        raise _Refused from error
+    kind, _, index = location.partition(":")
+    is_here = kind == "cuda" and index.isdecimal() and int(index) < devices.count(kind)
+    return available(location) if is_here else CPU
 
 
 def _read_elements(file: Any, flat: Tensor, byte_order: str) -> None:
+    if not flat.is_cpu:
+        _read_elements(file, staged := uninitialised(flat._layout.on(CPU)), byte_order)
+        copy_bytes((flat.device, flat._storage.address), (CPU, staged._storage.address), flat.nbytes)
+        return
     memory = bytes_of(flat._storage)
     read_into(file, memory)
     if flat.dtype is bool_:  # kernels count on true being 1
@@ -181,7 +194,7 @@ def read(file: IO[bytes], name: str, map_location: Any, weights_only: bool | Non
         )
     try:
         if is_safetensors(start):
-            return read_safetensors(file)
+            return {name: x.to(_destination(map_location, "cpu")) for name, x in read_safetensors(file).items()}
         if start.startswith(b"PK"):
             return _read_zip(file, map_location, weights_only, encoding)
         if start.startswith((b"\x80", f"L{LEGACY_MAGIC}".encode())):

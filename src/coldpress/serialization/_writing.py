@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import io
+import itertools
 import pickle
 import struct
 import sys
@@ -12,11 +13,12 @@ import zipfile
 from typing import IO, Any
 
 from .. import nn
-from .._base.device import Device
+from .._base.device import CPU, Device
 from .._base.dtypes import DType, uint8
 from .._base.sizes import Size
 from .._core.storage import Storage
 from .._core.tensor import Tensor, alias
+from .._core.transfers import stretch_on
 from .._formats.streams import bytes_of, chunks
 from .._ops.conversion import _user_attributes
 from ._objects import STORAGE_CLASSES
@@ -46,7 +48,7 @@ class _Pickler(pickle._Pickler):
     def __init__(self, file: IO[bytes], protocol: int, legacy: bool) -> None:
         super().__init__(file, protocol)
         self.legacy = legacy
-        self.storages: dict[Storage, tuple[str, DType]] = {}  # the key, and the type of its elements
+        self.storages: dict[Storage, tuple[str, DType, Device]] = {}  # the key, and the type of its elements
         self.names: dict[tuple[str, str], _Name] = {}
 
     def name(self, module: str, name: str) -> _Name:
@@ -70,8 +72,9 @@ class _Pickler(pickle._Pickler):
     def persistent_id(self, obj: Any) -> Any:
         if type(obj) is not Storage:
             return None
-        key, dtype = self.storages[obj]
-        identity = ("storage", self.name("torch", STORAGE_CLASSES[dtype._name]), key, "cpu", obj.size // dtype.itemsize)
+        key, dtype, device = self.storages[obj]
+        place = str(device) if device.type == "cuda" else "cpu"  # PyTorch knows no other device of ours
+        identity = ("storage", self.name("torch", STORAGE_CLASSES[dtype._name]), key, place, obj.size // dtype.itemsize)
         return (*identity, None) if self.legacy else identity
 
     def reducer_override(self, obj: Any) -> Any:
@@ -103,7 +106,9 @@ class _Pickler(pickle._Pickler):
                 return self.name("torch._utils", "_rebuild_parameter_with_state"), (*parts, attributes)
             return self.name("torch._utils", "_rebuild_parameter"), parts
         typed = dtype._name in STORAGE_CLASSES and storage.size % dtype.itemsize == 0
-        _, stored = self.storages.setdefault(storage, (str(len(self.storages)), dtype if typed else uint8))
+        _, stored, _ = self.storages.setdefault(
+            storage, (str(len(self.storages)), dtype if typed else uint8, tensor.device)
+        )
         offset = tensor.storage_offset() if tensor.numel() else 0
         arguments: tuple[Any, ...] = (
             storage,
@@ -122,13 +127,17 @@ class _Pickler(pickle._Pickler):
         return self.name("torch._tensor", "_rebuild_from_type_v2"), (rebuild, type(tensor), arguments, attributes)
 
 
-def _pickled(obj: Any, protocol: int, legacy: bool) -> tuple[memoryview, dict[Storage, tuple[str, DType]]]:
+def _pickled(obj: Any, protocol: int, legacy: bool) -> tuple[memoryview, dict[Storage, tuple[str, DType, Device]]]:
     if 0 <= protocol < 2:
         raise NotImplementedError(f"save: pickle_protocol must be at least 2, not {protocol}")
     buffer = io.BytesIO()
     pickler = _Pickler(buffer, protocol, legacy)
     pickler.dump(obj)
     return buffer.getbuffer(), pickler.storages
+
+
+def _contents(storage: Storage, device: Device) -> memoryview:
+    return bytes_of(storage if device is CPU else stretch_on(CPU, storage, device, 0, storage.size))
 
 
 def _write(file: IO[bytes], data: memoryview) -> None:
@@ -138,11 +147,13 @@ def _write(file: IO[bytes], data: memoryview) -> None:
 
 def write_zip(obj: Any, file: IO[bytes], protocol: int) -> None:
     pickled, storages = _pickled(obj, protocol, legacy=False)
-    records = {"data.pkl": pickled, "byteorder": memoryview(sys.byteorder.encode())}
-    records |= {f"data/{key}": bytes_of(storage) for storage, (key, _) in storages.items()}
-    records["version"] = memoryview(_ZIP_VERSION)
+    records = itertools.chain(
+        {"data.pkl": pickled, "byteorder": memoryview(sys.byteorder.encode())}.items(),
+        ((f"data/{key}", _contents(storage, device)) for storage, (key, _, device) in storages.items()),
+        [("version", memoryview(_ZIP_VERSION))],
+    )
     with zipfile.ZipFile(file, "w") as archive:
-        for name, data in records.items():
+        for name, data in records:
             info, large = zipfile.ZipInfo(f"archive/{name}"), len(data) >= 1 << 30
             info.CRC, info.file_size, info.external_attr = 0, len(data), 0o644 << 16
             padding = -(archive.start_dir + len(info.FileHeader(large)) + 4) % _ALIGNMENT
@@ -157,7 +168,7 @@ def write_legacy(obj: Any, file: IO[bytes], protocol: int) -> None:
     machine = {"protocol_version": LEGACY_VERSION, "little_endian": True, "type_sizes": sizes}
     file.write(b"".join(pickle.dumps(part, protocol) for part in (LEGACY_MAGIC, LEGACY_VERSION, machine)))
     _write(file, pickled)
-    pickle.dump([key for key, _ in storages.values()], file, protocol)
-    for storage, (_, dtype) in storages.items():
+    pickle.dump([key for key, *_ in storages.values()], file, protocol)
+    for storage, (_, dtype, device) in storages.items():
         file.write(struct.pack("<q", storage.size // dtype.itemsize))
-        _write(file, bytes_of(storage))
+        _write(file, _contents(storage, device))

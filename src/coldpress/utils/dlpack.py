@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._core.interop import from_dlpack
+from .._core.dlpack import from_dlpack
 from .._core.tensor import Tensor
 
 __all__ = ["from_dlpack", "to_dlpack"]

@@ -234,7 +234,7 @@ def _by_four_real_products(b: Builder, result: View, x: View, y: View, bias: Vie
     terms = []
     for left, right in itertools.product(x.parts(), y.parts()):
         terms.append(b.temporary(left.dtype, result.shape))
-        product.lower(b, "cpu", terms[-1:], (left, right, None), (("flips", (False, False)),))
+        product.lower(b, terms[-1:], (left, right, None), (("flips", (False, False)),))
     map_body(b, _complex_sum, [*terms, bias], [result])
 
 

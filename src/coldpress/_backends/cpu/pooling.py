@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..._base import dtypes
-from ..._base.dtypes import float64, int32
+from ..._base.dtypes import float64
 from ..._base.layout import Layout, channels_last_order
 from ..._base.sizes import Shape, ceil_div
 from ..._kernel import language as kl
@@ -20,32 +20,11 @@ from ..._loops.mapping import block
 from ..._loops.reducing import summing_in_parts
 from ..._ops.pooling import Windows, average_pool, average_pool_gradient, max_pool, max_pool_gradient
 from ..._runtime.program import Builder
+from ..windows import flat_position, window_at
 from .direct import as_matrices
 
 _TASK_CHANNELS = 64
 _MOST_UNROLLED = 9
-
-
-def _window(
-    windows: Windows, place: Sequence[Any], sizes: Sequence[Any], counts: Sequence[Any]
-) -> tuple[list[Any], Any]:
-    """The range that a window covers along each dimension of the image, and its average's divisor."""
-    ranges: list[Any] = []
-    divisor: Any = 1
-    for dim, (index, size, count) in enumerate(zip(place, sizes, counts)):
-        if windows.kernel is None:
-            start, stop, step = index * size // count, ceil_div((index + 1) * size, count), 1
-            covered = stop - start
-        else:
-            step, margin = windows.dilation[dim], windows.padding[dim]
-            corner = index * windows.stride[dim] - margin
-            end = corner + (windows.kernel[dim] - 1) * step + 1
-            start = corner + ceil_div(kl.maximum(-corner, 0), step) * step if margin else corner
-            stop = kl.minimum(end, size)
-            covered = kl.minimum(end, size + margin) - corner if windows.counts_padding else stop - start
-        ranges.append((start, stop, step))
-        divisor = divisor * covered
-    return ranges, windows.divisor or divisor
 
 
 def _taps(ranges: Sequence[Any], unrolled: Shape | None) -> Iterator[Sequence[Any]]:
@@ -67,13 +46,6 @@ def _each_vector(image: kl.Buffer, channel_block: Any, spare: int, run: Callable
     if spare:
         with kl.when(tail < stop):
             run(tail, spare)
-
-
-def _flat_position(tap: Sequence[Any], sizes: Sequence[Any]) -> Any:
-    position = tap[0]
-    for index, size in zip(tap[1:], sizes[1:]):
-        position = position * size + index
-    return kl.as_value(position).to(int32)
 
 
 def _finish(formula: Formula | None, finishing: Any, out: kl.Buffer, part: Any, sizes: Any, channel_block: Any) -> None:
@@ -101,16 +73,16 @@ def pool_kernel(
     for sample, row, channel_block in kl.parallel():
         for rest in kl.nest(*counts[1:]):
             place = (sample, row, *rest)
-            ranges, divisor = _window(windows, place[1:], sizes, counts)
+            ranges, divisor = window_at(windows, place[1:], sizes, counts)
 
             def maximum(channel: Any, count: Any) -> None:
                 best = kl.Variable(dtypes.value_range(dtype)[0], dtype, lanes)
-                winner = kl.Variable(_flat_position([start for start, _, _ in ranges], sizes), lanes=lanes)
+                winner = kl.Variable(flat_position([start for start, _, _ in ranges], sizes), lanes=lanes)
                 for tap in _taps(ranges, unrolled):
                     value = x.at(sample, *tap, channel).load(lanes, count=count)
                     wins = (value > best.value) | kl.isnan(value)
                     best.value = kl.where(wins, value, best.value)
-                    winner.value = kl.where(wins, _flat_position(tap, sizes), winner.value)
+                    winner.value = kl.where(wins, flat_position(tap, sizes), winner.value)
                 out.at(*place, channel).store(best.value, count=count)
                 winners.at(*place, channel).store(winner.value, count=count)  # type: ignore[union-attr]
 
@@ -150,7 +122,7 @@ def unpool_kernel(
                 out, channel_block, spare, lambda at, count: out.at(sample, *pixel, at).store(zero, count=count)
             )
         for place in kl.nest(*counts):
-            ranges, divisor = _window(windows, place, sizes, counts)
+            ranges, divisor = window_at(windows, place, sizes, counts)
 
             def spread(channel: Any, count: Any) -> None:
                 grad = incoming.at(sample, *place, channel).load(lanes, count=count)
@@ -160,7 +132,7 @@ def unpool_kernel(
                     winner = winners.at(sample, *place, channel).load(lanes, count=count)
                 for tap in _taps(ranges, unrolled):
                     goal = out.at(sample, *tap, channel)
-                    share = grad if winners is None else kl.where(winner == _flat_position(tap, sizes), grad, 0)
+                    share = grad if winners is None else kl.where(winner == flat_position(tap, sizes), grad, 0)
                     goal.store(share if tiles else goal.load(lanes, count=count) + share, count=count)
 
             _each_vector(out, channel_block, spare, spread)

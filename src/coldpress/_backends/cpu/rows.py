@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,9 +10,9 @@ from ..._base.dtypes import arithmetic_type, float32, float64
 from ..._base.sizes import Shape, ceil_div
 from ..._base.symbolic import larger
 from ..._kernel import language as kl
-from ..._kernel.kernel import Fixed, View
+from ..._kernel.kernel import View
 from ..._kernel.maths import exp_of_negative
-from ..._loops.copying import copy, fill, in_order
+from ..._loops.copying import fill
 from ..._loops.epilogue import in_vectors
 from ..._loops.mapping import block
 from ..._loops.reducing import summed_over_splits
@@ -24,40 +23,14 @@ from ..._ops.normalization import (
     _scaled,
     _standardized,
     _to_input,
-    is_by_row,
 )
 from ..._ops.softmaxes import _softmax, softmax_statistics
 from ..._runtime.program import Builder
+from ..as_rows import as_columns, as_rows, row_length, written_as_rows
 
 _TASK_ELEMENTS = 8 << 10
 _SPLIT_ROWS = 32  # whose gradients for the weight and the bias are added up in one task
 _RUN = 1024  # elements that are added up in float32, before their sum joins one in float64
-
-
-def _as_rows(b: Builder, length: int, view: View | None) -> Any:
-    """As (rows, `length`) with contiguous rows; a copy if need be, so that layouts never change a result."""
-    if view is None:
-        return None
-    shape = (view.numel // length, length)
-    matrix = view.reshaped(shape)
-    if matrix is None or matrix.strides[1] != 1:
-        matrix = in_order(b, view, tuple(range(len(view.shape)))).restrided(shape, (length, 1))
-    return matrix.with_fixed_stride()
-
-
-@contextlib.contextmanager
-def _written_as_rows(b: Builder, length: int, out: View | None) -> Iterator[Any]:
-    matrix = out and out.reshaped((out.numel // length, length))
-    if out is None or (matrix is not None and matrix.strides[1] == 1):
-        yield _as_rows(b, length, out)
-        return
-    packed = b.temporary(out.dtype, out.shape)
-    yield _as_rows(b, length, packed)
-    copy(b, packed, out)
-
-
-def _as_columns(*statistics: View) -> list[View]:
-    return [view.restrided((view.numel,), (Fixed(1),)) for view in statistics]
 
 
 def _own_rows(x: kl.Buffer, task_rows: Any) -> Iterator[tuple[Any, Any]]:
@@ -139,8 +112,8 @@ def softmax_kernel(x: kl.Buffer, task_rows: Any, out: Any, statistics: Any, *, l
 def _along_rows(b: Builder, x: View, out: View | None, statistics: Sequence[View], dim: int, **constants: Any) -> Any:
     if not x.numel or arithmetic_type(x.dtype) is not float32 or math.prod(x.shape[dim + 1 :]) > 1:
         return NotImplemented
-    with _written_as_rows(b, x.shape[dim], out) as rows:
-        _launch(b, softmax_kernel, _as_rows(b, x.shape[dim], x), rows, _as_columns(*statistics), **constants)
+    with written_as_rows(b, x.shape[dim], out) as rows:
+        _launch(b, softmax_kernel, as_rows(b, x.shape[dim], x), rows, as_columns(*statistics), **constants)
     return None
 
 
@@ -202,36 +175,31 @@ def layer_norm_gradient_kernel(
         in_vectors(0, length, _lanes(), write)
 
 
-def _row_length(x: View, mean: View, *affine: Any) -> int:
-    """Or zero, if these kernels do not apply."""
-    return x.numel and mean.dtype is float32 and is_by_row(x, mean, *affine) and x.numel // mean.numel
-
-
 @_normalize.tuned("cpu")
 def _(b: Builder, out: View, *operands: Any, dims: Shape) -> Any:
     *statistics, x, weight, bias, eps = operands
-    if not (length := _row_length(x, statistics[0], weight, bias)):
+    if not (length := row_length(x, statistics[0], weight, bias)):
         return NotImplemented
-    x, weight, bias = (_as_rows(b, length, view) for view in (x, weight, bias))
-    with _written_as_rows(b, length, out) as rows:
-        _launch(b, layer_norm_kernel, x, rows, weight, bias, _as_columns(*statistics), eps)
+    x, weight, bias = (as_rows(b, length, view) for view in (x, weight, bias))
+    with written_as_rows(b, length, out) as rows:
+        _launch(b, layer_norm_kernel, x, rows, weight, bias, as_columns(*statistics), eps)
     return None
 
 
 @_normalize_gradient.tuned("cpu")
 def _(b: Builder, to_input: View, to_weight: View, to_bias: View, *inputs: Any, affine_shape: Shape) -> Any:
     incoming, x, mean, scale, weight = inputs
-    if not (length := _row_length(x, mean, to_weight)):
+    if not (length := row_length(x, mean, to_weight)):
         return NotImplemented
-    x, incoming, weight = (_as_rows(b, length, view) for view in (x, incoming, weight))
+    x, incoming, weight = (as_rows(b, length, view) for view in (x, incoming, weight))
     task_rows = max(_SPLIT_ROWS, _TASK_ELEMENTS // length)
     goals, splits = [view.restrided((length,), (1,)) for view in (to_weight, to_bias)], ceil_div(x.shape[0], task_rows)
     with (
-        _written_as_rows(b, length, to_input) as rows,
+        written_as_rows(b, length, to_input) as rows,
         summed_over_splits(b, goals[0], splits) as first,
         summed_over_splits(b, goals[1], splits) as second,
     ):
-        partials, statistics = [first.with_fixed_stride(), second.with_fixed_stride()], _as_columns(mean, scale)
+        partials, statistics = [first.with_fixed_stride(), second.with_fixed_stride()], as_columns(mean, scale)
         for partial in partials:
             fill(b, partial)
         _launch(b, layer_norm_gradient_kernel, x, incoming, rows, weight, statistics, partials, task_rows=task_rows)

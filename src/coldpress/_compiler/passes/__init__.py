@@ -1,5 +1,6 @@
 """Passes over the graph, in order. Each says when it is valid; only two change a value, and those only by rounding."""
 
+from .biases import split_biases
 from .folding import fold_batch_norms, hoist_steady_work
 from .fusion import fuse_attention, fuse_elementwise, fuse_epilogues, fuse_moments, fuse_reductions
 from .layouts import choose_layouts
@@ -11,6 +12,7 @@ PASSES = (
     split_norms,
     share_common_subexpressions,
     fold_batch_norms,
+    split_biases,
     drop_dead_code,
     choose_layouts,
     hoist_steady_work,

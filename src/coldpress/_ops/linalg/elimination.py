@@ -95,9 +95,9 @@ def _rows(x: Tensor, order: Tensor) -> Tensor:
 
 def _triangles(packed: Tensor) -> tuple[Tensor, Tensor]:
     steps = min(packed.shape[-2:])
-    return packed[..., :steps].tril(-1) + eye(packed.shape[-2], steps, dtype=packed.dtype), packed[
-        ..., :steps, :
-    ].triu()
+    return packed[..., :steps].tril(-1) + eye(
+        packed.shape[-2], steps, dtype=packed.dtype, device=packed.device
+    ), packed[..., :steps, :].triu()
 
 
 def _lu_gradient(grad: Tensor, packed: Tensor, pivots: Tensor) -> Tensor:

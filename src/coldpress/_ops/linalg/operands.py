@@ -38,7 +38,7 @@ def holds_vectors(a: Tensor, b: Tensor) -> bool:
 
 
 def identity_like(a: Tensor, size: int | None = None) -> Tensor:
-    return eye(a.shape[-1] if size is None else size, dtype=a.dtype)
+    return eye(a.shape[-1] if size is None else size, dtype=a.dtype, device=a.device)
 
 
 def is_taped(a: Tensor) -> bool:

@@ -82,7 +82,9 @@ def reflected(op: str, packed: Tensor, tau: Tensor, x: Tensor, adjoint: bool = F
     if tau.ndim != packed.ndim - 1 or tau.shape[:-1] != packed.shape[:-2] or tau.shape[-1] > min(packed.shape[-2:]):
         raise RuntimeError(f"{op}: tau {tuple(tau.shape)} does not fit reflectors of shape {tuple(packed.shape)}")
     system(op, packed, x, square=False)
-    v = packed[..., : tau.shape[-1]].tril(-1) + eye(packed.shape[-2], tau.shape[-1], dtype=packed.dtype)
+    v = packed[..., : tau.shape[-1]].tril(-1) + eye(
+        packed.shape[-2], tau.shape[-1], dtype=packed.dtype, device=packed.device
+    )
     scaled = (tau.conj() if adjoint else tau).unsqueeze(-1) * v.mH
     return x - v @ solve_triangular(scaled @ v, scaled @ x, upper=not adjoint, unitriangular=True)
 
@@ -94,4 +96,6 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
         raise RuntimeError(
             f"linalg.householder_product: the input must not be wide, but has shape {tuple(input.shape)}"
         )
-    return reflected("linalg.householder_product", input, tau, eye(rows, columns, dtype=input.dtype))
+    return reflected(
+        "linalg.householder_product", input, tau, eye(rows, columns, dtype=input.dtype, device=input.device)
+    )

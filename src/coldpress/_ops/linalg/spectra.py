@@ -28,7 +28,7 @@ _NOTHING = np.empty(0)
 
 def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     """`x[i, j] / (values[j] - values[i])`, with zeros on the diagonal."""
-    diagonal = eye(values.shape[-1], dtype=bool)
+    diagonal = eye(values.shape[-1], dtype=bool, device=values.device)
     return where(diagonal, 0, x) / where(diagonal, 1, values.unsqueeze(-2) - values.unsqueeze(-1))
 
 
@@ -173,7 +173,7 @@ def svd_lowrank(a: Tensor, rank: int, iterations: int) -> tuple[Tensor, Tensor, 
     if matrices("svd_lowrank", a).shape[-2] < a.shape[-1]:
         v, s, u = svd_lowrank(a.mH, rank, iterations)
         return u, s, v
-    basis = qr(a @ randn(a.shape[-1], rank, dtype=a.dtype.to_real()).to(a.dtype)).Q
+    basis = qr(a @ randn(a.shape[-1], rank, dtype=a.dtype.to_real(), device=a.device).to(a.dtype)).Q
     for _ in range(iterations):
         basis = qr(a @ qr(a.mH @ basis).Q).Q
     u, s, vh = svd(basis.mH @ a, full_matrices=False)
@@ -183,9 +183,9 @@ def svd_lowrank(a: Tensor, rank: int, iterations: int) -> tuple[Tensor, Tensor, 
 def _tolerances(op: str, a: Tensor, atol: Any, rtol: Any) -> list[Tensor]:
     """For each matrix, the absolute and relative bounds below which a singular value counts as zero."""
     dtype = matrices(op, a).dtype.to_real()
-    atol = as_tensor(0.0 if atol is None else atol, dtypes.float64).detach()
+    atol = as_tensor(0.0 if atol is None else atol, dtypes.float64, device=a.device).detach()
     usual = where(atol > 0, atol.new_zeros(()), dtypes.finfo(dtype).eps * max(a.shape[-2:]))
-    rtol = usual if rtol is None else as_tensor(rtol, dtypes.float64).detach()
+    rtol = usual if rtol is None else as_tensor(rtol, dtypes.float64, device=a.device).detach()
     batch = broadcast(op, [a.shape[:-2], atol.shape, rtol.shape])
     return [bound.expand(batch).unsqueeze(-1) for bound in (atol, rtol)]
 

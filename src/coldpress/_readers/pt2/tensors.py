@@ -51,7 +51,7 @@ def _view(name: str, data: bytes, facts: dict[str, Any]) -> Array:
 def _unpickled(name: str, data: bytes) -> Any:
     """Only tensors and plain data are rebuilt."""
     try:
-        return load(io.BytesIO(data), weights_only=True) if data else {}
+        return load(io.BytesIO(data), "cpu", weights_only=True) if data else {}
     except (LoadError, EOFError) as error:
         raise InputError(f"{name!r} in it cannot be read: {error}") from None
 

@@ -40,7 +40,8 @@ class GivenNode(tape.Node):
                 continue
             found = grad.flatten(1) if grad.ndim > 1 else grad.unsqueeze(1)
             total = found.new_zeros(table.numel // found.shape[1], found.shape[1])
-            total.index_add_(0, copy_of_array(np.array(rows)), found.index_select(0, copy_of_array(np.array(numbers))))
+            goals, sources = (copy_of_array(np.array(each)).to(total.device) for each in (rows, numbers))
+            total.index_add_(0, goals, found.index_select(0, sources))
             results.append(total.view(table.shape))
         return results
 
@@ -105,9 +106,9 @@ class RowsNode(tape.Node):
     def backward(self, grads: Sequence[Any]) -> Grads:
         row = self.outputs[0]
         if thread.grad_enabled:
-            nothing = zeros(row.shape, dtype=row.dtype)
+            nothing = zeros(row.shape, dtype=row.dtype, device=row.device)
             return (stack([nothing if grad is None else grad for grad in grads]),)
-        whole = zeros((len(grads), *row.shape), dtype=row.dtype)
+        whole = zeros((len(grads), *row.shape), dtype=row.dtype, device=row.device)
         for number, grad in enumerate(grads):
             if grad is not None:
                 whole[number].copy_(grad)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._base import dtypes
-from ..._base.layout import Layout, strided
+from ..._base.layout import Layout
 from ..._core import tape
 from ..._core.interop import copy_of_array, peek
 from ..._core.primitive import Params, Primitive
@@ -53,7 +53,7 @@ class Given(list[Any]):
 
     def add(self, x: Tensor) -> None:
         layout, storage = self.layout, x._storage
-        is_plain = layout.contiguous and storage.unsettled is None and layout.numel
+        is_plain = layout.contiguous and storage.unsettled is None and layout.numel and x.is_cpu
         self.data += ctypes.string_at(storage.address + x._offset, layout.span_bytes) if is_plain else peek(x).tobytes()
         self.append(self._source(x) if self.is_tracked else None)
 
@@ -72,6 +72,7 @@ class Given(list[Any]):
         layout = self.layout
         self.data += self.data[: len(self.data) // len(self)] * (size - len(self))
         whole = copy_of_array(np.frombuffer(self.data, dtypes.to_numpy(layout.dtype)).reshape(size, *layout.shape))
+        whole = whole.to(layout.device)
         return tape.attach(whole, GivenNode(self, whole._layout)) if self.is_tracked else whole
 
 
@@ -129,7 +130,7 @@ def _located(places: list[int], groups: Sequence[Group], pools: dict[Any, _Pool]
     found = np.fromiter(places, np.int64, count)
     if count == (group.root or group).count and np.array_equal(found, np.arange(group.first, group.first + count)):
         return _Whole(group)
-    pool = pools.setdefault((group.layout.dtype, group.layout.shape, group.is_tracked), _Pool())
+    pool = pools.setdefault((group.layout.dtype, group.layout.shape, group.layout.device, group.is_tracked), _Pool())
     numbers, newcomers = found >> ROW_BITS, []
     present = np.flatnonzero(np.bincount(numbers))
     starts = np.empty(present[-1] + 1, np.int64)
@@ -140,14 +141,15 @@ def _located(places: list[int], groups: Sequence[Group], pools: dict[Any, _Pool]
             pool.size += padded((group.root or group).count)
         starts[number] = pool.starts[number]
     index = starts[numbers] + (found & ((1 << ROW_BITS) - 1))
-    return _Gather(pool, newcomers, copy_of_array(np.concatenate([index, index[:1].repeat(padded(count) - count)])))
+    index = np.concatenate([index, index[:1].repeat(padded(count) - count)])
+    return _Gather(pool, newcomers, copy_of_array(index).to(group.layout.device))
 
 
 def _fill(group: Group, whole: Tensor) -> None:
     group.whole, apart = whole, []
     for view in group.views.values():
         layout, view.whole = view.layout, alias(whole)
-        view.whole._layout = strided(layout.dtype, (len(whole), *layout.shape), (whole.stride(0), *layout.strides))
+        view.whole._layout = layout.viewed((len(whole), *layout.shape), (whole.stride(0), *layout.strides))
         view.whole._offset += view.offset * layout.dtype.itemsize
         if view.is_tracked and layout.may_repeat():
             view.whole._base = whole if whole._base is None else whole._base

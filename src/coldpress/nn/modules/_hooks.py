@@ -123,7 +123,10 @@ class _BackwardHooks:
         outputs, self.output_grads = self.output_grads, None
         if self.inputs_learn:  # as in PyTorch, every tensor then shows a gradient
             pairs = zip(grads, self.inputs)
-            grads = tuple(zeros(like.shape, dtype=like.dtype) if like and x is None else x for x, like in pairs)
+            grads = tuple(
+                zeros(like.shape, dtype=like.dtype, device=like.device) if like and x is None else x
+                for x, like in pairs
+            )
         return grads if outputs is None else self.through(self.after, grads, outputs)
 
 

@@ -13,7 +13,7 @@ from ..._compiler.compiled import compile, compile_function
 from ..._core.handles import RemovableHandle
 from ..._core.state import no_grad
 from ..._core.tensor import Tensor
-from ..._ops.conversion import parse_destination
+from ..._ops.conversion import cuda_device, parse_destination
 from ..._ops.creation import empty_like
 from ..._ops.gradients import clear_gradients
 from ..parameter import Buffer, Parameter, is_lazy
@@ -281,15 +281,15 @@ class Module(HookedModule, StatefulModule):
         non_blocking: bool = False,
         memory_format: MemoryFormat | None = None,
     ) -> Self:
-        """Convert the floating-point parameters and buffers in place."""
-        goal = parse_destination("to", args, device, dtype)
+        """Move the parameters and buffers, and convert the floating-point ones, in place."""
+        place, goal = parse_destination("to", args, device, dtype)
         if goal is not None and not (goal.is_floating_point or goal.is_complex):
             raise TypeError(f"Module.to accepts only floating-point and complex dtypes, not {goal}")
         ranks = {MemoryFormat.channels_last: (4,), MemoryFormat.channels_last_3d: (5,)}.get(memory_format, (4, 5))  # type: ignore[arg-type]
 
         def convert(tensor: Tensor) -> Tensor:
             wanted = goal if tensor.is_floating_point() or tensor.is_complex() else None
-            return tensor.to(wanted, memory_format=memory_format if tensor.ndim in ranks else None)
+            return tensor.to(place, wanted, memory_format=memory_format if tensor.ndim in ranks else None)
 
         return self._apply(convert)
 
@@ -323,7 +323,7 @@ class Module(HookedModule, StatefulModule):
         return self.to("cpu")
 
     def cuda(self, device: Any = None) -> Self:
-        return self.to("cuda")
+        return self.to(cuda_device(device))
 
     def extra_repr(self) -> str:
         """What `repr` shows of the module's own settings."""

@@ -113,7 +113,7 @@ class _Orthogonal(Module):
             result = result * x.detach().diagonal(0, -2, -1).trunc().unsqueeze(-2)
         else:
             lower = pad(x.tril(), (0, rows - columns))
-            skew, identity = lower - lower.mH, eye(rows, dtype=x.dtype)
+            skew, identity = lower - lower.mH, eye(rows, dtype=x.dtype, device=x.device)
             is_cayley = self.orthogonal_map == "cayley"
             result = (solve(identity - skew / 2, identity + skew / 2) if is_cayley else matrix_exp(skew))[..., :columns]
         return self._tall(self.base @ result if hasattr(self, "base") else result)
@@ -126,7 +126,9 @@ class _Orthogonal(Module):
         if hasattr(self, "base"):  # every map takes minus the identity to the identity
             completed = cat((goal, goal.new_empty(*goal.shape[:-1], rows - columns).normal_()), -1)
             self.base = _orthonormalized(completed)
-            return self._tall(-eye(rows, columns, dtype=Q.dtype).expand_as(goal).contiguous()).contiguous()
+            return self._tall(
+                -eye(rows, columns, dtype=Q.dtype, device=Q.device).expand_as(goal).contiguous()
+            ).contiguous()
         if self.orthogonal_map != "householder":
             raise NotImplementedError(f"orthogonal: assigning needs use_trivialization for {self.orthogonal_map!r}")
         packed, scales = geqrf(goal)

@@ -42,13 +42,15 @@ class PackedSequence(_Packed):
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         data = self.data.to(*args, **kwargs)
-        return self if data is self.data else self._replace(data=data)
+        if data is self.data:
+            return self
+        return type(self)(data, self.batch_sizes, *(x if x is None else x.to(data.device) for x in self[2:]))
 
     def cpu(self) -> Self:
-        return self
+        return self.to("cpu")
 
     def cuda(self, *args: Any, **kwargs: Any) -> Self:
-        return self.to("cuda")
+        return self.to(self.data.cuda(*args, **kwargs).device)
 
     def float(self) -> Self:
         return self.to(dtypes.float32)
@@ -70,7 +72,9 @@ class PackedSequence(_Packed):
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     if permutation is None:
         return None
-    return permutation.new_zeros(len(permutation)).scatter_(0, permutation, arange(len(permutation)))
+    return permutation.new_zeros(len(permutation)).scatter_(
+        0, permutation, arange(len(permutation), device=permutation.device)
+    )
 
 
 def _conjugate(counts: Sequence[int]) -> list[int]:
@@ -97,8 +101,8 @@ def pack_padded_sequence(
     if enforce_sorted and order != sorted(order):
         raise RuntimeError(f"{op}: lengths {sizes} must be sorted in decreasing order; or pass enforce_sorted=False")
     batch_sizes = _conjugate([sizes[column] for column in order])
-    data = x.flatten(0, 1).index_select(0, _places(batch_sizes, order))
-    return PackedSequence(data, tensor(batch_sizes), None if enforce_sorted else tensor(order))
+    data = x.flatten(0, 1).index_select(0, _places(batch_sizes, order).to(x.device))
+    return PackedSequence(data, tensor(batch_sizes), None if enforce_sorted else tensor(order, device=data.device))
 
 
 def pad_packed_sequence(
@@ -113,7 +117,7 @@ def pad_packed_sequence(
     rows = data.new_full((steps * len(order), *data.shape[1:]), padding_value)
     rows[_places(batch_sizes, order)] = data
     padded = rows.unflatten(0, (steps, len(order)))
-    lengths = lengths if sequence.unsorted_indices is None else lengths[sequence.unsorted_indices]
+    lengths = lengths if sequence.unsorted_indices is None else lengths[sequence.unsorted_indices.to(lengths.device)]
     return padded.transpose(0, 1).contiguous() if batch_first else padded, lengths
 
 

@@ -7,8 +7,10 @@ import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
+from ..._base import trees
 from ..._core.random import Generator, scramble
 from ..._ops.sampling import _reserve
+from ..._runtime.gpu import devices
 from ._utils.collate import default_collate, default_convert
 from ._utils.fetch import Exhausted, Fetcher
 from ._utils.pool import Pool, Worker
@@ -25,7 +27,8 @@ class DataLoader(Generic[T_co]):
     """Batches of a data set. With a `batch_size` of None, single samples.
 
     With `num_workers`, that many processes each keep `prefetch_factor` batches ready. Each seeds our generator,
-    `random` and NumPy's global generator differently, and anew for each epoch. `pin_memory` has no effect on the CPU.
+    `random` and NumPy's global generator differently, and anew for each epoch.
+    With CUDA, `pin_memory` puts batches where `to("cuda", non_blocking=True)` sends them from.
     """
 
     __initialized = False
@@ -111,6 +114,10 @@ class DataLoader(Generic[T_co]):
         return len(self._tasks)
 
     def __iter__(self) -> _Batches:
+        batches = self._start()
+        return _PinnedBatches(batches) if self.pin_memory and devices.count("cuda") else batches
+
+    def _start(self) -> _Batches:
         # Drawn even when it is not needed, so that the order of samples does not depend on `num_workers`.
         seed = scramble(_reserve("DataLoader", self.generator, 1)) >> 2
         fetcher = Fetcher(self.dataset, self.collate_fn, self.batch_sampler is not None, self.drop_last)
@@ -131,6 +138,14 @@ class _Batches(Iterator[Any]):
 
     def __len__(self) -> int:
         return len(self.tasks)
+
+
+class _PinnedBatches(_Batches):
+    def __init__(self, batches: _Batches) -> None:
+        self.tasks, self.batches = batches.tasks, batches
+
+    def __next__(self) -> Any:
+        return trees.mapped(lambda x: x.pin_memory() if hasattr(x, "pin_memory") else x, next(self.batches))
 
 
 class _LocalBatches(_Batches):

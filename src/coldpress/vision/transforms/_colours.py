@@ -45,7 +45,7 @@ def normalize(tensor: Tensor, mean: Any, std: Any, inplace: bool = False) -> Ten
         raise TypeError(f"normalize: expected a tensor of floats, not {what}; apply ToTensor first")
     if tensor.ndim < 3:
         raise ValueError(f"normalize: expected (..., channels, height, width), not shape {tuple(tensor.shape)}")
-    shift, scale = (as_tensor(values, tensor.dtype) for values in (mean, std))
+    shift, scale = (as_tensor(values, tensor.dtype, device=tensor.device) for values in (mean, std))
     if 0 in (std if isinstance(std, (list, tuple)) else scale.flatten().tolist()):
         raise ValueError(f"normalize: std must not be zero, but is {std}")
     shift, scale = (values.view(-1, 1, 1) if values.ndim == 1 else values for values in (shift, scale))

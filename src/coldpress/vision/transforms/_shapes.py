@@ -141,7 +141,9 @@ def pad(img: Picture, padding: Any, fill: Any = 0, padding_mode: str = "constant
         return _filled(img, (left, right, top, bottom), fill)
     rows, columns = _sources(height, top, bottom, padding_mode), _sources(width, left, right, padding_mode)
     if not is_pil("pad", img):
-        return img.index_select(-2, tensor(rows)).index_select(-1, tensor(columns))
+        return img.index_select(-2, tensor(rows, device=img.device)).index_select(
+            -1, tensor(columns, device=img.device)
+        )
     pixels, result = np.asarray(img)[rows][:, columns], img.resize((len(columns), len(rows)), Image.Resampling.NEAREST)
     result.frombytes((np.packbits(pixels, 1) if img.mode == "1" else pixels).tobytes())  # it keeps the mode and palette
     return result

@@ -28,7 +28,10 @@ from ._images import (
 
 def _sampled(batch: Tensor, warp: Sequence[float], size: Sequence[int], mode: str, fill: Any) -> Tensor:
     a, b, c, d, e, f, g, h = (*warp, 0.0, 0.0)[:8]
-    x, y = arange(size[0], dtype=batch.dtype) + 0.5, arange(size[1], dtype=batch.dtype)[:, None] + 0.5
+    x, y = (
+        arange(size[0], dtype=batch.dtype, device=batch.device) + 0.5,
+        arange(size[1], dtype=batch.dtype, device=batch.device)[:, None] + 0.5,
+    )
     depth, (height, width) = g * x + h * y + 1, batch.shape[-2:]
     grid = stack([(a * x + b * y + c) / depth * (2 / width), (d * x + e * y + f) / depth * (2 / height)], -1) - 1
     source = batch if fill is None else cat([batch, batch.new_ones(len(batch), 1, height, width)], 1)

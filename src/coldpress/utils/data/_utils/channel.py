@@ -43,7 +43,7 @@ def _arrived(memory: Any, dtype: DType, shape: Any, strides: Any) -> Tensor:
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
-        if type(obj) is not Tensor or obj.requires_grad or vars(obj):
+        if type(obj) is not Tensor or obj.requires_grad or vars(obj) or not obj.is_cpu:
             return NotImplemented
         dense = obj if obj._layout.dense else obj.clone()
         memory = bytes_of(dense._storage)[dense._offset :][: dense._layout.span_bytes]

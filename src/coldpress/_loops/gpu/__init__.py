@@ -1,0 +1,1 @@
+"""The same loops for a GPU, where neighbouring threads must touch neighbouring elements, and there are many."""
