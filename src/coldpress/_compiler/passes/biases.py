@@ -19,8 +19,8 @@ def _biased(total: Element, bias: Element) -> Element:
 
 
 def _parts(node: Node) -> Iterator[Node]:
-    layout = node.outputs[0].layout
-    if layout.device.type != "cuda" or node.primitive not in (product, convolution) or node.inputs[2] is None:
+    has_bias = node.primitive in (product, convolution) and node.inputs[2] is not None
+    if not has_bias or (layout := node.outputs[0].layout).device.type != "cuda":
         yield node
         return
     (*factors, bias), total = node.inputs, Value(layout)
