@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint format stub coverage bench
+.PHONY: demo test test-full test-gpu lint format stub coverage bench
 
 demo: .venv/base
 	$(BIN)/coldpress demo --out runs/demo --overwrite
@@ -10,8 +10,17 @@ demo: .venv/base
 test: .venv/test
 	$(BIN)/pytest -q -n auto --maxprocesses 8 -m "not full"
 
-test-full: .venv/test
+test-full: .venv/test .venv/cuda
 	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+DEVICE ?= cuda
+
+# Fails at once if there is no such device, which the tests would only skip.
+test-gpu: .venv/test .venv/$(DEVICE)
+	$(BIN)/python -c "import coldpress; coldpress.empty(0, device='$(DEVICE)')"
+	$(BIN)/pytest -q -n auto --maxprocesses 16 tests/gpu -k "$(DEVICE) and not standin"
+	$(BIN)/coldpress bench --device $(DEVICE) --rounds 3 --peers torch train_mlp train_lenet train_resnet18 train_lstm train_gpt
+	$(BIN)/coldpress bench --device $(DEVICE) --rounds 3 --peers torch,torch-compile train_resnet50_bfloat16 train_gpt2_bfloat16
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -38,6 +47,6 @@ bench: .venv/test
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.venv/test .venv/lint: .venv/%: .venv/base
+.venv/test .venv/lint .venv/cuda .venv/opencl: .venv/%: .venv/base
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -38,9 +38,9 @@ class _Cudnn(ModuleType):
 def _cudnn_version() -> int | None:
     if not devices.count("cuda"):
         return None
-    from ._runtime.gpu.cudnn import library
+    from ._runtime.gpu.cudnn import version
 
-    return library().version("cudnnGetVersion")
+    return version()
 
 
 cpu = add_module_path(

@@ -136,11 +136,13 @@ def test_storages_and_resizing(T):
     )
 
 
-def test_mixed_precision_is_off_or_refused():
+def test_mixed_precision_is_off_without_its_device():
+    if coldpress.cuda.is_available():
+        pytest.skip("there is a GPU")
     with pytest.warns(UserWarning, match="Disabling"), coldpress.cuda.amp.autocast():
         assert not coldpress.is_autocast_enabled()
-    with pytest.raises(NotImplementedError, match="GradScaler"):
-        coldpress.GradScaler("cpu")
+    with pytest.warns(UserWarning, match="Disabling"):
+        assert not coldpress.GradScaler().is_enabled() and coldpress.GradScaler("cpu").is_enabled()
 
 
 def test_weights_are_downloaded_once_and_checked(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ class Device:
 
     def __init__(self, type: str | int | Device, index: int | None = None) -> None:
         if isinstance(type, int) and not isinstance(type, bool):
-            type, index = "cuda", type
+            type = f"cuda:{type}"
         if not isinstance(type, (str, Device)):
             raise TypeError(f"device: expected a string such as 'cpu', not {type!r}")
         kind, colon, number = str(type).partition(":")

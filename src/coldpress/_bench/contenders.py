@@ -1,4 +1,4 @@
-"""One contender's step, in a process of its own: `python -m coldpress._bench.contenders WORKLOAD CONTENDER FOLDER`.
+"""One contender's step, in a process of its own: `python -m coldpress._bench.contenders`, with `serve`'s arguments.
 
 It prints a line of JSON once it has made its first calls, and another for each line that it is sent. Peers get their
 fastest ordinary settings: the better layout, fused optimizers, frozen weights.
@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import native
-from .measuring import FIRST_CALLS, WORKLOADS
+from .measuring import FIRST_CALLS, LARGE, ON_CPU, WORKLOADS, Setting
 from .standard import training_step
 
 Step = Callable[[], Any]
@@ -40,22 +40,27 @@ def build(T: Any, workload: str) -> tuple[Any, ...]:
     return model, optimizer, [x.numpy().copy(), x.numpy()[..., ::-1].copy()], targets
 
 
-def framework_step(workload: str, contender: str, channels_last: bool = False) -> Step:
+def framework_step(workload: str, contender: str, channels_last: bool = False, setting: Setting = ON_CPU) -> Step:
     framework, _, compiled = contender.partition("-")
     T = importlib.import_module(framework)
     T.set_flush_denormal(True)
     model, optimizer, arrays, targets = build(T, workload)
-    tensors = [T.tensor(array) for array in arrays]
+    device, batches = setting.device, setting.batches_of(workload)
+    tensors = [T.tensor(np.concatenate([array] * batches), device=device) for array in arrays]
+    targets = None if targets is None else T.cat([targets] * batches).to(device)
+    model.to(device)
+    T.backends.cudnn.benchmark = True
     if channels_last and tensors[0].ndim == 4:
         model.to(memory_format=T.channels_last)
         tensors = [x.contiguous(memory_format=T.channels_last) for x in tensors]
     inputs = itertools.cycle(tensors)
     if optimizer is None:
         forward = T.compile(model.eval()) if compiled else model.eval()
-        return T.no_grad()(lambda: forward(next(inputs)).numpy())
+        return T.no_grad()(lambda: forward(next(inputs)).cpu().numpy())
     for group in optimizer.param_groups:
         group["fused"] = True
-    step = training_step(T, model, optimizer, T.compile(model) if contender == "torch-compile" else None)
+    forward = T.compile(model) if contender == "torch-compile" else model
+    step = training_step(T, model, optimizer, forward, T.device(device).type if workload in LARGE else None)
     step = T.compile(step) if contender == "coldpress-compile" else step
     return lambda: step(next(inputs), targets).item()
 
@@ -89,9 +94,9 @@ def _timed(step: Step) -> tuple[float, Any]:
     return time.perf_counter() - start, answer
 
 
-def _step_of(workload: str, contender: str, folder: Path) -> Step:
+def _step_of(workload: str, contender: str, folder: Path, setting: Setting) -> Step:
     def cost(channels_last: bool) -> float:
-        step = framework_step(workload, contender, channels_last)
+        step = framework_step(workload, contender, channels_last, setting)
         return min(_timed(step)[0] for _ in range(4))
 
     if contender == "jax":
@@ -101,13 +106,13 @@ def _step_of(workload: str, contender: str, folder: Path) -> Step:
     if contender in ("onnxruntime", "openvino"):
         return _onnx_step(workload, contender, folder)
     channels_last = min((True, False), key=cost) if contender == "torch" else contender == "torch-compile"
-    return framework_step(workload, contender, channels_last)
+    return framework_step(workload, contender, channels_last, setting)
 
 
-def serve(workload: str, contender: str, folder: str) -> None:
+def serve(workload: str, contender: str, folder: str, device: str = "cpu", batches: str = "1") -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # whatever a peer prints stays out of the replies
-    step = _step_of(workload, contender, Path(folder))
+    step = _step_of(workload, contender, Path(folder), Setting(device, int(batches)))
     seconds, answers = zip(*(_timed(step) for _ in range(FIRST_CALLS)))
     first = {"seconds": sum(seconds), "answers": None if contender == "jax" else np.ravel(answers).tolist()}
     print(json.dumps(first), file=replies)

@@ -13,17 +13,17 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import others, standard
+from . import large, others, standard
 
-STANDARD, OTHERS = (
+STANDARD, OTHERS, LARGE = (
     {name: build for name, build in vars(module).items() if name.startswith(("train_", "infer_"))}
-    for module in (standard, others)
+    for module in (standard, others, large)
 )
-WORKLOADS = STANDARD | OTHERS
+WORKLOADS = STANDARD | OTHERS | LARGE
 OURS = ("coldpress", "coldpress-compile")
 # Each peer, and the packages that it needs.
 PEERS = {
@@ -42,14 +42,27 @@ def missing_packages(peer: str) -> list[str]:
     return [name for name in PEERS[peer] if importlib.util.find_spec(name) is None]
 
 
-def can_run(peer: str, workload: str) -> bool:
+class Setting(NamedTuple):
+    device: str = "cpu"
+    batches: int | None = None  # how many of the workload's batches make one
+
+    def batches_of(self, workload: str) -> int:
+        return self.batches or (1 if self.device == "cpu" else 8 if workload.startswith("train") else 32)
+
+
+ON_CPU = Setting()
+
+
+def can_run(peer: str, workload: str, setting: Setting = ON_CPU) -> bool:
+    if setting.device != "cpu" or setting.batches_of(workload) > 1:
+        return peer.startswith("torch") and not setting.device.startswith("opencl")
     if peer == "jax":
         return workload.startswith("train") and workload in STANDARD
     return peer.startswith("torch") or workload.startswith("infer")
 
 
 class _Contender:
-    def __init__(self, workload: str, name: str, folder: Path, cleanup: contextlib.ExitStack) -> None:
+    def __init__(self, workload: str, name: str, setting: Setting, folder: Path, cleanup: contextlib.ExitStack) -> None:
         self.log, self.steps = folder / f"{name}.log", list[float]()
         settings = {
             "COLDPRESS_CACHE_DIR": str(folder / name),
@@ -58,6 +71,7 @@ class _Contender:
             "PYTHONWARNINGS": "ignore",
         }
         command = [sys.executable, "-P", "-m", f"{__package__}.contenders", workload, name, str(folder)]
+        command += [setting.device, str(setting.batches_of(workload))]
         with self.log.open("w") as log:
             pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
             self.process: Any = subprocess.Popen(command, env=os.environ | settings, text=True, **pipes)
@@ -88,16 +102,17 @@ class _Contender:
         return {"step": step, "startup": max(0, self.first["seconds"] - FIRST_CALLS * step)}
 
 
-def measure(workload: str, peers: Sequence[str], rounds: int) -> dict[str, Result]:
+def measure(workload: str, peers: Sequence[str], rounds: int, setting: Setting = ON_CPU) -> dict[str, Result]:
     """By contender: the seconds of a `step`, and what its first calls took beyond that (`startup`); or an `error`."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
-        names = [*(peer for peer in peers if can_run(peer, workload)), *OURS]
-        contenders = {name: _Contender(workload, name, Path(folder), cleanup) for name in names}
+        names = [*(peer for peer in peers if can_run(peer, workload, setting)), *OURS]
+        contenders = {name: _Contender(workload, name, setting, Path(folder), cleanup) for name in names}
         started = [each for each in contenders.values() if each.first is not None]
         for contender in started * rounds:
             contender.time_a_round()
         reference = next((each.first["answers"] for each in started if each.first["answers"] is not None), None)
         tolerance = 1e-2 if workload.startswith("train") else 1e-3  # five updates magnify rounding
+        tolerance = 5e-2 if setting.device.startswith("cuda") else tolerance  # and so do TF32 and bfloat16
         return {name: each.result(reference, tolerance) for name, each in contenders.items()}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from .devices import device_option
 from .text import printable
 
 
@@ -46,10 +47,15 @@ def _show(workload: str, results: dict[str, Any], ratios: dict[str, float]) -> N
 @click.option("--list", "lists", is_flag=True, help="Print the workloads' names, and stop.")
 @click.option("--peers", metavar="NAMES", help="As in torch,onnxruntime. Without it, all that are installed.")
 @click.option("--rounds", type=click.IntRange(1, 1000), default=5, help="Turns that each contender gets.")
+@device_option("On a GPU, the batches are larger and two workloads in bfloat16 are added.")
+@click.option("--batches", type=click.IntRange(1, 4096), help="Join this many of a workload's batches into one.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each workload.")
-def bench(workloads: tuple[str, ...], everything: bool, lists: bool, peers: Any, rounds: int, as_json: bool) -> None:
+def bench(
+    workloads: tuple[str, ...], everything: bool, lists: bool, peers: Any, rounds: int, as_json: bool, **where: Any
+) -> None:
     """Time training and inference against PyTorch, JAX, ONNX Runtime and OpenVINO, on this machine."""
     from .._base import target
+    from .._base.device import available
     from .._bench import measuring
     from .._runtime import native
 
@@ -59,9 +65,16 @@ def bench(workloads: tuple[str, ...], everything: bool, lists: bool, peers: Any,
     if unknown := [name for name in workloads if name.lower() not in measuring.WORKLOADS]:
         raise click.BadParameter(f"there is no {unknown[0]!r}; --list prints them all", param_hint="WORKLOADS")
     peers, gathered, failed = _peers(peers), collections.defaultdict(list), False
-    click.echo(f"{target.current().name}, {native.get_num_threads()} threads, float32", err=True)
-    for workload in map(str.lower, workloads or (measuring.WORKLOADS if everything else measuring.STANDARD)):
-        results = measuring.measure(workload, peers, rounds)
+    setting = measuring.Setting(**where)
+    is_cpu, usual = setting.device == "cpu", measuring.STANDARD | (measuring.OTHERS if everything else {})
+    hardware = (
+        f"{target.current().name}, {native.get_num_threads()} threads"
+        if is_cpu
+        else available(setting.device)._gpu.name
+    )
+    click.echo(f"{hardware}, float32", err=True)
+    for workload in map(str.lower, workloads or (usual if is_cpu else usual | measuring.LARGE)):
+        results = measuring.measure(workload, peers, rounds, setting)
         ratios, failed = measuring.ratios(results), failed or any("error" in results[name] for name in measuring.OURS)
         click.echo(json.dumps({workload: results})) if as_json else _show(workload, results, ratios)
         kind = "training" if workload.startswith("train") else "inference"

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
-from .._base.device import CPU
+from .._base.device import CPU, defaults
 from .._base.layout import packed, strided
 from .storage import BORROWED, EXPORT, READ_ONLY, Storage, finish_pending_reads
 from .tensor import Tensor, make_tensor, uninitialised
-from .transfers import copy_on
+from .transfers import copy_on, transferred
 
 
 class _Loan:
@@ -89,6 +89,11 @@ def copy_of_array(array: np.ndarray[Any, Any], dtype: dtypes.DType | None = None
     with np.errstate(all="ignore"):
         np.copyto(_Loan(tensor, writable=True).array(dtype), array, casting="unsafe")
     return tensor
+
+
+def on_default_device(array: np.ndarray[Any, Any]) -> Tensor:
+    tensor = copy_of_array(array)
+    return tensor if defaults.device is CPU else transferred(tensor, defaults.device)
 
 
 def from_numpy(array: np.ndarray[Any, Any], /) -> Tensor:

@@ -72,7 +72,7 @@ def operand(op: str, item: Any) -> Any:
 
 def attach(member: Any, *names: str) -> Any:
     """Make a function or a property a member of `Tensor`, under its own name unless others are given."""
-    code = getattr(member, "__code__", None)
+    code = getattr(getattr(member, "uncast", member), "__code__", None)
     has_dim = code is not None and "dim" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     for name in names or (member.__name__,):
         setattr(Tensor, name, with_keywords(member) if has_dim or name.startswith("new_") else member)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._base import dtypes
+from .._base.device import defaults
 from .._core.interop import copy_of_array
 from .._core.tensor import Tensor
 from .._formats.errors import InputError
@@ -140,9 +141,11 @@ class LoadedModel(Module):
             weights[index] = getattr(holder, name) if found is None else found
         tensors = {id(weights[index]): self._buffers[name] for index, name in self._constant_names.items()}
         precision = None if self._precision is None else weights[self._precision].dtype
-        arguments = [self._argument(value, slot, precision) for value, slot in zip(inputs, self._graph.inputs)]
-        results = self._routine.run(Run(weights, tensors, self.training, watch), (), *arguments)
-        return [_result(value) for value in results]
+        first = next((x for x in (*weights, *inputs) if isinstance(x, Tensor)), None)
+        with defaults.device if first is None else first.device:  # where operators make their constants
+            arguments = [self._argument(value, slot, precision) for value, slot in zip(inputs, self._graph.inputs)]
+            results = self._routine.run(Run(weights, tensors, self.training, watch), (), *arguments)
+            return [_result(value) for value in results]
 
     def _argument(self, value: Any, slot: Input, precision: dtypes.DType | None) -> Any:
         if (

@@ -32,7 +32,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._core.interop import copy_of_array, peek
+from .._core.interop import on_default_device, peek
 from .._core.tensor import Tensor
 from .graph import Array, Node
 
@@ -48,7 +48,7 @@ _SUPPLIED = ("training", "node")
 def as_tensor(value: Value) -> Tensor:
     """A host value as a tensor. Anything else is left as it is."""
     if isinstance(value, HOST_TYPES):
-        return copy_of_array(np.asarray(value, np.float32 if type(value) is float else None))
+        return on_default_device(np.asarray(value, np.float32 if type(value) is float else None))
     return value
 
 

@@ -80,7 +80,7 @@ class Classification(Task):
         truths, answers = np.empty((2, len(examples)), np.int64)
         losses, confidences = np.empty((2, len(examples)))
         for indices, (*inputs, labels) in examples.in_order(self.scoring_batch):
-            logs, truths[indices] = self._log_probabilities(model, *inputs).numpy(), labels.numpy()
+            logs, truths[indices] = self._log_probabilities(model, *inputs).numpy(force=True), labels.numpy(force=True)
             answers[indices], confidences[indices] = logs.argmax(1), np.exp(logs.max(1))
             losses[indices] = -logs[np.arange(len(logs)), truths[indices]]
         score = Score({"loss": float(losses.mean()), "accuracy": float((truths == answers).mean())}, self.classes)
@@ -94,5 +94,5 @@ class Classification(Task):
         return score
 
     def answer(self, model: nn.Module, raws: Sequence[Any]) -> list[Record]:
-        logs = self._log_probabilities(model, *self.inputs(raws)).numpy()
+        logs = self._log_probabilities(model, *self.inputs(raws)).numpy(force=True)
         return [{"class": self.classes[row.argmax()], "probability": float(np.exp(row.max()))} for row in logs]

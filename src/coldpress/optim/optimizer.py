@@ -101,11 +101,13 @@ def _all_parameters(groups: list[dict[str, Any]]) -> list[Any]:
 
 
 def _restored(value: Any, parameter: Tensor, name: Any = None) -> Any:
-    """A copy of saved state, whose floating-point tensors have the parameter's dtype."""
+    """A copy of saved state, with the parameter's device and, for floating-point tensors, its dtype."""
     if isinstance(value, Tensor):
         value = value if parameter._shard is None or name == "step" else parameter._shard.own(value)
         follows = name != "step" and value.is_floating_point() and parameter.is_floating_point()
-        return value.detach().to(parameter.dtype if follows else None, copy=True)
+        return value.detach().to(
+            None if name == "step" else parameter.device, parameter.dtype if follows else None, copy=True
+        )
     if type(value) in (list, tuple):
         return type(value)(_restored(item, parameter) for item in value)
     if isinstance(value, dict):

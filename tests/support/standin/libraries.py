@@ -22,7 +22,7 @@ HOPPER = {
     "memClockRateKHz": 2619000, "memoryBusWidth": 5120, "l2CacheSize": 52428800, "cudaDeviceId": 0,
     "totalGlobalMem": 80 << 30, "driverVer": 13000,
 }  # fmt: skip
-streams, operations = {}, {}
+streams, operations, packs = {}, {}, {}
 
 
 def array_at(address, dtype, shape, strides):
@@ -77,9 +77,7 @@ def attended(given, causal):
 
 
 def execute(handle, plan, pack):
-    operation, packed = operations[plan], object.__new__(cudnn.Descriptor)
-    packed.prefix, packed.pointer = "VARIANT_PACK", pack
-    addresses, arrays = dict(zip(packed.get("unique_ids", 16), packed.get("data_pointers", 16))), {}
+    operation, addresses, arrays = operations[plan], packs.pop(pack), {}
     for name, part in operation.attributes.items():
         if getattr(part, "prefix", None) == "TENSOR":
             found = part.attributes
@@ -108,19 +106,24 @@ def execute(handle, plan, pack):
 
 def plan_without_a_device(properties):
     """cuDNN can plan for a device that it is only told about."""
-    start, plan = cudnn.Cudnn.__init__, cudnn.Cudnn.plan
+    start, plan, describe = cudnn.Cudnn.__init__, cudnn.Cudnn.plan, cudnn.Descriptor.__init__
 
     def started(self, gpu):
         start(self, gpu)
-        described = cudnn.Descriptor("DEVICEPROP", json_representation=json.dumps(properties).encode() + b"\0")
-        self.for_graphs, self.for_heuristics, self.for_plans = {}, *[{"deviceprop": described}] * 2
+        device = cudnn.Descriptor("DEVICEPROP", json_representation=json.dumps(properties).encode() + b"\0")
+        self.for_graphs, self.for_heuristics, self.for_plans = {}, *[{"deviceprop": device}] * 2
 
     def planned(self, operation, refused):
         if (found := plan(self, operation, refused)) is not None:
             operations[found.pointer] = operation
         return found
 
-    cudnn.Cudnn.__init__, cudnn.Cudnn.plan = started, planned
+    def described(self, kind, *prefix, **attributes):
+        describe(self, kind, *prefix, **attributes)
+        if kind == "VARIANT_PACK":  # which cuDNN does not let one read back
+            packs[self.pointer] = dict(zip(attributes["unique_ids"], attributes["data_pointers"], strict=True))
+
+    cudnn.Cudnn.__init__, cudnn.Cudnn.plan, cudnn.Descriptor.__init__ = started, planned, described
 
 
 def install():

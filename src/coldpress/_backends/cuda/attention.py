@@ -22,6 +22,7 @@ from ..._runtime.gpu.program import GpuBuilder
 from .planning import number, plan_for, run, tensors
 
 _SCORES, _MASKED = 100, 101  # the numbers of tensors that have no memory
+_LEAST_VERSION = 92900  # these operations are young, and this is the release that they were written to
 _STEP = 8  # elements; every row must start at a multiple of 16 bytes
 
 
@@ -56,7 +57,8 @@ def _planned(b: GpuBuilder, kind: str, views: dict[str, View], causal: bool) -> 
 
 def _suits(outputs: Sequence[View], q: View, mask: View | None, start: Any) -> bool:
     is_plain = settings.algorithms.cudnn and is_half(q.dtype) and mask is None and start is None
-    return is_plain and q.shape[3] % _STEP == 0 and all(map(_is_addressable, outputs))
+    fits = is_plain and q.shape[3] % _STEP == 0 and all(map(_is_addressable, outputs))
+    return fits and cudnn.version() >= _LEAST_VERSION
 
 
 def _run(b: GpuBuilder, plan: cudnn.Descriptor, views: dict[str, View], written: int, scale: Any, causal: bool) -> None:

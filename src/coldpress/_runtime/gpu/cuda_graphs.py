@@ -51,7 +51,7 @@ class Replayer:
         try:
             call(driver.cuGraphLaunch, graph.handle, gpu.stream)
         finally:
-            fault = self.checked and gpu.fault_after(self.checked)
+            fault = None if self.checked is None else gpu.fault_after(self.checked)
         return fault
 
     def _captured(self, key: tuple[int, ...], table: Sequence[int]) -> _Graph | None:

@@ -46,6 +46,10 @@ def library() -> Library:
     return Library("cudnn", PROTOTYPES, "cudnnGetErrorString", shortage)
 
 
+def version() -> int:
+    return library().version("cudnnGetVersion")
+
+
 class Descriptor:
     """Attributes are named as in the header, in lower case and without the `prefix` that they share."""
 

@@ -63,7 +63,7 @@ def has_real_gpu() -> bool:
 
 
 def _host_bytes(address: int, size: int) -> Any:
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
 class OpenClGpu(Gpu):
@@ -98,7 +98,9 @@ class OpenClGpu(Gpu):
             )
         try:
             buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
-            cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(0), 0, 1)  # most drivers allocate only at first use
+            cl.enqueue_fill_buffer(
+                self.queue, buffer, np.zeros(1, np.uint8), 0, 1
+            )  # most drivers allocate only at first use
         except cl.Error as error:
             if _is_shortage(error):
                 return None

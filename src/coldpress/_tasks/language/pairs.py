@@ -178,7 +178,7 @@ class PairTask(LanguageTask):
         losses, is_right = np.empty(len(examples)), np.empty(len(examples), bool)
         written: dict[int, str] = {}
         for indices, batch in examples.in_order(self.scoring_batch):
-            losses[indices], is_right[indices] = (each.numpy() for each in self._judge(model, *batch))
+            losses[indices], is_right[indices] = (each.numpy(force=True) for each in self._judge(model, *batch))
             if thorough:
                 beams = self.search(model, [examples.texts[n] for n in indices])
                 written |= {n: beam[0]["target"] for n, beam in zip(indices.tolist(), beams)}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..._core.interop import copy_of_array
+from ..._core.interop import on_default_device
 from ..._core.tensor import Tensor
 from ..task import Array
 
@@ -24,7 +24,7 @@ def rounded(length: int) -> int:
 
 
 def tensor_of(numbers: Array) -> Tensor:
-    return copy_of_array(numbers.astype(np.int64, copy=False))
+    return on_default_device(numbers.astype(np.int64, copy=False))
 
 
 def digest_of(*arrays: Array) -> bytes:

@@ -165,7 +165,7 @@ class TagTask(Labelling):
             emissions, (real, places) = self._emissions(model, *inputs), examples.tags.places(indices, tags.shape[1])
             has_crf = isinstance(model, models.BiLSTMCRF)
             best = model.crf.decode(emissions, tags != UNSCORED) if has_crf else emissions.argmax(2)
-            answers[places], rows = best.numpy()[real], emissions.numpy()[real]
+            answers[places], rows = best.numpy(force=True)[real], emissions.numpy(force=True)[real]
             margins[places] = rows.max(1) - rows[np.arange(len(rows)), examples.tags.entries[places]]
             total += self._total_loss(model, emissions, tags).item()
         return answers, margins, total

@@ -388,7 +388,9 @@ class TableNumbers(TableTask):
     def score(self, model: nn.Module, examples: Examples, thorough: bool) -> Score:
         standard = np.empty((len(examples), 2))
         for indices, (features, targets) in examples.in_order(self.scoring_batch):
-            standard[indices] = np.stack([targets.numpy(), self._forward(model, features).numpy()], 1)
+            standard[indices] = np.stack(
+                [targets.numpy(force=True), self._forward(model, features).numpy(force=True)], 1
+            )
         errors = np.abs(standard[:, 0] - standard[:, 1])
         loss, spread = float(np.square(errors).mean()), float(standard[:, 0].var())
         metrics = {"loss": loss, "rmse": math.sqrt(loss) * self.scale, "mae": float(errors.mean()) * self.scale}

@@ -91,7 +91,7 @@ class ViewsNode(tape.Node):
         for layout, offset, _ in used:
             np.lib.stride_tricks.as_strided(uses[offset:], layout.shape, [4 * n for n in layout.strides])[...] += 1
         is_tiled = (uses == 1).all()
-        flat = (empty if is_tiled else zeros)(self.count * row.numel, dtype=row.dtype)
+        flat = (empty if is_tiled else zeros)(self.count * row.numel, dtype=row.dtype, device=row.device)
         for layout, offset, grad in used:
             (Tensor.copy_ if is_tiled else Tensor.add_)(self._region(flat, layout, offset), grad)
         return (self._region(flat, row, 0),)
