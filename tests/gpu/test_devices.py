@@ -258,3 +258,11 @@ def test_fold_and_packed_sequences(device):
         return T.cat(list(roots)), nn.utils.rnn.pad_packed_sequence(gru.to(x.device)(packed)[0])[0]
 
     gpus.check_against_cpu(device, encoded, T.randn(3, 2, 4))
+
+
+def test_a_model_is_exported_from_where_it_is(device, tmp_path):
+    model, x = nn.Linear(3, 2).to(device), T.randn(4, 3).to(device)
+    address = model.weight.data_ptr()
+    T.export(model, (x,), tmp_path / "model.onnx")
+    assert (model.weight.device, model.weight.data_ptr()) == (device, address)
+    gpus.assert_close([T.load_model(tmp_path / "model.onnx").to(device)(x)], [nn.DataParallel(model)(x.cpu())])

@@ -1,11 +1,12 @@
 """The shared edge cases, and models from other frameworks' files, on a GPU."""
 
+import json
 import runpy
 
 import numpy as np
 import pytest
 import torch
-from support.gpus import OnDevice
+from support.gpus import OnDevice, assert_close
 
 import coldpress
 
@@ -27,3 +28,19 @@ def test_edge_cases(device, shared, monkeypatch):
             ours, theirs = (x.detach().tolist() if hasattr(x, "detach") else x for x in (ours, theirs))
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, err_msg=name)
     assert len(cases) > 25
+
+
+def test_opened_models(device, shared):
+    cases = sorted(shared("models").rglob("case.json"))
+    for path in cases:
+        case, arrays = json.loads(path.read_text()), np.load(path.with_name("io.npz"))
+        inputs, expected = (
+            [coldpress.tensor(arrays[key]) for key in sorted(arrays) if key.startswith(side)] for side in ("in", "out")
+        )
+        model = coldpress.load_model(*(path.with_name(name) for name in case["load"])).to(device)
+        with coldpress.no_grad():
+            found = model(*(x.to(device) for x in inputs))
+        found = found if isinstance(found, tuple) else [found]
+        assert {x.device for x in found} == {device}, path
+        assert_close([x.double() for x in found], [x.double() for x in expected], case.get("tolerance", 1e-3))
+    assert cases

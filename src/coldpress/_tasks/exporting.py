@@ -10,6 +10,7 @@ from typing import Any
 from .._formats.errors import InputError
 from .._native.exporting import Exported, library_files, options_for, write
 from .._writers.arguments import Arguments, Dim
+from .._writers.subjects import from_any_device
 
 
 def is_for_web(target: str | None, path: Path, classes: Any, preprocessing: Any) -> bool:
@@ -19,6 +20,7 @@ def is_for_web(target: str | None, path: Path, classes: Any, preprocessing: Any)
     return is_web
 
 
+@from_any_device
 def export(
     module: Any,
     args: Any,

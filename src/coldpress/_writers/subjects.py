@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
+from .._base import trees
+from .._base.device import CPU
 from .._capture.probing import FreeSize, capture
 from .._capture.program import Program
 from .._capture.tracing import Vocabulary
@@ -14,6 +17,8 @@ from .._core.state import no_grad
 from .._core.tensor import Tensor
 from .._readers import linking
 from ..nn.modules.module import Module
+
+Export = TypeVar("Export", bound=Callable[..., Any])
 
 
 def _owner(model: Any) -> Module:
@@ -39,6 +44,28 @@ def left_as_it_was(module: Any, training: bool | None = False) -> Iterator[None]
         set_rng_state(chance)
         for part, mode in modes:
             part.training = mode
+
+
+def from_any_device(export: Export) -> Export:
+    """What is written runs on a processor. So while `export` works, its modules and tensors are on the CPU."""
+
+    @functools.wraps(export)
+    def on_the_cpu(*args: Any, **kwargs: Any) -> Any:
+        modules = [_owner(each) for each in (*args, *kwargs.values())]
+        held = [x for module in modules for x in (*module.parameters(), *module.buffers()) if not x.is_cpu]
+        if any(isinstance(x, Tensor) and not x.is_cpu for x in trees.leaves((args, kwargs))):
+            args, kwargs = trees.mapped(lambda x: x.detach().cpu() if isinstance(x, Tensor) else x, (args, kwargs))
+        originals = [x.data for x in held]
+        try:
+            for x in held:
+                x.data = x.data.cpu()
+            with CPU:
+                return export(*args, **kwargs)
+        finally:
+            for x, original in zip(held, originals):
+                x.data = original
+
+    return cast(Export, on_the_cpu)
 
 
 def capture_module(

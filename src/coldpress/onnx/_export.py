@@ -10,7 +10,7 @@ from .._capture.program import CaptureError
 from .._formats.extras import required
 from .._writers.arguments import Arguments
 from .._writers.onnx.model import DEFAULT_OPSET, LOWEST_OPSET, save, translate, vocabulary
-from .._writers.subjects import capture_module
+from .._writers.subjects import capture_module, from_any_device
 
 # PyTorch's keywords that choose how an exporter works or what it reports, and not what the model computes.
 _WITHOUT_EFFECT = frozenset((
@@ -31,6 +31,7 @@ class TrainingMode(enum.Enum):
     TRAINING = 2
 
 
+@from_any_device
 def export(
     model: Any,
     args: Any = (),

@@ -21,5 +21,7 @@ class DataParallel(Module):
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if (first := next(self.parameters(), None)) is not None and not first.is_cpu:
-            inputs, kwargs = trees.mapped(lambda x: x.to(first.device) if isinstance(x, Tensor) else x, (inputs, kwargs))
+            inputs, kwargs = trees.mapped(
+                lambda x: x.to(first.device) if isinstance(x, Tensor) else x, (inputs, kwargs)
+            )
         return self.module(*inputs, **kwargs)
