@@ -1,8 +1,9 @@
 # Every target sets up what it needs, in .venv. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
+MINUTES ?= 30
 BIN := .venv/bin
 
-.PHONY: demo test test-full test-gpu lint format stub coverage bench
+.PHONY: demo test test-full test-gpu lint format stub coverage bench soak
 
 demo: .venv/base
 	$(BIN)/coldpress demo --out runs/demo --overwrite
@@ -41,12 +42,15 @@ coverage: .venv/test
 bench: .venv/test
 	$(BIN)/python benchmarks/kernels.py
 
+soak: .venv/serve
+	$(BIN)/python tools/soak --minutes $(MINUTES)
+
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.venv/test .venv/lint .venv/cuda .venv/opencl: .venv/%: .venv/base
+.venv/test .venv/lint .venv/cuda .venv/opencl .venv/serve: .venv/%: .venv/base
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

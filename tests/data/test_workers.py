@@ -61,7 +61,7 @@ def test_batches_and_their_order_do_not_depend_on_the_workers():
 @pytest.mark.parametrize("room", [True, False], ids=["shared memory", "no room"])
 def test_any_batch_arrives_whole_and_owns_its_memory(room, monkeypatch):
     if not room:
-        monkeypatch.setattr(channel, "anonymous_file", lambda: open("/dev/full", "r+b", buffering=0))  # noqa: SIM115
+        monkeypatch.setattr(channel.host, "anonymous_file", lambda: open("/dev/full", "r+b", buffering=0))  # noqa: SIM115
     big = T.arange(100_000.0).view(-1, 4)
     sample = [big, big.t(), big[5:7, ::2], big[:0], T.ones(2).bfloat16(), np.arange(6).reshape(2, 3).T, T.tensor(True)]
     for batch in loader(lambda i: [*sample, "x" * 300_000, None], 3, collate_fn=list):

@@ -130,6 +130,31 @@ def test_a_child_forked_while_other_threads_compute_and_compile_can_do_both(tmp_
     assert python(code, COLDPRESS_CACHE_DIR=str(tmp_path), COLDPRESS_NUM_THREADS="3").split() == ["17"] * 6
 
 
+def test_a_child_is_free_of_what_other_threads_held_as_it_was_forked():
+    code = """
+        import gc, os, signal, threading, warnings
+        from coldpress._compiler import history, recorder
+        from coldpress._core.state import thread
+        warnings.simplefilter("ignore", DeprecationWarning)
+        x, holding, done = T.ones(3), threading.Event(), threading.Event()
+        @T.compile
+        def hold():
+            doubled = x * 2
+            with thread.mode.lock, history._collector_paused():
+                holding.set(), done.wait()
+        other = threading.Thread(target=hold)
+        recorder.Record.flush, flush = lambda *_: None, recorder.Record.flush  # as if it recorded after the flush
+        other.start(), holding.wait()
+        child, recorder.Record.flush = os.fork(), flush
+        if not child:
+            signal.alarm(60)
+            os._exit(int(x.numpy().sum()) + gc.isenabled())
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        done.set()
+    """
+    assert python(code) == "4"
+
+
 @linux_only
 def test_the_default_follows_affinity_and_the_environment(monkeypatch):
     for name in ("COLDPRESS_NUM_THREADS", "OMP_NUM_THREADS"):
@@ -144,5 +169,5 @@ def test_the_default_follows_affinity_and_the_environment(monkeypatch):
 @pytest.mark.parametrize(("quota", "expected"), [("max", 16), ("-1", 16), ("250000", 3), ("1000", 1)])
 def test_the_default_obeys_the_cgroups_quota(quota, expected, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(10_000, 10_016), raising=False)
-    monkeypatch.setattr(host, "_cgroup_values", lambda *_: [[quota, "100000"]])
+    monkeypatch.setattr(host.machine, "_cgroup_values", lambda *_: [[quota, "100000"]])
     assert host.usable_processors() == expected

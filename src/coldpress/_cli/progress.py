@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import signal
 import sys
@@ -10,6 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from .._runtime import host
 from .._tasks.wording import listed
 from .text import printable
 
@@ -44,27 +46,24 @@ class TrainingDisplay:
         self.printed_at, self.requested_at = -math.inf, math.inf
 
     def __enter__(self) -> TrainingDisplay:
-        handlers: dict[int, Any] = {
-            signal.SIGINT: self._request_stop,
-            signal.SIGTERM: self._request_stop,
-            signal.SIGALRM: self._insist,
-        }
-        self.replaced = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+        self.undo = contextlib.ExitStack()
+        self.insist_every = self.undo.enter_context(host.repeating_alarm(self._insist))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            self.undo.callback(signal.signal, number, signal.signal(number, self._request_stop))
         return self
 
     def __exit__(self, *_: object) -> None:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        if self.bar is not None:
-            self.bar.close()
-        for number, handler in self.replaced.items():
-            signal.signal(number, handler)
+        self.interruptible = False
+        with self.undo:
+            if self.bar is not None:
+                self.bar.close()
 
     def _request_stop(self, number: int, _: object) -> None:
         self.requested_at = min(self.requested_at, time.monotonic())
         if number == signal.SIGINT and time.monotonic() - self.requested_at > _SECOND_PRESS_SECONDS:
             raise KeyboardInterrupt
         self.stop_requested = True
-        signal.setitimer(signal.ITIMER_REAL, _PATIENCE_SECONDS, _PATIENCE_SECONDS)
+        self.insist_every(_PATIENCE_SECONDS)
 
     def _insist(self, *_: object) -> None:
         if self.interruptible:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from .._base import settings
 from .._base.device import CPU, Device
 from .._core.storage import Storage, allocate_on
-from .._runtime import memory
+from .._runtime import host, memory
 from .._runtime.linking import Schedule, StepFailed
 from . import stored
 from .plan import Derived, Plan, Runner, contents_of
@@ -60,16 +60,33 @@ class _Sighting(NamedTuple):
     contents: dict[int, Any]
 
 
+_pauses: set[object] = set()
+
+
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
     """A graph is thousands of objects with no cycles. Seeing them survive, Python would rescan its whole heap."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # perhaps by another thread, which will enable it
+        yield
+        return
+    pause = object()
     try:
+        _pauses.add(pause)
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
+        _pauses.discard(pause)
+
+
+def _resume_collector() -> None:
+    """In a forked child, which lacks the thread that paused it."""
+    if _pauses:
+        _pauses.clear()
+        gc.enable()
+
+
+host.at_fork(after_in_child=_resume_collector)
 
 
 class History:

@@ -6,7 +6,6 @@ been put off, and writes out only the storages that Python can still reach.
 
 from __future__ import annotations
 
-import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -19,6 +18,7 @@ from .._core.primitive import Params, Primitive
 from .._core.state import thread
 from .._core.storage import Hidden, Storage, finish_all_records, open_records
 from .._core.tensor import Tensor, make_tensor
+from .._runtime import host
 from .checking import checked
 from .history import History, Pending
 from .trie import Access, Entry, Shortcut, call_of
@@ -292,5 +292,13 @@ class Record:
                 self.flush("a tensor was handed to NumPy, or written by another thread")
 
 
+def _free_locks() -> None:
+    """Other threads may have recorded more while the fork was prepared. To the child, they were interrupted."""
+    records: tuple[Any, ...] = (*open_records, thread.mode)
+    for record in records:
+        if hasattr(record, "lock"):
+            record.lock = threading.RLock()
+
+
 # A child has none of the other threads, so it could never have their results.
-os.register_at_fork(before=finish_all_records)
+host.at_fork(before=finish_all_records, after_in_child=_free_locks)

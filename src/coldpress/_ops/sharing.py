@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import io
-import mmap
 import os
 import weakref
 from typing import Any
@@ -17,32 +15,20 @@ from .._runtime.memory import OutOfMemoryError
 from .expose import method_only
 
 __all__: list[str] = []
-_WORD = ctypes.c_ssize_t
-_map = ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, ctypes.c_int, ctypes.c_int, ctypes.c_int, _WORD)
-_unmap = ctypes.CFUNCTYPE(ctypes.c_int, _WORD, _WORD)
 _by_file: weakref.WeakValueDictionary[tuple[int, int], Storage] = weakref.WeakValueDictionary()
 
 
-def anonymous_file() -> Any:
-    """A file without a name, in memory where the system allows that. It goes when its last descriptor is closed."""
-    if hasattr(os, "memfd_create"):
-        return io.FileIO(os.memfd_create("coldpress"), "r+")
-    import tempfile
-
-    return tempfile.TemporaryFile(buffering=0)
-
-
 class _Mapping:
-    """Owns a mapped file. Python's `mmap` would hold a second descriptor, and a model has hundreds of tensors."""
+    """Owns a mapped file."""
 
     def __init__(self, file: Any, size: int, replaced: Any = None) -> None:
         self.file, self.replaced = file, replaced  # NumPy's arrays may still point at the memory that this replaced
         weakref.finalize(self, file.close).atexit = False
-        access, length = mmap.PROT_READ | mmap.PROT_WRITE, size or 1
-        self.address = _map(host.symbol_address("mmap"))(0, length, access, mmap.MAP_SHARED, file.fileno(), 0)
-        if self.address == -1:
-            raise OutOfMemoryError(f"share_memory_: can't map {size:,} bytes")
-        weakref.finalize(self, _unmap(host.symbol_address("munmap")), self.address, length).atexit = False
+        try:
+            self.address, unmap = host.map_shared(file, size or 1)
+        except OSError:
+            raise OutOfMemoryError(f"share_memory_: can't map {size:,} bytes") from None
+        weakref.finalize(self, unmap).atexit = False
 
 
 def _identity(file: Any) -> tuple[int, int]:
@@ -67,14 +53,12 @@ def _send_shared(cls: type[Tensor]) -> None:
 
 
 def _reduced_storage(storage: Storage) -> Any:
-    from multiprocessing.reduction import DupFd
-
-    return _received_storage, (DupFd(storage.owner.file.fileno()), storage.size)
+    return _received_storage, (host.sendable_file(storage.owner.file), storage.size)
 
 
 def _received_storage(handle: Any, size: int) -> Storage:
     _send_shared(Tensor)
-    file = io.FileIO(handle.detach(), "r+")
+    file = host.received_file(handle)
     storage = _by_file.get(_identity(file))
     if storage is None:
         _adopt(storage := Storage(size, None, 0), _Mapping(file, size))
@@ -103,7 +87,7 @@ def is_shared(input: Tensor) -> bool:
 def share_memory_(input: Tensor) -> Tensor:
     """Move the tensor's storage to shared memory. Processes that are forked, or are sent it, then see each write."""
     if not is_shared(input) and input.is_cpu:
-        storage, file = input._storage, anonymous_file()
+        storage, file = input._storage, host.anonymous_file()
         finish_pending_reads(storage)
         storage.settle()
         file.truncate(storage.size or 1)

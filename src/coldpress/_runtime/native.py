@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +14,7 @@ from .._kernel import language as kl
 from .._kernel import system
 from .._kernel.system import ADDRESS, call
 from . import host, loader, pool, toolchain
+from .host import threads as host_threads
 
 _PYTHON_SYMBOLS = (
     *("PyLong_AsLongLong", "PyLong_FromLongLong", "PyFloat_AsDouble", "PyFloat_Type", "PyBytes_FromStringAndSize"),
@@ -95,7 +95,8 @@ def start() -> None:
         code = loader.cached_code(
             f"runtime {plain} {_TYPE_WORD}", lambda: toolchain.object_code([f.trace(plain) for f in functions])
         )
-        imports = {name: host.symbol_address(name) for name in (*pool.C_SYMBOLS, *_PYTHON_SYMBOLS)}
+        names = (*pool.MEMORY_SYMBOLS, *host_threads.symbols(plain), *_PYTHON_SYMBOLS)
+        imports = {name: host.symbol_address(name) for name in names}
         imports[pool.STATE_SYMBOL] = ctypes.addressof(_state)
         library = _immortal(toolchain.load(code, [function.name for function in functions], imports))
         get_num_threads()
@@ -113,7 +114,7 @@ def _after_fork_in_child() -> None:
         _reset_pool()
 
 
-os.register_at_fork(after_in_child=_after_fork_in_child)
+host.at_fork(after_in_child=_after_fork_in_child)
 
 
 def _run_after_starting(*words: Any) -> Any:

@@ -17,10 +17,11 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from .._base.dtypes import float64, int32, int64
+from .._base.dtypes import float64, int64
 from .._kernel import language as kl
 from .._kernel import system
 from .._kernel.system import ADDRESS, atomic_add, atomic_load, atomic_swap, call
+from .host import threads as host_threads
 
 MAX_THREADS = 1024
 _LINE = 16  # words; two cache lines, since processors fetch them in pairs
@@ -48,11 +49,8 @@ _PATIENT_SPINS = (
     1 << 12
 )  # outlast most waits within a plan, where a yield could cost another program's whole time slice
 
-C_SYMBOLS = (
-    *("malloc", "free", "sched_yield", "pthread_create", "pthread_detach"),
-    *("pthread_mutex_init", "pthread_mutex_lock", "pthread_mutex_unlock"),
-    *("pthread_cond_init", "pthread_cond_wait", "pthread_cond_broadcast"),
-)
+MEMORY_SYMBOLS = ("malloc", "free")
+C_SYMBOLS = (*MEMORY_SYMBOLS, *host_threads.POSIX_SYMBOLS)
 STATE_SYMBOL = "coldpress_pool_state"
 
 
@@ -72,14 +70,7 @@ def _relax(spins: kl.Variable) -> None:
     system.pause()
     spins.value += 1
     with kl.when((spins.value > _PATIENT_SPINS) & (spins.value % _SPINS_PER_YIELD == 0)):
-        call("sched_yield", int32)
-
-
-@contextlib.contextmanager
-def _locked(pool: kl.Pointer) -> Iterator[None]:
-    call("pthread_mutex_lock", int32, pool + _MUTEX)
-    yield
-    call("pthread_mutex_unlock", int32, pool + _MUTEX)
+        host_threads.give_way()
 
 
 @contextlib.contextmanager
@@ -98,8 +89,7 @@ def clear(pool: kl.Pointer, threads: Any) -> None:
     """Make the state that of a pool with no workers."""
     for word in kl.range(_BUSY, state_words(threads)):
         pool[word] = 0
-    call("pthread_mutex_init", int32, pool + _MUTEX, system.pointer(0))
-    call("pthread_cond_init", int32, pool + _WAKE, system.pointer(0))
+    host_threads.initialise(pool + _MUTEX, pool + _WAKE)
 
 
 @system.function(int64)
@@ -136,10 +126,10 @@ def _await_job(pool: kl.Pointer, seen: kl.Value) -> kl.Value:
     with kl.forever():
         kl.leave_if(atomic_load(pool + _EPOCH) != seen)
         _relax(spins)
-        with kl.when(spins.value > _SPINS), _locked(pool):
+        with kl.when(spins.value > _SPINS), host_threads.holding(pool + _MUTEX):
             atomic_add(pool + _SLEEPERS, 1)
             with kl.when(atomic_load(pool + _EPOCH) == seen):
-                call("pthread_cond_wait", int32, pool + _WAKE, pool + _MUTEX)
+                host_threads.wait(pool + _WAKE, pool + _MUTEX)
             atomic_add(pool + _SLEEPERS, -1)
     return atomic_load(pool + _EPOCH)
 
@@ -173,10 +163,10 @@ def _started(pool: kl.Pointer, thread_index: kl.Value) -> kl.Value:
     share, entry = _share(pool, thread_index), system.symbol(worker.name)
     share[_POOL], share[_INDEX] = system.address_of(pool), thread_index
     atomic_swap(share + _ALIVE, 1)
-    failure = call("pthread_create", int32, share + _HANDLE, system.pointer(0), entry, share)
-    with kl.when(failure != 0):
+    is_running = host_threads.start(share + _HANDLE, entry, share)
+    with kl.when(~is_running):
         atomic_swap(share + _ALIVE, 0)
-    return failure == 0
+    return is_running
 
 
 def start_workers(pool: kl.Pointer, threads: kl.Value, scratch_bytes: kl.Value) -> None:
@@ -197,13 +187,12 @@ def start_workers(pool: kl.Pointer, threads: kl.Value, scratch_bytes: kl.Value) 
 
 def stop_workers(pool: kl.Pointer) -> None:
     threads = atomic_swap(pool + THREADS, 0)
-    with _locked(pool):
+    with host_threads.holding(pool + _MUTEX):
         atomic_add(pool + _EPOCH, 2)
-        call("pthread_cond_broadcast", int32, pool + _WAKE)
+        host_threads.wake_all(pool + _WAKE)
     for thread_index in kl.range(1, threads):
-        call("pthread_join", int32, _share(pool, thread_index)[_HANDLE], system.pointer(0))
-    call("pthread_cond_destroy", int32, pool + _WAKE)
-    call("pthread_mutex_destroy", int32, pool + _MUTEX)
+        host_threads.join(_share(pool, thread_index)[_HANDLE])
+    host_threads.destroy(pool + _MUTEX, pool + _WAKE)
 
 
 def _deal(pool: kl.Pointer, tasks: kl.Value, width: kl.Value) -> None:
@@ -218,7 +207,7 @@ def _deal(pool: kl.Pointer, tasks: kl.Value, width: kl.Value) -> None:
         share[_CURSOR], share[_END], share[_DONE] = start.value, stop, 0
         start.value = stop
         with kl.when((thread_index > 0) & (atomic_load(share + _ALIVE) == 0)), kl.when(_started(pool, thread_index)):
-            call("pthread_detach", int32, share[_HANDLE])
+            host_threads.detach(share[_HANDLE])
 
 
 def _learn_paces(pool: kl.Pointer, width: kl.Value, began: kl.Value) -> None:
@@ -250,8 +239,8 @@ def run_job(
     _deal(pool, tasks, width)
     began = system.ticks()
     atomic_add(pool + _EPOCH, 1)
-    with kl.when(atomic_load(pool + _SLEEPERS) > 0), _locked(pool):
-        call("pthread_cond_broadcast", int32, pool + _WAKE)
+    with kl.when(atomic_load(pool + _SLEEPERS) > 0), host_threads.holding(pool + _MUTEX):
+        host_threads.wake_all(pool + _WAKE)
     run_tasks(pool, 0, scratch)
     atomic_add(pool + _EPOCH, 1)
     spins = kl.Variable(0)

@@ -7,8 +7,6 @@ moved into place, and until all are, a reader takes those still in `.committed` 
 from __future__ import annotations
 
 import contextlib
-import errno
-import fcntl
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,6 +16,7 @@ from typing import Any
 from .._base.files import write_atomically
 from .._formats.errors import InputError
 from .._formats.images import files_under
+from .._runtime import host
 
 FORMAT = "coldpress-run"
 CONFIG, WEIGHTS, METRICS = "config.json", "model.safetensors", "metrics.json"
@@ -93,17 +92,13 @@ def claimed(folder: Path) -> Iterator[None]:
         raise InputError(f"cannot write the run to {folder}: {existing} is not a folder that can be written to")
     made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:  # any other is a file system without locks
-            if error.errno in (errno.EAGAIN, errno.EACCES):
+        with host.locked(folder) as is_ours:
+            if not is_ours:
                 made = []
-                raise InputError(f"another process is training into {folder}; choose another --out") from None
-        yield
+                raise InputError(f"another process is training into {folder}; choose another --out")
+            yield
     finally:
-        os.close(handle)
         with contextlib.suppress(OSError):
             for path in made:
                 path.rmdir()

@@ -2,7 +2,7 @@
 
 A message is a pickle over a socket. Its tensors and arrays go beside it, in a file in memory whose descriptor is
 passed. That file has no name, so it cannot be left behind, and the size of /dev/shm does not limit it. The receiver
-copies the data out, so a batch owns its memory and holds no descriptor.
+copies the data out, so a batch owns its memory and holds no descriptor. On Windows it all goes over the socket.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from ...._base.layout import strided
 from ...._core.storage import new_storage
 from ...._core.tensor import Tensor, make_tensor
 from ...._formats.streams import bytes_of, read_into, storage_of
-from ...._ops.sharing import anonymous_file
+from ...._runtime import host
 
 _SHARED_FROM = 64 << 10  # bytes; less fits in the socket's buffer
 _HEAD = struct.Struct("=QQ")  # the pickle's length, and the number of buffers
@@ -34,7 +34,7 @@ def _close_private_ends() -> None:
         end.close()
 
 
-os.register_at_fork(after_in_child=_close_private_ends)
+host.at_fork(after_in_child=_close_private_ends)
 
 
 def _arrived(memory: Any, dtype: DType, shape: Any, strides: Any) -> Tensor:
@@ -65,9 +65,9 @@ def _shared(buffers: list[memoryview]) -> Iterator[list[int]]:
     """The descriptor of a file that holds the buffers; or none, if they are small or there is no room for one."""
     with contextlib.ExitStack() as stack:
         descriptors = []
-        if sum(map(len, buffers)) >= _SHARED_FROM:
+        if host.CAN_PASS_DESCRIPTORS and sum(map(len, buffers)) >= _SHARED_FROM:
             with contextlib.suppress(OSError):
-                file = stack.enter_context(anonymous_file())
+                file = stack.enter_context(host.anonymous_file())
                 for rest in buffers:
                     while rest:
                         rest = rest[file.write(rest) :]
@@ -100,7 +100,7 @@ class Channel:
 
     def receive(self) -> Packed:
         """Raises EOFError or ConnectionError if the other end has gone."""
-        kind, descriptors, _, _ = socket.recv_fds(self.end, 1, 1)
+        kind, descriptors = socket.recv_fds(self.end, 1, 1)[:2] if host.CAN_PASS_DESCRIPTORS else (self.end.recv(1), [])
         with io.FileIO(descriptors[0]) if descriptors else contextlib.nullcontext(self) as source:
             if kind == b"F" and not descriptors:
                 raise RuntimeError("DataLoader: a batch could not be received, since too many files are open")

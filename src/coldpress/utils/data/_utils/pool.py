@@ -14,6 +14,7 @@ from multiprocessing.connection import wait
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple, NoReturn
 
+from ...._runtime import host
 from .channel import Channel, packed, unpacked
 from .worker import GRACE_SECONDS, Job, serve
 
@@ -85,7 +86,7 @@ class Pool:
         worker.process.join(GRACE_SECONDS)
         code = worker.process.exitcode
         how = f"with exit code {code}" if code is None or code >= 0 else f"by the signal {signal.strsignal(-code)!r}"
-        hint = "That often means that memory ran out" if code == -signal.SIGKILL else "num_workers=0 may show why"
+        hint = "That often means that memory ran out" if code == host.KILLED else "num_workers=0 may show why"
         raise RuntimeError(
             f"DataLoader worker (pid {worker.process.pid}) exited unexpectedly, {how}. {hint}."
         ) from None

@@ -1,0 +1,22 @@
+"""All that Coldpress asks of the operating system, where Linux, macOS and Windows differ. See docs/systems.md."""
+
+from .files import anonymous_file, cache_folder, locked, map_shared, received_file, sendable_file
+from .machine import (
+    allowed_processors,
+    cores,
+    helper_symbols,
+    keep_to,
+    return_free_memory,
+    symbol_address,
+    usable_memory,
+    usable_processors,
+)
+from .processes import (
+    CAN_PASS_DESCRIPTORS,
+    KILLED,
+    allow_most_open_files,
+    at_fork,
+    end_with_parent,
+    lower_thread_priority,
+    repeating_alarm,
+)
