@@ -70,7 +70,17 @@ def test_losses_follow_the_cpus(device, name, wrap):
     model, batches = problem(name)
     expected = losses(model, batches, "cpu", lambda step: step)
     assert expected[-2] < expected[0]
-    gpus.assert_close([losses(model, batches, device, wrap)], [expected], 1e-4)
+    gpus.assert_close([losses(model, batches, device, wrap)], [expected], 1e-3)
+
+
+@pytest.mark.full
+def test_only_rounding_parts_them(device):
+    """In float32, a ReLU that rounds the other way moves a ResNet's later losses by 2e-4."""
+    model, batches = problem("resnet")
+    found = [
+        losses(model.double(), [(x.double(), y) for x, y in batches], place, T.compile) for place in (device, "cpu")
+    ]
+    gpus.assert_close(found[:1], found[1:], 1e-11)
 
 
 @pytest.mark.full

@@ -86,6 +86,7 @@ def execute(handle, plan, pack):
             array = array_at(addresses[found["unique_id"]], dtype, found["dimensions"], found["strides"])
             arrays[name] = array.copy() if found.get("is_by_value") else array
 
+    @np.errstate(invalid="ignore")  # the outputs start as NaN
     def work():
         given, kind = (
             {name: torch.tensor(x.astype(float)) for name, x in arrays.items()},
