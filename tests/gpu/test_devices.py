@@ -266,3 +266,31 @@ def test_a_model_is_exported_from_where_it_is(device, tmp_path):
     T.export(model, (x,), tmp_path / "model.onnx")
     assert (model.weight.device, model.weight.data_ptr()) == (device, address)
     gpus.assert_close([T.load_model(tmp_path / "model.onnx").to(device)(x)], [nn.DataParallel(model)(x.cpu())])
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:.*has no kernel")
+def test_distributions(device):
+    def drawn(x):
+        D, positive = T.distributions, x.exp()
+        kinds = [
+            D.Normal(x, 1),
+            D.Uniform(0, positive),
+            D.Gamma(positive, 2),
+            D.Dirichlet(positive),
+            D.Poisson(positive),
+        ]
+        kinds += [D.OneHotCategorical(logits=x), D.Binomial(3, logits=x), D.RelaxedOneHotCategorical(0.5, logits=x)]
+        kinds += [D.MultivariateNormal(x, precision_matrix=positive.diag()), D.Multinomial(4, logits=x)]
+        supports = [each.enumerate_support() for each in kinds if each.has_enumerate_support]
+        return *supports, *(each.log_prob(each.sample((2,))) for each in kinds)
+
+    gpus.check_against_cpu(device, drawn, T.randn(3))
+
+
+@pytest.mark.full
+def test_picture_transforms(device):
+    V = T.vision.transforms
+    steps = [V.RandomResizedCrop(16), V.ColorJitter(0.1, 0.1, 0.1, 0.1), V.RandomRotation(10), V.GaussianBlur(3)]
+    changed = V.Compose([*steps, V.Normalize([0.5] * 3, [0.2] * 3), V.RandomErasing(1, value="random")])
+    gpus.check_against_cpu(device, lambda x: changed(x.detach()), T.rand(3, 20, 20))

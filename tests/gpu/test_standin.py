@@ -86,6 +86,7 @@ def test_a_driver_that_will_not_do(calls, monkeypatch, setting, reason):
 
     monkeypatch.setattr(cuda, "device_names", cuda.device_names.__wrapped__)
     monkeypatch.setattr(devices, "opened", {})
+    monkeypatch.setattr(devices, "count", devices.count.__wrapped__)
     monkeypatch.setattr(driver, "settings", driver.settings | setting)
     with pytest.raises(RuntimeError, match=reason):
         T.zeros(1).cuda()

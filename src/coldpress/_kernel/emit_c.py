@@ -229,6 +229,8 @@ class _Emitter:
         self.define(x.result, [f"{_name(pointer)} + {_name(count)} * {x.attribute}"], self.spaces[pointer.number])
 
     def _on_choose(self, x: Instruction, *operands: Operand) -> None:
+        if self.spaces[operands[1].number] != self.spaces[operands[2].number]:
+            raise TypeError("on a GPU, `if_else` cannot choose between a tensor's memory, scratch and a table")
         self.define(x.result, ["{} ? {} : {}".format(*map(_name, operands))], self.spaces[operands[1].number])
 
     def _on_load(self, x: Instruction, pointer: Operand, count: Operand | None) -> None:

@@ -20,6 +20,7 @@ _WIDE = frozenset((
     "margin_ranking_loss", "max_pool3d", "mse_loss", "multi_margin_loss", "multilabel_margin_loss", "nll_loss",
     "poisson_nll_loss", "prod", "quantile", "smooth_l1_loss", "soft_margin_loss", "trace", "triplet_margin_loss",
 ))  # fmt: skip
+_NARROW_ON_GPUS = frozenset(("addmv", "mv"))
 _WIDE_ON_GPUS = frozenset((
     "cosine_similarity", "cumprod", "cumsum", "dist", "erfinv", "exp", "expm1", "group_norm", "layer_norm", "log",
     "log10", "log1p", "log2", "log_softmax", "logsumexp", "norm", "normalize", "pdist", "pow", "reciprocal", "renorm",
@@ -35,7 +36,7 @@ def cast(item: Any, dtype: DType) -> Any:
 def following_autocast(function: Callable[..., Any]) -> Any:
     """`function`, with its tensors converted first if its name is listed."""
     name = function.__name__.removeprefix("functional_")
-    narrows, on_cpu = name in _NARROW, name not in _WIDE_ON_GPUS
+    narrows, on_cpu = name in _NARROW | _NARROW_ON_GPUS, name not in _WIDE_ON_GPUS | _NARROW_ON_GPUS
     if not (narrows or name in _WIDE or not on_cpu) or hasattr(function, "uncast"):
         return function
 

@@ -36,18 +36,23 @@ class Event:
                 self._mark.hold_up(gpu.stream)
 
     def query(self) -> bool:
-        return self._mark is None or self._mark.has_passed()
+        if self._mark is None:
+            return True
+        with self.device._gpu:
+            return self._mark.has_passed()
 
     def synchronize(self) -> None:
         if self._mark is not None:
-            self._mark.wait()
+            with self.device._gpu:
+                self._mark.wait()
 
     def elapsed_time(self, end_event: Event) -> float:
         """In milliseconds."""
         if not all(event.enable_timing and event._mark is not None for event in (self, end_event)):
             raise RuntimeError("elapsed_time: both events must be made with enable_timing=True, and recorded")
         end_event.synchronize()
-        return self._mark.milliseconds_until(end_event._mark)
+        with self.device._gpu:
+            return self._mark.milliseconds_until(end_event._mark)
 
 
 class Stream:

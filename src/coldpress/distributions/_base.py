@@ -203,11 +203,11 @@ class OfChances(Distribution):
 
 def uniform(like: Tensor, shape: Any) -> Tensor:
     """Strictly between 0 and 1."""
-    return coldpress.rand(shape, dtype=like.dtype).clamp(min=coldpress.finfo(like.dtype).eps / 4)
+    return coldpress.rand(shape, dtype=like.dtype, device=like.device).clamp(min=coldpress.finfo(like.dtype).eps / 4)
 
 
 def normal(like: Tensor, shape: Any) -> Tensor:
-    return coldpress.randn(shape, dtype=like.dtype)
+    return coldpress.randn(shape, dtype=like.dtype, device=like.device)
 
 
 class ExponentialFamily(Distribution):

@@ -35,7 +35,9 @@ class _OfClasses(OfChances):
         return drawn.reshape((*sample_shape, *self.batch_shape))
 
     def _one_hot(self, indices: Tensor) -> Tensor:
-        return (indices.unsqueeze(-1) == coldpress.arange(self.param_shape[-1])).to(self._param.dtype)
+        return (indices.unsqueeze(-1) == coldpress.arange(self.param_shape[-1], device=self._param.device)).to(
+            self._param.dtype
+        )
 
     def _entropy_of_one_choice(self) -> Tensor:
         return -times(self.probs, self.logits).sum(-1)
@@ -60,7 +62,7 @@ class Categorical(_OfClasses):
         return self._entropy_of_one_choice()
 
     def _all_values(self) -> Tensor:
-        return coldpress.arange(self.param_shape[-1])
+        return coldpress.arange(self.param_shape[-1], device=self._param.device)
 
 
 class OneHotCategorical(_OfClasses):
@@ -81,7 +83,7 @@ class OneHotCategorical(_OfClasses):
         return self._entropy_of_one_choice()
 
     def _all_values(self) -> Tensor:
-        return coldpress.eye(self.param_shape[-1], dtype=self._param.dtype)
+        return coldpress.eye(self.param_shape[-1], dtype=self._param.dtype, device=self._param.device)
 
 
 class OneHotCategoricalStraightThrough(OneHotCategorical):

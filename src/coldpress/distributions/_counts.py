@@ -45,7 +45,7 @@ class Bernoulli(_OfTrials):
         return -self._weighted_logs(self.probs, 1 - self.probs)
 
     def _all_values(self) -> Tensor:
-        return coldpress.arange(2, dtype=self._param.dtype)
+        return coldpress.arange(2, dtype=self._param.dtype, device=self._param.device)
 
 
 class Binomial(_OfTrials):
@@ -81,7 +81,7 @@ class Binomial(_OfTrials):
     def _all_values(self) -> Tensor:
         if (most := self.total_count.max()) != self.total_count.min():
             raise NotImplementedError("Binomial: the values can be listed only if every total_count is the same")
-        return coldpress.arange(int(most) + 1, dtype=self._param.dtype)
+        return coldpress.arange(int(most) + 1, dtype=self._param.dtype, device=self._param.device)
 
 
 class Geometric(_OfTrials):

@@ -20,7 +20,9 @@ def _times_vectors(matrices: Tensor, vectors: Tensor) -> Tensor:
 
 
 def _inverse_of_triangle(factor: Tensor) -> Tensor:
-    return linalg.solve_triangular(factor, coldpress.eye(factor.shape[-1], dtype=factor.dtype), upper=False)
+    return linalg.solve_triangular(
+        factor, coldpress.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device), upper=False
+    )
 
 
 class Gaussian(Distribution):
@@ -135,7 +137,7 @@ class LowRankMultivariateNormal(Gaussian):
         weighted = cov_factor.mT / cov_diag.unsqueeze(-2)
         # The two that the Woodbury identity needs.
         self._capacitance = linalg.cholesky(
-            weighted @ cov_factor + coldpress.eye(cov_factor.shape[-1], dtype=loc.dtype)
+            weighted @ cov_factor + coldpress.eye(cov_factor.shape[-1], dtype=loc.dtype, device=loc.device)
         )
         self._projection = linalg.solve_triangular(self._capacitance, weighted, upper=False)
 

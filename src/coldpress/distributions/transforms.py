@@ -309,7 +309,7 @@ class StickBreakingTransform(_WithoutParameters):
     @staticmethod
     def _offsets(x: Tensor) -> Tensor:
         """They make zeros give equal probabilities."""
-        return coldpress.arange(x.shape[-1], 0, -1, dtype=x.dtype).log()
+        return coldpress.arange(x.shape[-1], 0, -1, dtype=x.dtype, device=x.device).log()
 
     def _call(self, x: Tensor) -> Tensor:
         shares, one = _inside_unit_interval((x - self._offsets(x)).sigmoid()), x.new_ones(*x.shape[:-1], 1)

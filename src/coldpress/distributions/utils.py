@@ -21,14 +21,15 @@ class lazy_property(functools.cached_property[Any]):
 
 
 def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
-    """Tensors and numbers as tensors of one shape. Numbers take the first tensor's dtype."""
+    """Tensors and numbers as tensors of one shape. Numbers take the first tensor's dtype and device."""
     if not all(isinstance(value, (Tensor, numbers.Number)) for value in values):
         kinds = ", ".join(type(value).__name__ for value in values)
         raise ValueError(f"a distribution's parameters must be tensors or numbers, not {kinds}")
-    dtype = next((value.dtype for value in values if isinstance(value, Tensor)), coldpress.get_default_dtype())
-    return coldpress.broadcast_tensors(
-        *[x if isinstance(x, Tensor) else coldpress.tensor(x, dtype=dtype) for x in values]
+    first = next((value for value in values if isinstance(value, Tensor)), None)
+    like: Any = (
+        {"dtype": coldpress.get_default_dtype()} if first is None else {"dtype": first.dtype, "device": first.device}
     )
+    return coldpress.broadcast_tensors(*[x if isinstance(x, Tensor) else coldpress.tensor(x, **like) for x in values])
 
 
 def clamp_probs(probs: Tensor) -> Tensor:

@@ -214,19 +214,19 @@ def cuEventRecordWithFlags(event, stream, flags):
     objects[stream].add(objects[event])
 
 
-@function("p", needs_context=False)
+@function("p")
 def cuEventSynchronize(event):
     stream, count = objects[event].place
     stream.finish(count)
 
 
-@function("p", needs_context=False)
+@function("p")
 def cuEventQuery(event):
     stream, count = objects[event].place
     return 0 if stream.done >= count else NOT_READY
 
 
-@function("ppp", needs_context=False)
+@function("ppp")
 def cuEventElapsedTime(out, start, end):
     put(out, 1000 * (objects[end].time - objects[start].time), ctypes.c_float)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import threading
@@ -49,6 +50,7 @@ def names(kind: str) -> list[str]:
     return _driver(kind).device_names()
 
 
+@functools.cache
 def count(kind: str) -> int:
     try:
         return len(names(kind))

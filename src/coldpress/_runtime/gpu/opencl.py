@@ -22,7 +22,7 @@ from ..._kernel.dialects import OPENCL
 from ..._kernel.emit_c import Source
 from ..._kernel.teams import TEAM
 from ..memory import OutOfMemoryError
-from .commands import Fault, KernelCommand
+from .commands import Command, Fault, KernelCommand
 from .devices import Unavailable
 from .driver import Gpu
 
@@ -165,10 +165,24 @@ class OpenClGpu(Gpu):
             while self.backlog:
                 action, arguments = self.backlog.pop()
                 action(*arguments)
+        except cl.Error as error:  # it is tried again, or what it should have written would be read as a result
+            self.backlog.append((action, arguments))
+            if _is_shortage(error):
+                raise OutOfMemoryError(f"OPENCL out of memory on {self.device}: {error}") from None
+            raise
         finally:  # what an interrupt leaves is still to be done
             self.backlog.reverse()
         if len(self.kernels) >= _MAX_KERNELS:
             remember(self.kernels, *self.kernels.popitem(), _MAX_KERNELS // 2)
+
+    def replayer(self, commands: Sequence[Command], checks: bool) -> Any:
+        def replay(table: Sequence[int]) -> Fault | None:
+            fault = self.run(commands, table, checks)
+            self._catch_up()
+            self.queue.flush()  # a driver need not start until then
+            return fault
+
+        return replay
 
     def _drained(self) -> None:
         self.sending.clear()
