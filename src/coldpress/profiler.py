@@ -22,6 +22,7 @@ from ._base.files import replacing
 from ._base.frames import users_line
 from ._compiler.recorder import Record
 from ._core.state import thread
+from ._runtime.gpu import devices
 from ._tools import timing, wording
 from ._tools.costs import Cost
 from ._tools.peak import peak_flops
@@ -141,8 +142,12 @@ class profile:
             if value:
                 raise NotImplementedError(f"profile: {name} is not supported")
         for activity in activities or ():
-            if activity is not ProfilerActivity.CPU:
-                raise NotImplementedError(f"profile: the activity {activity} is not supported, only the CPU")
+            if activity is not ProfilerActivity.CPU and not (
+                activity is ProfilerActivity.CUDA and devices.count("cuda")
+            ):
+                raise NotImplementedError(
+                    f"profile: the activity {activity} is not supported, or its device is not here"
+                )
         self.record_shapes, self._accumulates, self.step_num = record_shapes, acc_events, 0
         self._timer, self._running = timing.Timer(), False
         self._peak: float | None = None

@@ -125,8 +125,6 @@ class _Fused:
         """Lower a member by its own kernel. With `more` arguments, only by the CPU's, which may decline."""
         inputs = [*map(self.operand, member.arguments, member.seen_as)]
         outputs = [self.view(number) for number, _ in member.results]
-        if more and self.b.gpu is not None:
-            return NotImplemented
         if more:
             return member.primitive.kernels["cpu"](self.b, *outputs, *inputs, **dict(member.params), **more)
         return member.primitive.lower(self.b, outputs, inputs, member.params)
@@ -191,7 +189,7 @@ class _Fused:
         operands = flipped(q, flips[0]), flipped(k, flips[1]), flipped(v, dict(mixing.params)["flips"][1])
         aligned = work and work.arranged(lambda x: x.expanded(raw.shape))
         out, masked = self.view(mixing.results[0][0]), dict(softmax.params)["masked"]
-        if self.b.gpu is not None or (
+        if (
             attend(self.b, out, self.views.get(weights), *operands, aligned, raw.expanded(raw.shape), masked)
             is NotImplemented
         ):

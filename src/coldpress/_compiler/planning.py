@@ -10,7 +10,7 @@ from .._base.device import CPU
 from .._runtime.linking import Schedule, lay_out
 from .._runtime.memory import OutOfMemoryError
 from .graph import Graph
-from .passes import PASSES
+from .passes import FOR_CPU_KERNELS, PASSES
 from .passes.recompute import Lifetimes, recomputing
 from .placement import KEPT_REGIONS, Placement
 from .plan import Derived, Plan
@@ -29,16 +29,16 @@ class Guesses(NamedTuple):
 
 
 def make_plan(last: Entry, live: bytes, guesses: Guesses, budget: int | None, verifies: bool) -> Plan:
-    graph = purify(last, live)
+    graph, device = purify(last, live), last.device or CPU
     graph.steady_slots, graph.numbers = guesses.steady_slots.difference(graph.outputs), guesses.numbers
     for improve in PASSES:
-        improve(graph)
+        if device is CPU or improve not in FOR_CPU_KERNELS:
+            improve(graph)
         if verifies:
             graph.verify()
     graph = _within_budget(graph, last.slot_count, budget)
     graph.verify()
     placement, slot_count = Placement(graph, last.slot_count), last.slot_count + KEPT_REGIONS
-    device = last.device or CPU
     derived = [
         Derived(Schedule.of(part.launches, slot_count), part.size, device) if part.launches else None
         for part in placement.derivations

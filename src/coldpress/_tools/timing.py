@@ -91,6 +91,10 @@ class Timer:
     ) -> Any:
         start = time.perf_counter_ns()
         outputs = eager.execute(primitive, inputs, params, targets)
+        for written in (targets or outputs)[:1]:
+            if (gpu := written.device._gpu) is not None:
+                with gpu:
+                    gpu.synchronize()
         end = time.perf_counter_ns()
         read = [item._layout if isinstance(item, Tensor) else None for item in inputs]
         cost = cost_of_op(primitive, params, read, [item._layout for item in targets or outputs])

@@ -23,3 +23,4 @@ PASSES = (
     fuse_moments,
     start_early,
 )
+FOR_CPU_KERNELS = (fuse_attention, fuse_epilogues, fuse_moments)  # only those can run the groups that these make
