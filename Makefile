@@ -3,7 +3,7 @@ PYTHON ?= python3
 MINUTES ?= 30
 BIN := .venv/bin
 
-.PHONY: demo test test-full test-gpu lint format stub coverage bench soak
+.PHONY: demo test test-full test-gpu lint format stub coverage bench soak surface docs
 
 demo: .venv/base
 	$(BIN)/coldpress demo --out runs/demo --overwrite
@@ -42,6 +42,12 @@ coverage: .venv/test
 bench: .venv/test
 	$(BIN)/python benchmarks/kernels.py
 
+surface: .venv/test
+	$(BIN)/python tools/surface.py
+
+docs: .venv/docs
+	$(BIN)/mkdocs build --strict
+
 soak: .venv/serve
 	$(BIN)/python tools/soak --minutes $(MINUTES)
 
@@ -51,6 +57,6 @@ soak: .venv/serve
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.venv/test .venv/lint .venv/cuda .venv/opencl .venv/serve: .venv/%: .venv/base
+.venv/test .venv/lint .venv/cuda .venv/opencl .venv/serve .venv/docs: .venv/%: .venv/base
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from .._base.files import write_atomically
 from .._formats.errors import InputError
+from .results import json_option
 from .text import PATH, printable
 
 _SOURCES = Path(__file__).parents[1] / "_native" / "bindings"
@@ -41,7 +43,8 @@ class _Language(click.Choice[str]):
 @click.argument("language", type=_Language(list(_FILES)))
 @click.option("-o", "--out", type=PATH, default=".", help="The folder to write in.")
 @click.option("--overwrite", is_flag=True, help="Replace files that differ.")
-def bindings(language: str, out: Path, overwrite: bool) -> None:
+@json_option
+def bindings(language: str, out: Path, overwrite: bool) -> dict[str, Any]:
     """Copy the source files that call an exported library from a language. They serve every model.
 
     java needs Java 22, and java-jni is for older ones and Android. matlab is also for Octave.
@@ -61,3 +64,4 @@ def bindings(language: str, out: Path, overwrite: bool) -> None:
     for path, content in files.items():
         write_atomically(path, content)
         click.echo(printable(path))
+    return {"files": list(files)}

@@ -11,6 +11,7 @@ import click
 
 from .._formats.errors import InputError
 from .pixels import numbers, pixel_options
+from .results import json_option
 from .text import PATH, printable
 
 
@@ -28,9 +29,10 @@ from .text import PATH, printable
 @click.option("--size", callback=numbers, metavar="SIDE|H,W", help="What pictures are resized to.")
 @click.option("--crop", type=float, help="The share of the shorter side that is kept.")
 @pixel_options(takes_mean_file=True)
+@json_option
 def features(
     model: str, pictures: tuple[Path, ...], layers: tuple[str, ...], lists: bool, out: Path | None, **options: Any
-) -> None:
+) -> dict[str, Any]:
     """Save what an inner layer of MODEL gives for each picture. MODEL is a Hugging Face name, a run or a model file."""
     from tqdm import tqdm
 
@@ -42,8 +44,9 @@ def features(
         tqdm.write(printable(text), sys.stderr)
 
     if lists:
-        click.echo("\n".join(map(printable, FeatureExtractor(model, weights=options["weights"]).layer_names)))
-        return
+        names = list(FeatureExtractor(model, weights=options["weights"]).layer_names)
+        click.echo("\n".join(map(printable, names)))
+        return {"layers": names}
     if not pictures or out is None:
         raise click.UsageError("Missing option '-o'." if pictures else "Missing argument 'PICTURES...'.")
     if out.suffix.lower() != ".npz":
@@ -60,3 +63,4 @@ def features(
     skips.sum_up("; the file lists them as `skipped`")
     shapes = ", ".join(f"{name} {rows.shape}" for name, rows in saved.items())
     click.echo(printable(f"Wrote {out}: {shapes}, files{', labels and classes' * (classes is not None)}."))
+    return {"files": [out], "shapes": {name: rows.shape for name, rows in saved.items()}, "skipped": len(skips)}

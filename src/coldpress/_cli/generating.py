@@ -15,7 +15,7 @@ from click.core import ParameterSource
 
 from .._formats.errors import InputError
 from .tables import chosen_format, format_options, print_records
-from .text import plain_warnings, printable
+from .text import printable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -91,7 +91,6 @@ def _opened(name: str, network: str | None) -> tuple[Any, Any]:
 @click.option("--model", metavar="FILE", help="Your own network, if the run could not store it.")
 @format_options
 @click.pass_context
-@plain_warnings()
 def generate(
     context: click.Context,
     /,

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from .._formats.errors import InputError
+from .._runtime import host
 from .text import printable
 from .training import positive
 
@@ -59,6 +60,7 @@ def launch(
             raise click.UsageError(f"--{name} goes only with --kubernetes.")
     if not (is_module or job.hosts or Path(script).is_file()):
         raise InputError(f"{script}: there is no such file")
+    host.require_posix("launch")
     if failure := running.run(job):
         click.echo("\n".join(map(printable, f"coldpress launch: {failure.message}".split("\n"))), err=True)
         context.exit(failure.status)

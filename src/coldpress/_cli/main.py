@@ -13,9 +13,11 @@ import click
 from .._base.settings import SettingError
 from .._base.version import __version__
 from .._formats.errors import InputError, MissingExtra
+from .._runtime.host import UnsupportedSystem
 from .._runtime.memory import OutOfMemoryError
 from .bench import bench
 from .bindings import bindings
+from .doctor import doctor
 from .features import features
 from .generating import generate
 from .launching import launch
@@ -23,7 +25,7 @@ from .model_files import convert, export, inspect
 from .predicting import evaluate, predict
 from .serving import pin, serve
 from .styles import stylize
-from .text import INTERRUPTED, printable
+from .text import INTERRUPTED, plain_warnings, printable
 from .training import demo, train
 
 
@@ -31,7 +33,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (InputError, SettingError, OutOfMemoryError) as error:
+        except (InputError, SettingError, OutOfMemoryError, UnsupportedSystem) as error:
             raise click.ClickException(printable(" ".join(str(error).split("\n\t")))) from None
         except MissingExtra as error:
             raise click.ClickException(str(error)) from None
@@ -50,29 +52,20 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="coldpress")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Train neural networks, and use them."""
+    """Train neural networks, and use them. To start, try `coldpress demo`."""
     if context.invoked_subcommand == "run":
         return
+    context.with_resource(plain_warnings())
     warnings.filterwarnings("ignore", "Image size", RuntimeWarning)  # Pillow's, of a picture that we refuse by name
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text may be in a script that the locale lacks
 
 
-main.add_command(bench)
-main.add_command(bindings)
-main.add_command(convert)
-main.add_command(demo)
-main.add_command(evaluate)
-main.add_command(export)
-main.add_command(features)
-main.add_command(generate)
-main.add_command(inspect)
-main.add_command(pin)
-main.add_command(launch)
-main.add_command(predict)
-main.add_command(serve)
-main.add_command(stylize)
-main.add_command(train)
+for _command in (
+    *(bench, bindings, convert, demo, doctor, evaluate, export, features),
+    *(generate, inspect, launch, pin, predict, serve, stylize, train),
+):
+    main.add_command(_command)
 
 
 @main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

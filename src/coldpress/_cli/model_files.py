@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from .pixels import pixel_options
+from .results import json_option
 from .text import PATH, printable
 
 
@@ -57,7 +58,10 @@ def opens_a_model(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @opens_a_model
 @click.option("-o", "--out", type=PATH, required=True, help="A .onnx file, or a .py file to go with a .safetensors.")
-def convert(model: Path, weights: Path | None, outputs: tuple[str, ...], shapes: Any, options: Any, out: Path) -> None:
+@json_option
+def convert(
+    model: Path, weights: Path | None, outputs: tuple[str, ...], shapes: Any, options: Any, out: Path
+) -> dict[str, Any]:
     """Write another framework's model as ONNX, or as Python that also runs under PyTorch."""
     from .._conversion.converting import convert
 
@@ -66,6 +70,7 @@ def convert(model: Path, weights: Path | None, outputs: tuple[str, ...], shapes:
         click.echo(f"Note: {printable(note)}", err=True)
     inputs = "; ".join(f"{name} ({', '.join(map(str, shape))})" for name, shape in conversion.inputs.items())
     click.echo(printable(f"Wrote {' and '.join(map(str, conversion.files))}. It takes {inputs or 'no inputs'}."))
+    return {"files": conversion.files, "inputs": conversion.inputs, "notes": conversion.notes}
 
 
 def _maxima(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, int]:

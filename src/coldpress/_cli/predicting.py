@@ -13,7 +13,7 @@ import click
 
 from .._formats.errors import InputError
 from .tables import chosen_format, format_options, print_records
-from .text import PATH, plain_warnings, printable
+from .text import PATH, printable
 
 _own_network = click.option("--model", metavar="FILE", help="Your own network, if the run could not store it.")
 
@@ -23,7 +23,6 @@ _own_network = click.option("--model", metavar="FILE", help="Your own network, i
 @click.argument("inputs", nargs=-1, required=True)
 @_own_network
 @format_options
-@plain_warnings()
 def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any) -> None:
     """Answer for pictures, folders, tables or texts. An input that cannot be read is reported, and the rest go on."""
     from .._tasks.runs import Run

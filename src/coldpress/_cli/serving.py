@@ -13,7 +13,9 @@ import click
 from .._formats.errors import InputError
 from .._formats.extras import required
 from .._formats.text import read_text
+from .._runtime import host
 from .model_files import opens_a_model
+from .results import json_option
 from .text import INTERRUPTED, PATH, printable
 
 _LIBRARIES = ("aiohttp", "google.protobuf", "grpc", "orjson", "prometheus_client", "uvloop")
@@ -65,9 +67,10 @@ def _api_key(file: Path | None) -> str | None:
 def serve(model: Path, api_key_file: Path | None, **given: Any) -> None:
     """Serve a model file, a run, or a repository of NAME/VERSION/files, over HTTP and gRPC."""
     if (given["tls_cert"] is None) != (given["tls_key"] is None):
-        raise click.UsageError("--tls-cert and --tls-key go together")
+        raise click.UsageError("--tls-cert and --tls-key go together.")
     if given["name"] is not None and (given["name"] in ("", ".", "..") or "/" in given["name"]):
         raise click.BadParameter("it must be a name that a folder could have", param_hint="--name")
+    host.require_posix("serve")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines are not JSON
     for library in _LIBRARIES:
         required(library, "serve")
@@ -90,13 +93,14 @@ def serve(model: Path, api_key_file: Path | None, **given: Any) -> None:
 @click.argument("version", type=click.IntRange(0), required=False)
 @click.option("--label", help="Point this label at VERSION, and not the requests that name no version.")
 @click.option("--clear", is_flag=True, help="Take the pin or the label away.")
-def pin(model: Path, version: int | None, label: str | None, clear: bool) -> None:
+@json_option
+def pin(model: Path, version: int | None, label: str | None, clear: bool) -> dict[str, Any]:
     """Pin a served model to a version, or roll it back to one. MODEL is its folder in the repository."""
     from .._serving.policy import write_pin
     from .._serving.repository import versions_in
 
     if clear == (version is not None):
-        raise click.UsageError("give either a VERSION or --clear")
+        raise click.UsageError("Give either a VERSION or --clear.")
     if not (versions := versions_in(model)):
         raise InputError(f"{model} has no versions; give a model's folder, which holds numbered ones")
     if version is not None and version not in versions:
@@ -105,3 +109,4 @@ def pin(model: Path, version: int | None, label: str | None, clear: bool) -> Non
     subject = "Requests that name no version" if label is None else f"Requests for the label {label}"
     fate = f"go to version {version}" if not clear else "go to the latest" if label is None else "are refused"
     click.echo(printable(f"{subject} {fate}, once the server has followed."))
+    return {"model": model, "version": version, "label": label}

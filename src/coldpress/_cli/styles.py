@@ -8,16 +8,17 @@ from typing import Any
 import click
 
 from .._formats.errors import InputError
+from .results import json_option
 from .text import PATH, printable
 from .training import positive, run_training
 
 
-def _apply(run: Path, photos: tuple[Path, ...], out: Path, size: int | None, overwrite: bool) -> None:
+def _apply(run: Path, photos: tuple[Path, ...], out: Path, size: int | None, overwrite: bool) -> dict[str, Any]:
     from .._tasks.runs import Run
     from .._tasks.styles.painting import destinations, paint_file
     from ..models import StyleNetwork
 
-    network, failures = Run(run).model, 0
+    network, failures = Run(run).model, []
     if not isinstance(network, StyleNetwork):
         raise InputError(f"{run} did not learn a style; make such a run with `coldpress stylize PICTURE --out RUN`")
     sources = destinations(photos, out, overwrite)
@@ -27,10 +28,16 @@ def _apply(run: Path, photos: tuple[Path, ...], out: Path, size: int | None, ove
             click.echo(f"Wrote {printable(target)}")
         except InputError as error:
             click.echo(f"Error: {printable(error)}", err=True)
-            failures += 1
+            failures.append(source)
     if failures:
-        click.echo(f"{failures:,} of {len(sources):,} photos could not be painted.", err=True)
-        raise SystemExit(1)
+        click.echo(f"{len(failures):,} of {len(sources):,} photos could not be painted.", err=True)
+    return {"files": [target for target, source in sources.items() if source not in failures], "failed": failures}
+
+
+def _trained(out: Path) -> dict[str, Any]:
+    from .._tasks.runs import Run
+
+    return {"run": out, **Run(out).metrics}
 
 
 @click.command(options_metavar="[OPTIONS]")
@@ -51,9 +58,10 @@ def _apply(run: Path, photos: tuple[Path, ...], out: Path, size: int | None, ove
 @click.option("--lr", type=float, callback=positive, show_default="0.01", help="The peak learning rate.")
 @click.option("--seed", type=click.IntRange(0, (1 << 64) - 1), metavar="INTEGER", show_default="0")
 @click.option("--resume", is_flag=True, help="Go on with the run in --out.")
+@json_option
 def stylize(
     inputs: tuple[Path, ...], out: Path, overwrite: bool, size: int | None, style: Path | None, **given: Any
-) -> None:
+) -> dict[str, Any]:
     """Learn the style of one picture, or paint photos in a style that a run has learned.
 
     \b
@@ -67,8 +75,7 @@ def stylize(
             raise click.UsageError("First learn the style: stylize STYLE --out RUN. Then: stylize RUN PHOTO... -o OUT.")
         if len(inputs) == 1:
             raise click.UsageError("Give a style picture; or a run, and then the photos to paint.")
-        _apply(inputs[0], inputs[1:], out, size, overwrite)
-        return
+        return _apply(inputs[0], inputs[1:], out, size, overwrite)
     pictures, resume = [*inputs, *filter(None, [style])], given.pop("resume")
     if len(pictures) > 1 or not (pictures or resume):
         raise click.UsageError("Give one style picture. Photos to practise on go in --photos.")
@@ -77,3 +84,4 @@ def stylize(
     given |= {"data": str(pictures[0]) if pictures else None, "task": "style"}
     given["photos"] = given["photos"] and str(given["photos"].absolute())
     run_training(out, given, "", overwrite=overwrite, resume=resume)
+    return _trained(out)

@@ -14,9 +14,10 @@ from .machine import (
 from .processes import (
     CAN_PASS_DESCRIPTORS,
     KILLED,
+    UnsupportedSystem,
     allow_most_open_files,
     at_fork,
     end_with_parent,
-    lower_thread_priority,
     repeating_alarm,
+    require_posix,
 )

@@ -1,4 +1,4 @@
-"""Forks, signals, priorities and limits."""
+"""Forks, signals and limits."""
 
 from __future__ import annotations
 
@@ -13,6 +13,15 @@ CAN_PASS_DESCRIPTORS = sys.platform != "win32"  # over a socket
 KILLED = -9  # a child's exit code after SIGKILL, which has no name on Windows
 _SET_PARENT_DEATH_SIGNAL = 1
 _APPLES_OPEN_MAX = 10_240
+
+
+class UnsupportedSystem(RuntimeError):
+    """This operating system lacks something that a feature is built on."""
+
+
+def require_posix(feature: str) -> None:
+    if sys.platform == "win32":
+        raise UnsupportedSystem(f"{feature} needs Linux or macOS, for their signals and processes; on Windows, use WSL")
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:
@@ -39,12 +48,6 @@ def end_with_parent(number: int) -> None:
     """Have this signal sent when the parent dies. Only Linux can."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(number))
-
-
-def lower_thread_priority(niceness: int) -> None:
-    """Elsewhere than on Linux, `nice` would slow the whole process."""
-    if sys.platform == "linux":
-        os.nice(niceness)
 
 
 def allow_most_open_files() -> None:
