@@ -45,7 +45,7 @@ def held_up(scenario, signature=SIGNATURE, max_queue=100, max_held=1 << 20):
     """The batches that ran after a first request, which is held until `scenario` opens the gate."""
 
     async def run():
-        settings = types.SimpleNamespace(max_queue=max_queue, max_held=max_held)
+        settings = types.SimpleNamespace(max_queue=max_queue, max_held=max_held, max_body=1 << 20)
         version = Version("model", 1, engine, 4, settings, Metrics())
 
         def submit(*values, width=1, seconds=PATIENCE):

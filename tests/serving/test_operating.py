@@ -184,7 +184,9 @@ def test_what_a_path_means(tmp_path, files, given, expected):
 
 @pytest.mark.full
 def test_every_format_gives_its_frameworks_answers(tmp_path):
-    cases = {f"{case.parent.name}-{case.name}": case for case in SAMPLES.glob("models/*/*")}
+    cases = {
+        f"{case.parent.name}-{case.name}": case for case in (file.parent for file in SAMPLES.glob("models/*/*/io.npz"))
+    }
     for name, case in cases.items():
         shutil.copytree(case, tmp_path / name / "1")
         stored, model = (
@@ -220,6 +222,17 @@ def test_a_model_that_mixes_rows_is_left_unbatched(tmp_path):
         assert [reply.json["predictions"] for reply in replies] == [[1], [0.5] * 2, [1 / 64] * 64] * 100
         assert server.ask("/v2/models/m/config").json["max_batch_size"] == 0
         assert "not batched" in server.await_event("loaded")["notes"][0]
+
+
+@pytest.mark.full
+def test_a_short_request_for_more_memory_than_there_is(tmp_path):
+    steps = [("Transpose", "x", "t"), ("MatMul", "xt", "p"), ("Softmax", "p", "s"), ("MatMul", "sx", "y")]
+    nodes = [helper.make_node(op, list(inputs), [output]) for op, inputs, output in steps]
+    write_onnx(tmp_path / "m.onnx", nodes, {"x": ("f4", ["n", 1])}, {"y": ("f4", ["n", 1])})
+    with serving(tmp_path / "m.onnx") as server:
+        status, why = server.ask("/v1/models/m:predict", {"inputs": [[1]] * 1_000_000}).refusal
+        assert status == 413 and "and the limit is" in why
+        assert server.ask("/v1/models/m:predict", {"inputs": [[1]] * 2}).json == {"outputs": [[1], [1]]}
 
 
 def test_the_manifests_fit_kubernetes_schemas_and_the_server():

@@ -18,6 +18,7 @@ from support.servers import SAMPLES, linear_request, serving, until, write_linea
 from coldpress._formats.errors import InputError
 from coldpress._serving.policy import Policy, read_policy
 from coldpress._serving.settings import Recipe
+from coldpress._serving.subjects import opened
 
 
 def answer(server, route=""):
@@ -129,6 +130,12 @@ def test_a_file_that_is_replaced_or_spoiled(tmp_path):
         until(lambda: shift() == 5)
 
 
+def test_a_run_without_its_configuration_is_not_taken_for_a_plain_model(tmp_path):
+    shutil.copytree(SAMPLES / "run-v2-pictures", tmp_path / "1", ignore=shutil.ignore_patterns("config.json"))
+    with pytest.raises(InputError, match=r"it has no config\.json"):
+        opened(tmp_path / "1", Recipe())
+
+
 def test_the_stored_policy_still_reads(tmp_path):
     recipe = Recipe(None, ["fc7"], {"data": [1, 3, 224, 224]}, {"mean": [104, 117, 123]}, 8)
     text = (SAMPLES / "serving-v1.json").read_text()
@@ -144,6 +151,7 @@ def test_the_stored_policy_still_reads(tmp_path):
         ({"pinned": 1}, "unknown key 'pinned'"),
         ({"pin": True}, "pin must be a version's number"),
         ({"labels": {"a/b": 1}}, "labels must be like"),
+        ({"options": {"model": "net.py:Net"}}, "would run code"),
         ([], "a JSON object"),
     ],
 )

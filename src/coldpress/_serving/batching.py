@@ -124,19 +124,19 @@ class Version:
             self._bytes -= job.bytes
 
     def _next_batch(self) -> list[_Job]:
-        """The oldest job, with those after it that fit."""
+        """The oldest job, with those after it that fit. A batch is no larger than one request may be."""
         batch: list[_Job] = []
-        queue, passed, rows = self._queue, [], 0
+        queue, passed, rows, room = self._queue, [], 0, self.settings.max_body
         while queue and rows < self.max_batch:
             job = queue.popleft()
-            if batch and (job.group != batch[0].group or rows + job.rows > self.max_batch):
+            if batch and (job.group != batch[0].group or rows + job.rows > self.max_batch or job.bytes > room):
                 passed.append(job)
                 continue
             self._rows -= job.rows
             self._bytes -= job.bytes
             if not job.answer.done():
                 batch.append(job)
-                rows += job.rows
+                rows, room = rows + job.rows, room - job.bytes
                 if job.group is None:
                     break
         queue.extendleft(reversed(passed))

@@ -71,6 +71,9 @@ class Model:
             return failure.message
         return self.on_disk[number].unfinished if number in self.settled else None
 
+    def is_ready(self, number: int | None) -> bool:
+        return number in self.loaded and self.loaded[number].engine.is_alive
+
     def can_load(self, number: int) -> bool:
         return number in self.settled and self.failure(number) is None
 
@@ -78,20 +81,20 @@ class Model:
         """The first is the one for requests that name no version."""
         if (policy := self.policy) is None:
             return []
-        usable = (n for n in sorted(self.on_disk, reverse=True) if n in self.loaded or self.can_load(n))
+        usable = (n for n in sorted(self.on_disk, reverse=True) if self.is_ready(n) or self.can_load(n))
         pinned = [] if policy.pin is None else [policy.pin]
         return [*dict.fromkeys([*pinned, *list(usable)[: policy.keep], *policy.labels.values()])]
 
     def needs_loading(self, number: int) -> bool:
         if not self.can_load(number):
             return False
-        return self.sources.get(number) != self.source(number) or not self.loaded[number].engine.is_alive
+        return self.sources.get(number) != self.source(number) or not self.is_ready(number)
 
     def statuses(self) -> list[Status]:
         wanted, found = self.wanted(), []
         for number in sorted({*self.on_disk, *self.loaded, *wanted}, reverse=True):
             reason = self.failure(number)
-            if number in self.loaded and self.loaded[number].engine.is_alive:
+            if self.is_ready(number):
                 found.append(Status(number, READY, reason or ""))
             elif reason or number not in self.on_disk:
                 found.append(Status(number, FAILED, reason or "it is pinned or labelled, but it has no folder"))
@@ -114,13 +117,13 @@ class Catalog:
         self.has_started = False  # whether all that was there at first has been tried
         self._loading: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
-        self._woken = asyncio.Event()
+        self._woken, self._has_looked = asyncio.Event(), False
         self._answered = self._answered_when_tidied = 0
         self._told: set[tuple[str | None, int | None, str]] = set()
 
     @property
     def is_serving(self) -> bool:
-        return self.has_started and any(model.default is not None for model in self.models.values())
+        return self.has_started and any(model.is_ready(model.default) for model in self.models.values())
 
     def model(self, name: object) -> Model:
         if not isinstance(name, str) or (model := self.models.get(name)) is None:
@@ -183,7 +186,7 @@ class Catalog:
         self._answered = answered
 
     def _note(self, found: dict[str, Found | None]) -> None:
-        now = time.time()
+        now = time.monotonic()
         for name in [*found, *self.models.keys() - found.keys()]:
             model = self.models.get(name) or self.models.setdefault(name, Model(name))
             if (new := found.get(name, Found({}, None))) is None:
@@ -194,7 +197,7 @@ class Catalog:
                 continue
             model.is_missed, model.trouble, model.policy = False, new.trouble, new.policy or model.policy
             model.changed = {
-                number: model.changed[number] if files == model.on_disk.get(number) else min(files.changed_at, now)
+                number: model.changed[number] if files == model.on_disk.get(number) else now - self._age(files)
                 for number, files in new.versions.items()
             }
             model.on_disk = new.versions
@@ -205,6 +208,11 @@ class Catalog:
                 del self.models[name]
                 for family in (self._metrics.failed, self._metrics.default):
                     family.remove(name)
+        self._has_looked = True
+
+    def _age(self, files: Files) -> float:
+        """A share's clock may differ from ours, so its times are believed only at the start."""
+        return 0 if self._has_looked else max(time.time() - files.changed_at, 0)
 
     def _troubles(self) -> set[tuple[str | None, int | None, str]]:
         troubles: set[tuple[str | None, int | None, str]] = set()
@@ -248,7 +256,7 @@ class Catalog:
                 return
             self._loading.result()
         waiting = [
-            (model.default is not None, place, name, number)
+            (model.is_ready(model.default), place, name, number)
             for name, model in self.models.items()
             for place, number in enumerate(model.wanted())
             if model.needs_loading(number)
@@ -271,9 +279,10 @@ class Catalog:
         start, is_polite = time.monotonic(), self.is_serving and self._settings.load_priority == "low"
         try:
             engine = await asyncio.to_thread(self._loader.load, source.files.path, source.recipe, is_polite)
-        except LoadError as error:
-            until = time.monotonic() + _RETRY_SECONDS if error.may_pass else math.inf
-            model.failures[number] = _Failure(source, str(error), until)
+        except Exception as error:  # no version may take the others down
+            is_final = isinstance(error, LoadError) and not error.may_pass
+            until = math.inf if is_final else time.monotonic() + _RETRY_SECONDS
+            model.failures[number] = _Failure(source, str(error) or repr(error), until)
             self._metrics.loads.labels(model.name, "failed").inc()
             return
         try:
@@ -286,6 +295,8 @@ class Catalog:
             return
         if replaced := model.loaded.get(number):
             self._retire(replaced)
+        if isinstance(chosen := source.recipe.options.get("signature"), str):  # a SavedModel's clients name it
+            engine.signatures[chosen] = engine.signatures[DEFAULT]
         max_batch = source.recipe.max_batch
         model.loaded[number] = Version(model.name, number, engine, max_batch, self._settings, self._metrics)
         model.sources[number] = source
@@ -300,6 +311,8 @@ class Catalog:
         if self._loading is not None:
             await asyncio.wait([self._loading])
         for model in self.models.values():
+            for version in model.loaded.values():
+                version.engine.interrupt()
             model.on_disk = {}
             self._route(model)
         if self._closing:

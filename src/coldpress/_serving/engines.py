@@ -10,26 +10,23 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from .._native.bindings.coldpress_library import Library, LibraryError
+from .._runtime.host import usable_memory
 from .._runtime.native import get_num_threads
 from .faults import Fault, Refusal
 from .orders import Failed, Order, Prepared
 from .pieces import full_pieces, in_pieces
 from .settings import Recipe, Settings
-from .signatures import DEFAULT, FREE, Array, Signature
+from .signatures import Array, Signature
 
 _LOAD_SECONDS = 3600
 _STARVED_SECONDS, _STARVED_SHARE = 2, 0.1  # a process is starved if it gets less of a core for that long
 _LEAST_PATIENCE = 120  # seconds, before a process that does not answer is taken to be stuck
-_BRIEF_SECONDS = 0.001  # for a full batch
 _NO_MEMORY = 7  # a library's status
 
 
@@ -56,6 +53,9 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def close(self) -> None: ...
 
+    def interrupt(self) -> None:  # noqa: B027
+        """From any thread, end what it is computing, if that can be done."""
+
 
 class _LibraryEngine(Engine):
     kind = "library"
@@ -63,21 +63,10 @@ class _LibraryEngine(Engine):
     def __init__(self, prepared: Prepared, order: Order) -> None:
         super().__init__(prepared)
         assert prepared.example is not None
-        self._library, self._max_batch = Library(order.library, threads=order.threads), order.recipe.max_batch
-        signature, example = self.signatures[DEFAULT], prepared.example
-        grows = any(FREE in spec.shape[not signature.unbatched :] for spec in signature.inputs)
-        self._library.run(*example)
-        if not grows and self._seconds(example) < _BRIEF_SECONDS:
-            full = example if signature.unbatched else [np.repeat(each[:1], self._max_batch, 0) for each in example]
-            self.is_brief = self._seconds(full) < _BRIEF_SECONDS
-
-    def _seconds(self, arrays: Sequence[Array]) -> float:
-        times: list[float] = []
-        while len(times) < 3 and sum(times) < 20 * _BRIEF_SECONDS:
-            start = time.thread_time()
-            self._library.run(*arrays)
-            times.append(time.thread_time() - start)
-        return min(times)
+        self.is_brief, self._max_batch = prepared.is_brief, order.recipe.max_batch
+        self._library = Library(order.library, threads=1 if self.is_brief else order.threads)
+        self._library.max_memory = usable_memory() // 2  # a short request can ask for a very large product
+        self._library.run(*prepared.example)
 
     def _run(self, arrays: Sequence[Array]) -> list[Array]:
         return self._library.run(*arrays)
@@ -163,6 +152,9 @@ class _ProcessEngine(Engine):
 
     def close(self) -> None:
         self._child.close()
+
+    def interrupt(self) -> None:
+        self._child.process.kill()
 
 
 class Loader:

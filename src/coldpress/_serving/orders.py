@@ -22,6 +22,7 @@ class Prepared(NamedTuple):
     platform: str
     example: list[Array] | None  # if it was exported; otherwise its process stays, to run it
     notes: list[str]
+    is_brief: bool = False
 
 
 class Failed(NamedTuple):

@@ -51,7 +51,10 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_batch": (_whole(1, MAX_BATCH), f"a count from 1 to {MAX_BATCH}"),
     "layers": (_list_of(lambda name: type(name) is str), "a list of names"),
     "shapes": (_object_of(_list_of(_whole(1, 1 << 31))), 'like {"data": [1, 3, 224, 224]}'),
-    "options": (lambda value: type(value) is dict and not value.keys() & {"path", "weights", "outputs"}, "an object"),
+    "options": (
+        lambda value: type(value) is dict and not value.keys() & {"path", "weights", "outputs", "model"},
+        "an object of the format's own options; `model` would run code, so only the command takes it",
+    ),
 }
 
 

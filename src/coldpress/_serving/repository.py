@@ -108,7 +108,9 @@ class Repository:
             return {self._name: Found({1: files_of(self._path, self._recipe.weights)}, Policy(self._recipe))}
         if self._is_named or self._has_own_versions():
             return {self._name: self._model(self._path)}
-        return {folder.name: self._model(folder) for folder in _folders(self._path)}
+        return {
+            os.fsencode(folder.name).decode(errors="replace"): self._model(folder) for folder in _folders(self._path)
+        }
 
     def _model(self, folder: Path) -> Found | None:
         try:

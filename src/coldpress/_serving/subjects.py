@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from .._formats.errors import InputError
 from .._formats.images import is_hidden
 from .._readers import registry
 from .._tasks.opening import load_model
-from .._tasks.runs import is_run
+from .._tasks.runs import CONFIG, METRICS, NETWORK, WEIGHTS, is_run, read_config
 from .._tasks.shipping import Example, example_of_run
 from .independence import why_unbatched
 from .settings import Recipe
@@ -53,6 +54,8 @@ def _model_path(path: Path) -> Path:
     """Triton keeps a SavedModel in a folder within the version's."""
     if not path.is_dir():
         return path
+    if (path / NETWORK).exists() and any((path / name).exists() for name in (CONFIG, METRICS, WEIGHTS)):
+        read_config(path)  # a run that lacks it would pass for a plain model, and take other inputs
     inside = [each for each in path.iterdir() if not is_hidden(each.name)]
     if len(inside) > 1:
         inside = [each for each in inside if (each / "saved_model.pb").is_file() or each.suffix == ".so"]
@@ -60,6 +63,11 @@ def _model_path(path: Path) -> Path:
             registry.resolve(path, None)
             return path
     return inside[0] if len(inside) == 1 else path
+
+
+def _within(folder: Path, option: Any) -> Any:
+    """An option such as Caffe's `mean` may name one of the version's files."""
+    return str(folder / option) if isinstance(option, str) and os.path.isfile(folder / option) else option
 
 
 def _of_file(model: Any, recipe: Recipe) -> Example:
@@ -117,12 +125,13 @@ def _output_specs(example: Example) -> tuple[Spec, ...]:
 
 
 def opened(path: Path, recipe: Recipe) -> Subject:
+    options = {name: _within(path, value) for name, value in recipe.options.items()}
     path = path if is_run(path) else _model_path(path)
     if path.is_file():
         with open(path, "rb") as file:
             if file.read(4) == b"\x7fELF":
                 raise InputError(f"{path} is machine code, which is never run from here; serve the model it came from")
-    model = load_model(path, recipe.weights, recipe.layers or None, **recipe.options)
+    model = load_model(path, recipe.weights, recipe.layers or None, **options)
     if spoiled := [name for name, weight in model.named_parameters() if weight.isnan().any()]:
         raise InputError(f"{path} holds NaN in the weight {spoiled[0]!r}")
     if is_run(path):

@@ -27,16 +27,38 @@ from .faults import Fault, Refusal
 from .independence import are_close
 from .orders import Failed, Order, Prepared
 from .pieces import Function, in_pieces, powers_of_two
-from .signatures import DEFAULT, FILE, Array, Signature, strings
+from .signatures import DEFAULT, FILE, FREE, Array, Signature, strings
 from .subjects import Subject, batch_of, named_outputs, opened
 
 _WARMING_RUNS = 3  # a record is planned at its second run, and again once it is known what is steady
 _LONGEST_PIECE = 0.1  # seconds; a larger batch than takes this long is no faster for each row
+_BRIEF_SECONDS = 0.001
 _WRITING_TASKS = ("pairs", "plain")  # they step through the network themselves
 
 
-def _exported(subject: Subject, order: Order) -> str | None:
-    """Why it could not be, if so."""
+def _seconds(function: Function, arrays: Sequence[Array], runs: int = _WARMING_RUNS) -> float:
+    """Of the last run."""
+    for _ in range(runs):
+        start = time.thread_time()
+        function(arrays)
+    return time.thread_time() - start
+
+
+def _batch(example: Sequence[Array], rows: int) -> list[Array]:
+    return [np.repeat(each[:1], rows, 0) for each in example]
+
+
+def _is_brief(function: Function, subject: Subject, max_batch: int) -> bool:
+    """Whether the largest batch that there can be takes next to no time."""
+    signature, example = subject.signature, subject.arrays
+    if any(FREE in spec.shape[not signature.unbatched :] for spec in signature.inputs):
+        return False
+    largest = example if signature.unbatched else _batch(example, max_batch)
+    return _seconds(function, example, 1) < _BRIEF_SECONDS and _seconds(function, largest) < _BRIEF_SECONDS
+
+
+def _exported(subject: Subject, order: Order) -> bool | str:
+    """Whether its library is brief, or else why it has none."""
     assert order.library is not None
     example, batch = subject.example, None if subject.signature.unbatched else batch_of(subject.example)
     if batch is not None:
@@ -51,28 +73,22 @@ def _exported(subject: Subject, order: Order) -> str | None:
         write(files)
         with Library(order.library, threads=1) as library:
             results = library.run(*subject.arrays)
+            is_brief = _is_brief(lambda arrays: library.run(*arrays), subject, order.recipe.max_batch)
     except Exception as error:  # whatever stops the export, `compile` can still run it
         return str(error)
     expected = named_outputs(example.model, example.model(*example.inputs)).values()
     if len(results) != len(expected) or not all(map(are_close, results, map(peek, expected))):
         return "its library gave other results"
-    return None
+    return is_brief
 
 
 def _warmed(function: Function, signature: Signature, example: Sequence[Array], max_batch: int) -> Function:
     """Each size of batch needs a plan. So only powers of two are run, whose plans are made now."""
-
-    def seconds(arrays: Sequence[Array]) -> float:
-        for _ in range(_WARMING_RUNS):
-            start = time.thread_time()
-            function(arrays)
-        return time.thread_time() - start
-
     if signature.unbatched:
-        seconds(example)
+        _seconds(function, example)
         return function
     most = 1
-    while seconds([np.repeat(each[:1], most, 0) for each in example]) < _LONGEST_PIECE and 2 * most <= max_batch:
+    while _seconds(function, _batch(example, most)) < _LONGEST_PIECE and 2 * most <= max_batch:
         most *= 2
     return lambda arrays: in_pieces(function, arrays, powers_of_two(len(arrays[0]), most))
 
@@ -129,10 +145,10 @@ def work(server: Connection, order: Order, politely: Callable[[Callable[[], Any]
         set_num_threads(1)
         subject: Subject = quietly(opened, order.path, order.recipe)
         if order.library is not None and subject.signature.name == DEFAULT:
-            if (reason := quietly(_exported, subject, order)) is None:
-                server.send(Prepared({DEFAULT: subject.signature}, subject.platform, subject.arrays, notes))
+            if isinstance(outcome := quietly(_exported, subject, order), bool):
+                server.send(Prepared({DEFAULT: subject.signature}, subject.platform, subject.arrays, notes, outcome))
                 return
-            notes.append(f"it runs under compile, since it was not exported: {reason}")
+            notes.append(f"it runs under compile, since it was not exported: {outcome}")
         set_num_threads(order.threads)
         if order.device == "cpu":
             ones(1 << 22).sum()  # starts the pool's threads from this one, whose priority they take
@@ -142,7 +158,12 @@ def work(server: Connection, order: Order, politely: Callable[[Callable[[], Any]
     except Exception as error:
         is_plain = isinstance(error, (InputError, MissingExtra, OSError))
         message = str(error) if is_plain else f"{order.path} cannot be run: {type(error).__name__}: {error}"
-        server.send(Failed(message, may_pass=isinstance(error, (OSError, MemoryError, OutOfMemoryError))))
+        server.send(
+            Failed(
+                message.encode("utf-8", "backslashreplace").decode(),
+                may_pass=isinstance(error, (OSError, MemoryError, OutOfMemoryError)),
+            )
+        )
         return
     gc.freeze()
     server.send(Prepared({name: signature for name, (signature, _) in served.items()}, subject.platform, None, notes))

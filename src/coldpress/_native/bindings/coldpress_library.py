@@ -105,6 +105,8 @@ def _close(free: Any, model: ctypes.c_void_p, handle: int) -> None:
 class Library:
     """One instance. Calls from several threads take turns; make one for each thread to run them at once."""
 
+    max_memory: int | None = None  # the most working memory that large inputs may have reserved, in bytes
+
     def __init__(self, path: Any, weights: Any = None, threads: int = 0) -> None:
         """`weights` is looked for beside the library, if it has a file of them. With `threads` 0, all are used."""
         path = os.fsdecode(path)
@@ -128,6 +130,12 @@ class Library:
         if status:
             message = self._c["last_error"](self._model).decode(errors="replace")
             raise _ERRORS.get(status, LibraryError)(start + message, status)
+
+    def _check_working_memory(self) -> None:
+        needed = int(re.findall(rb"\d+", self._c["last_error"](self._model))[0])
+        if self.max_memory is not None and needed > self.max_memory:
+            message = f"these inputs need {needed:,} bytes of working memory, and the limit is {self.max_memory:,}"
+            raise LibraryError(message, _NO_MEMORY)
 
     @staticmethod
     def _array(value: Any, wanted: dict[str, Any]) -> np.ndarray[Any, Any]:
@@ -160,6 +168,7 @@ class Library:
                 raise LibraryError("the library has been closed")
             status = self._c["run"](self._model, ins, len(ins), outs, len(outs))
             if status == _NOT_RESERVED:
+                self._check_working_memory()
                 status = self._c["reserve"](self._model, ins, len(ins))
                 status = status or self._c["run"](self._model, ins, len(ins), outs, len(outs))
             self._check(status)
