@@ -3,13 +3,15 @@
 import concurrent.futures
 import copy
 import gzip
+import http.client
 import json
+import socket
 import threading
 
 import grpc
 import numpy as np
 import pytest
-from support.servers import PATIENCE, TABLE, linear_request, reply_on
+from support.servers import PATIENCE, TABLE, linear_request, reply_on, until
 
 from coldpress._serving.messages import message
 
@@ -193,6 +195,17 @@ def test_slow_clients(server):
         never.set()
         idle.sendall(whole)
         assert reply_on(idle).status == 200
+
+
+def test_a_client_who_never_reads(server):
+    body = json.dumps({"inputs": {"ids": [[9] * 900_000], "flag": [True]}}).encode()
+    with socket.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        connection.connect(("127.0.0.1", server.port))
+        connection.sendall(head("/v1/models/lookup:predict", f"Content-Length: {len(body)}") + body)
+        until(lambda: server.metric("coldpress_http_connections ") == 1)  # which is the one that asks
+        with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+            reply_on(connection)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ import yaml
 from onnx import helper
 from support.commands import command
 from support.servers import PATIENCE, SAMPLES, WEIGHTS, reply_on, serving, triton, until, write_linear, write_onnx
+from support.zoos import open_case
 
 import coldpress
 from coldpress._cli.main import main
@@ -184,33 +185,39 @@ def test_what_a_path_means(tmp_path, files, given, expected):
 
 @pytest.mark.full
 def test_every_format_gives_its_frameworks_answers(tmp_path):
-    cases = {
-        f"{case.parent.name}-{case.name}": case for case in (file.parent for file in SAMPLES.glob("models/*/*/io.npz"))
-    }
-    for name, case in cases.items():
-        shutil.copytree(case, tmp_path / name / "1")
-        stored, model = (
-            np.load(case / "io.npz"),
-            coldpress.load_model(case / json.loads((case / "case.json").read_text())["load"][0]),
-        )
-        inputs = {
-            key: stored[side] for key, side in zip(model.input_names, sorted(k for k in stored if k.startswith("in")))
-        }
-        cases[name] = inputs, dict(zip(model.output_names, (stored[k] for k in sorted(stored) if k.startswith("out"))))
-        (tmp_path / name / "serving.json").write_text(
-            json.dumps({"shapes": {key: x.shape for key, x in inputs.items()}})
-        )
+    cases = {}
+    for folder in (file.parent for file in SAMPLES.glob("models/*/*/io.npz")):
+        name, (model, inputs, outputs) = f"{folder.parent.name}-{folder.name}", open_case(folder)
+        shutil.copytree(folder, tmp_path / name / "1")
+        shapes = {key: x.shape for key, x in zip(model.input_names, inputs)}
+        (tmp_path / name / "serving.json").write_text(json.dumps({"shapes": shapes}))
+        tolerance = json.loads((folder / "case.json").read_text()).get("tolerance", 2e-4)
+        cases[name] = {key: x.tolist() for key, x in zip(shapes, inputs)}, outputs, tolerance
     with serving(tmp_path) as server:
         assert {line["engine"] for line in server.events("loaded")} == {"library", "compile"}
-        for name, (inputs, expected) in cases.items():
-            outputs = server.ask(
-                f"/v1/models/{name}:predict", {"inputs": {k: x.tolist() for k, x in inputs.items()}}
-            ).json["outputs"]
-            for key, wanted in expected.items():
-                step = 1 if wanted.dtype.itemsize == 1 else 1e-3 * np.abs(wanted).max()
-                np.testing.assert_allclose(
-                    outputs[key] if len(expected) > 1 else outputs, wanted, 0, step, err_msg=name
-                )
+        for name, (inputs, expected, tolerance) in cases.items():
+            outputs = server.ask(f"/v1/models/{name}:predict", {"inputs": inputs}).json["outputs"]
+            for got, wanted in zip(outputs.values() if len(expected) > 1 else [outputs], expected, strict=True):
+                np.testing.assert_allclose(got, wanted, 1e-4, tolerance * np.abs(wanted).max(), err_msg=name)
+
+
+@pytest.mark.full
+def test_on_another_device(tmp_path):
+    try:
+        coldpress.zeros(1, device="opencl")
+    except (ImportError, RuntimeError) as error:
+        pytest.skip(str(error))
+    write_linear(tmp_path / "linear/1/model.onnx")
+    shutil.copytree(SAMPLES / "run-v2-pictures", tmp_path / "pictures/1")
+    file, x = SAMPLES / "recipe/0.png", np.arange(12).reshape(3, 4)
+    (expected,) = coldpress.load_model(tmp_path / "pictures/1").run.predict([file])
+    with serving(tmp_path, "--device", "opencl", "--max-batch", 2) as server:
+        assert server.ask("/v1/models/linear:predict", {"inputs": x.tolist()}).json == {
+            "outputs": (x @ WEIGHTS).tolist()
+        }
+        (answer,) = server.ask("/v1/models/pictures:answer", file.read_bytes()).json["answers"]
+        assert answer == {"class": expected["class"], "probability": pytest.approx(expected["probability"], 1e-4)}
+        assert ["libOpenCL" in Path(f"/proc/{child}/maps").read_text() for child in server.children()] == [True] * 2
 
 
 @pytest.mark.full

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from .._base.device import Device
 from .._formats.errors import InputError
 from .._formats.extras import required
 from .._formats.text import read_text
@@ -74,14 +75,14 @@ def serve(model: Path, api_key_file: Path | None, **given: Any) -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines are not JSON
     for library in _LIBRARIES:
         required(library, "serve")
-    from .._ops.creation import empty
     from .._serving import server
     from .._serving.settings import Recipe, Settings
 
     try:
-        given["device"] = given["device"] if given["device"] == "cpu" else str(empty(0, device=given["device"]).device)
-    except (RuntimeError, ValueError, AssertionError) as error:
+        device = Device(given["device"])  # only named here, since using it would take some of its memory
+    except (RuntimeError, ValueError) as error:
         raise InputError(f"the device {given['device']!r} cannot be used: {error}") from None
+    given["device"] = "cpu" if device.type == "cpu" else str(device)
     recipe = Recipe(*map(given.pop, ("weights", "outputs", "shapes", "options", "max_batch")))
     given["max_body"] <<= 20
     if server.serve(Settings(model, recipe, api_key=_api_key(api_key_file), **given)) == signal.SIGINT:
