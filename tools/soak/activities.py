@@ -96,7 +96,7 @@ def train_by_hand(random: Random) -> None:
     model, batch = nn.Linear(300, 10, bias=False), int(random.integers(20, 70))
     optimizer, weight = torch.optim.SGD(model.parameters(), 0.1), model.weight.detach().numpy().astype(float)
     data = TensorDataset(torch.tensor(x), torch.tensor(y))
-    loader = DataLoader(data, batch, num_workers=int(random.random() < 0.2), timeout=0)
+    loader = DataLoader(data, batch, num_workers=int(random.random() < 0.2))
     for number, pair in enumerate(loader):
         _step(model, optimizer, *pair)
         rows, labels = x[number * batch :][:batch], y[number * batch :][:batch]

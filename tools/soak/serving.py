@@ -66,7 +66,8 @@ class Server:
         staged.mkdir()
         torch.export(model, (torch.zeros(2, 64),), staged / "model.onnx", dynamic_shapes=({0: "batch"},))
         staged.rename(self.folder / str(self.latest))
-        shutil.rmtree(self.folder / str(self.latest - 3), ignore_errors=True)
+        if self.latest > 3:  # renamed first, or the server would rightly report an empty version
+            shutil.rmtree((self.folder / str(self.latest - 3)).rename(self.folder / "old.tmp"))
 
     def ask(self, random: Random) -> None:
         x = numbers(random, int(random.integers(1, 9)), 64)

@@ -19,6 +19,9 @@ from collections.abc import Callable
 import activities
 import numpy as np
 
+from coldpress._compiler import history, trie
+from coldpress._core import dispatch, eager, lowering
+
 # Each thread's work, and its rest between rounds in seconds.
 THREADS = (
     (activities.train_pictures, 0.2),
@@ -69,9 +72,16 @@ def interrupt(*_: object) -> None:
         raise KeyboardInterrupt
 
 
+def shrink_caches() -> None:
+    """At their usual sizes they could fill for hours, which would hide a leak and never try eviction."""
+    trie._MAX_CALLS = dispatch._MAX_VIEWS = eager._MAX_PROGRAMS = lowering._MAX_PROGRAMS = 256
+    history._MAX_RECORDS, history._MAX_PLANS = 64, 32
+
+
 def main(seed: int) -> None:
     global interruptible
     faulthandler.enable()
+    shrink_caches()
     warnings.filterwarnings("ignore", ".*fork.*", DeprecationWarning)
     threading.excepthook = lambda _: fail()
     signal.signal(signal.SIGINT, interrupt)
