@@ -1,4 +1,4 @@
-"""Layers that many formats have: batch norm, recurrence, suppression of boxes, and quantisation."""
+"""Layers that many formats have: batch norm, recurrence, suppression of boxes, quantisation, and a few plain ops."""
 
 from __future__ import annotations
 
@@ -131,3 +131,13 @@ def quantize(x: Tensor, scale: Any, zero_point: Any, dtype: dtypes.DType) -> Ten
 
 def dequantize(x: Tensor, scale: Any, zero_point: Any) -> Tensor:
     return (x.float() - zero_point) * scale
+
+
+def floats(x: Tensor) -> Tensor:
+    return x if x.is_floating_point() else x.float()
+
+
+def product_over(x: Tensor, dims: Sequence[int], keep: bool) -> Tensor:
+    for dim in sorted(dims, reverse=True):
+        x = x.prod(dim, keep)
+    return x

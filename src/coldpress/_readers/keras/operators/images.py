@@ -10,10 +10,11 @@ import numpy as np
 from ...._core.tensor import Tensor
 from ....nn import functional as F
 from ... import windows
+from ...layers import floats
 from ...table import Ints, only
 from ...tensorflow.operators import images
 from ...tensorflow.operators.networks import as_grouped, filters_of, spread, taps
-from .table import OPERATORS, activate, floats, listed, unknown_activation
+from .table import OPERATORS, activate, listed, unknown_activation
 
 add = OPERATORS.add
 PADDINGS = {"same": "same_upper", "valid": "valid"}

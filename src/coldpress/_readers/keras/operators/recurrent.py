@@ -13,8 +13,9 @@ from ...._core.tensor import Tensor
 from ...._ops.joining import cat, stack
 from ....nn import functional as F
 from ... import layers
+from ...layers import floats
 from .images import convolve
-from .table import OPERATORS, activate, activation_name, floats, unknown_activation
+from .table import OPERATORS, activate, activation_name, unknown_activation
 
 add = OPERATORS.add
 States = tuple[Tensor, ...]

@@ -76,7 +76,3 @@ def unknown_activation(node: Node) -> str | None:
 
 def listed(axes: Any) -> list[int]:
     return [axes] if isinstance(axes, int) else list(axes)
-
-
-def floats(x: Tensor) -> Tensor:
-    return x if x.is_floating_point() else x.float()

@@ -12,8 +12,8 @@ from ...._core.tensor import Tensor
 from ....nn import functional as F
 from ... import windows
 from ...graph import Node
-from ...table import Frozen
-from ._table import only, operator
+from ...table import Frozen, only
+from ._table import operator
 from .reductions import softmax
 
 

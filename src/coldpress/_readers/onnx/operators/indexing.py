@@ -11,8 +11,8 @@ import coldpress as cp
 from ...._base.sizes import dimension
 from ...._core.tensor import Tensor
 from ...layers import non_max_suppression
-from ...table import Array, Ints, Value, as_tensor
-from ._table import only, operator
+from ...table import Array, Ints, Value, as_tensor, only
+from ._table import operator
 
 _REDUCTIONS = {"none": "", "add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
 

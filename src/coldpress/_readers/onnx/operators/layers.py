@@ -14,8 +14,8 @@ from ....nn import functional as F
 from ... import windows
 from ...graph import Node
 from ...layers import batch_norm
-from ...table import Array, Frozen, Ints
-from ._table import only, operator
+from ...table import Array, Frozen, Ints, only
+from ._table import operator
 
 known_padding = only(auto_pad=["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
 

@@ -14,9 +14,9 @@ import coldpress as cp
 from ...._base import dtypes
 from ...._core.tensor import Tensor
 from ....nn import functional as F
-from ...table import Array, Value, as_array, as_tensor
+from ...table import Array, Value, as_array, as_tensor, only
 from ..tensors import CODES, STRING, TYPES, is_foreign, numpy_type, tensor_type, widened
-from ._table import only, operator
+from ._table import operator
 
 _SAME_NAME = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Expm1 Log Log1p Sigmoid Sin Sinh Tan Tanh"
 _UNARY: dict[str, tuple[Any, Any]] = {

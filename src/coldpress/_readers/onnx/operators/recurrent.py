@@ -11,8 +11,8 @@ from ...._core.tensor import Tensor
 from ....nn import functional as F
 from ...graph import Node
 from ...layers import recurrent, reorder_gates
-from ...table import Frozen
-from ._table import only, operator
+from ...table import Frozen, only
+from ._table import operator
 
 State = tuple[Tensor, ...]
 # Each function, and the defaults of its alpha and beta if it has them.

@@ -15,18 +15,13 @@ from ...._base.sizes import dimension, with_item
 from ...._core.tensor import Tensor
 from ....nn import functional as F
 from ... import windows
-from ...table import Ints
-from ._table import only, operator
+from ...layers import product_over
+from ...table import Ints, only
+from ._table import operator
 
 
 def _inexact(x: Tensor) -> Tensor:
     return x.to(dtypes.arithmetic_type(x.dtype)) if x.is_floating_point() else x.double()
-
-
-def _product(x: Tensor, dims: Ints, keep: bool) -> Tensor:
-    for dim in sorted(dims, reverse=True):
-        x = x.prod(dim, keep)
-    return x
 
 
 def _extreme(function: Any, end: int) -> Callable[..., Tensor]:
@@ -43,7 +38,7 @@ _REDUCERS: dict[str, tuple[Callable[..., Tensor], Any]] = {
     "Mean": (lambda x, *how: _inexact(x).mean(*how), None),
     "Max": (_extreme(cp.amax, 0), None),
     "Min": (_extreme(cp.amin, 1), None),
-    "Prod": (_product, np.prod),
+    "Prod": (product_over, np.prod),
     "L1": (lambda x, *how: x.abs().sum(*how), None),
     "L2": (lambda x, *how: cp.linalg.vector_norm(_inexact(x), 2, *how), None),
     "SumSquare": (lambda x, *how: (x * x).sum(*how), None),

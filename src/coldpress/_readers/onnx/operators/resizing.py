@@ -13,8 +13,8 @@ import coldpress as cp
 from ...._core.tensor import Tensor
 from ....nn import functional as F
 from ...limits import MAX_FILLED_BYTES, within
-from ...table import Array, Ints, as_tensor
-from ._table import only, operator
+from ...table import Array, Ints, as_tensor, only
+from ._table import operator
 
 _MODES = ("nearest", "linear", "cubic")
 _COORDINATES = (

@@ -15,9 +15,9 @@ from ...._core.tensor import Tensor
 from ... import windows
 from ...graph import Node
 from ...limits import MAX_RANK, within
-from ...table import Array, Ints, Value, as_tensor
+from ...table import Array, Ints, Value, as_tensor, only
 from ..tensors import tensor_type
-from ._table import only, operator
+from ._table import operator
 
 _MAX_HOST_FILL = 8  # integers; so few are most likely a shape
 

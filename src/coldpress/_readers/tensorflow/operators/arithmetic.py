@@ -16,6 +16,7 @@ from ...._ops.creation import arange
 from ...._ops.einsum import einsum
 from ...._ops.joining import cat
 from ....nn import functional as F
+from ...layers import product_over
 from ...table import Array, Frozen, Ints, only, words
 from .table import OPERATORS, dtype_of
 
@@ -133,12 +134,6 @@ def _bitcast(x: Tensor, *, type: Any) -> Tensor:
     return result[..., 0] if ratio < 1 else result
 
 
-def _product(x: Tensor, dims: Ints, keep: bool) -> Tensor:
-    for dim in sorted(dims, reverse=True):
-        x = x.prod(dim, keep)
-    return x
-
-
 def _mean(x: Tensor, dims: Ints, keep: bool) -> Tensor:
     return (x if x.is_floating_point() or x.is_complex() else x.double()).mean(dims, keep)
 
@@ -155,7 +150,7 @@ def _reduction(name: str, function: Callable[[Tensor, Ints, bool], Tensor], on_h
 
 _reduction("Sum", lambda x, dims, keep: x.sum(dims, keep), np.sum)
 _reduction("Mean", _mean, np.mean)
-_reduction("Prod", _product, np.prod)
+_reduction("Prod", product_over, np.prod)
 _reduction("Max", lambda x, dims, keep: x.amax(dims, keep), np.max)
 _reduction("Min", lambda x, dims, keep: x.amin(dims, keep), np.min)
 _reduction("All", lambda x, dims, keep: x.all(dims, keep), np.all)

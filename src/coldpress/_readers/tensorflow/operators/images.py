@@ -9,16 +9,13 @@ from ...._core.tensor import Tensor
 from ...._ops.creation import arange
 from ...._ops.images import cubic_weight
 from ....nn import functional as F
+from ...layers import floats
 from ...table import Array, Ints, only
 from .networks import channels_first, convolution, restored
 from .shapes import mirror_pad
 from .table import OPERATORS
 
 add = OPERATORS.add
-
-
-def _floats(x: Tensor) -> Tensor:
-    return x if x.is_floating_point() else x.float()
 
 
 def _positions(old: int, new: int, align_corners: bool, centred: bool) -> Tensor:
@@ -47,7 +44,7 @@ def resize_nearest(x: Tensor, size: Ints, *, align_corners: bool = False, half_p
 
 @add("ResizeBilinear")
 def resize_bilinear(x: Tensor, size: Ints, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tensor:
-    x = _floats(x)
+    x = floats(x)
     if align_corners or half_pixel_centers:
         return restored(F.interpolate(channels_first(x), size, mode="bilinear", align_corners=bool(align_corners)))
     for dim, new in enumerate(size, 1):
@@ -72,7 +69,7 @@ def _resize_and_convolve(
 @add("ResizeBicubic")
 def resize_bicubic(x: Tensor, size: Ints, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tensor:
     """Centred pixels use another cubic, and leave out the taps beyond the edge. Both are tabulated in 1,024 steps."""
-    x = _floats(x)
+    x = floats(x)
     for dim, new in enumerate(size, 1):
         places = _positions(x.shape[dim], new, align_corners, half_pixel_centers) - 0.5 * half_pixel_centers
         first = places.floor()
@@ -95,7 +92,7 @@ def _mixed(x: Tensor, dim: int, weights: Tensor) -> Tensor:
 
 @add("ResizeArea", check=only(align_corners=(False,)))
 def resize_area(x: Tensor, size: Ints, *, align_corners: bool = False) -> Tensor:
-    x = _floats(x)
+    x = floats(x)
     for dim, new in enumerate(size, 1):
         pixels, starts = (
             arange(x.shape[dim], dtype=dtypes.float32),
@@ -118,7 +115,7 @@ _KERNELS: dict[str, Any] = {
 def resample(
     x: Tensor, size: Ints, scale: Array, shift: Array, *, kernel_type: str = "lanczos3", antialias: bool = True
 ) -> Tensor:
-    x = _floats(x)
+    x = floats(x)
     for dim, new, factor, offset in zip((1, 2), size, scale.tolist(), shift.tolist()):
         places = ((arange(new, dtype=dtypes.float32) + 0.5 - offset) / factor)[:, None]
         distances = (arange(x.shape[dim]) + 0.5 - places).abs() / (max(1 / factor, 1.0) if antialias else 1.0)
@@ -145,6 +142,6 @@ def _crop_and_resize(
         return [(place.long().clamp(0, last), share) for place, share in shares], (places >= 0) & (places <= last)
 
     (rows, rows_inside), (columns, columns_inside) = samples(0), samples(1)
-    images, x = owners.long()[:, None, None], _floats(x)
+    images, x = owners.long()[:, None, None], floats(x)
     result: Any = sum(x[images, i, j].movedim(-1, 0) * (a * b) for i, a in rows for j, b in columns)
     return result.where(rows_inside & columns_inside, extrapolation_value).movedim(0, -1)
