@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.testing import assert_allclose  # now, since Python can hang a child that is forked during an import
 
 import coldpress as torch
 from coldpress import nn
@@ -25,7 +26,7 @@ def numbers(random: Random, *shape: int) -> np.ndarray[Any, Any]:
 
 
 def require_close(tensor: Any, expected: Any) -> None:
-    np.testing.assert_allclose(tensor.detach().numpy(), expected, rtol=2e-3, atol=2e-3, equal_nan=False)
+    assert_allclose(tensor.detach().numpy(), expected, rtol=2e-3, atol=2e-3, equal_nan=False)
 
 
 def _softmax(x: Any) -> Any:
