@@ -88,7 +88,7 @@ def _of_file(model: Any, recipe: Recipe) -> Example:
     free = [
         each
         for each in free_sizes(model, shapes, named)
-        if all(axis == 0 or is_open(number, axis) for number, axis in each.places)
+        if all(is_open(number, axis) or (axis == 0 and (0, 0) in each.places) for number, axis in each.places)
     ]
     return Example(model, example_inputs(model, shapes), model.input_names, free, {})
 
