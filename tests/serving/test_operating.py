@@ -53,7 +53,7 @@ def test_overload_a_crash_and_draining():
     def held_up():
         (child,) = server.children()
         os.kill(child, signal.SIGSTOP)
-        assert ask(timeout=300_000).refusal == (504, "the request's deadline passed before it was answered")
+        assert ask(timeout=1_000_000).refusal == (504, "the request's deadline passed before it was answered")
         waiting = pool.submit(ask), over_grpc()
         until(lambda: server.metric("coldpress_queued_requests") == 2)
         return child, waiting

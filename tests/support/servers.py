@@ -128,8 +128,12 @@ class Server:
         return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(start))
 
     def children(self):
-        stats = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        return [int(pid) for path in stats for pid in path.read_text().split()]
+        found = []
+        for pid in filter(str.isdecimal, os.listdir("/proc")):
+            with contextlib.suppress(OSError):
+                state, parent, *_ = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+                found += [int(pid)] * (int(parent) == self.process.pid and state != b"Z")
+        return found
 
 
 @contextlib.contextmanager
