@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import shlex
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from .pixels import pixel_options
 from .predicting import predict
 from .text import INTERRUPTED, PATH, printable
 
-_CHOSEN = "chosen from the data"
+_CHOSEN, _WORDS = "chosen from the data", "coldpress.train.words"
 _USES = {
     "style": "stylize {} PHOTO... -o FOLDER",
     "pictures": "predict {} PICTURE...",
@@ -29,13 +31,18 @@ def positive(context: click.Context, option: click.Parameter, value: float | Non
     return value
 
 
-def run_training(out: Path, given: dict[str, Any], use: str = "", **how: Any) -> None:
+def run_training(out: Path, given: dict[str, Any], use: str = "", workers: int = 1, **how: Any) -> None:
     """Train with a display, and say how it went. `use` is a command that takes the run, with {} in its place."""
     from .._tasks import jobs, runs, wording
     from .progress import TrainingDisplay
 
+    go: Any = jobs.train
+    if workers > 1:
+        from .._tasks.workers import lead
+
+        go = functools.partial(lead, workers)
     with TrainingDisplay() as display:
-        metrics = jobs.train(out, {name: value for name, value in given.items() if value is not None}, display, **how)
+        metrics = go(out, {name: value for name, value in given.items() if value is not None}, display, **how)
     folder = printable(shlex.quote(str(out)))
     if metrics["status"] == "interrupted":
         click.echo(f"Stopped after {metrics['steps']:,} steps. The weights so far are in {printable(out)}", err=True)
@@ -47,7 +54,35 @@ def run_training(out: Path, given: dict[str, Any], use: str = "", **how: Any) ->
     click.echo(f"Saved. To use it: coldpress {use.format(folder)}")
 
 
-@click.command()
+def _leads(context: click.Context, workers: int) -> bool:
+    """Whether this is the first of the workers. If it is another, or has to start them, it returns when they end."""
+    from .._ranks.environment import from_starter
+
+    if from_starter("WORLD_SIZE") in (None, 1):
+        from .._launching import running, starting
+
+        command = ["-P", "-m", "coldpress", "train", *context.meta[_WORDS]]
+        if failure := running.run(starting.Job(command, workers), only_first=True):
+            if failure.rank != 0 or failure.status not in (1, INTERRUPTED, 128 + signal.SIGTERM):  # or it has said why
+                raise click.ClickException("\n".join(map(printable, failure.message.split("\n"))))
+            context.exit(1 if failure.status == 1 else INTERRUPTED)
+        return False
+    if (started := from_starter("WORLD_SIZE")) != workers:
+        raise click.UsageError(f"--workers is {workers}, but {started} processes have been started.")
+    if from_starter("RANK"):
+        from .._tasks.workers import follow
+
+        follow(workers)
+    return not from_starter("RANK")
+
+
+class _Train(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_WORDS] = list(args)  # for the workers
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Train)
 @click.option("--data", type=PATH, help="Pictures in a folder for each class, IDX or CIFAR files, a table, or text.")
 @click.option("--out", type=PATH, help="The folder to write the run to.")
 @click.option("--model", metavar="NAME|FILE", show_default=_CHOSEN, help="A name, FILE.py:NAME, or a model file.")
@@ -72,11 +107,13 @@ def run_training(out: Path, given: dict[str, Any], use: str = "", **how: Any) ->
 )  # fmt: skip
 @click.option("--resume", is_flag=False, flag_value="", metavar="[RUN]", help="Go on with the run in --out.")
 @click.option("--overwrite", is_flag=True, help="Replace a run that is already in --out.")
+@click.option("--workers", type=click.IntRange(1, 1 << 16), default=1, help="Processes that share each batch.")
 @solving.options
 @click.pass_context
 def train(context: click.Context, /, out: Path | None, resume: str | None, overwrite: bool, **given: Any) -> None:
     """Train a model on your data, or run a Caffe recipe. Ctrl-C stops it and saves what it has learned."""
     caffe = {name: given.pop(name) for name in solving.OWN}
+    workers = given.pop("workers")
     if solving.is_chosen(context):
         raise SystemExit(0 if solving.run(out, given["seed"], **caffe) else INTERRUPTED)
     if resume is not None and (overwrite or (resume and out and Path(resume).resolve() != out.resolve())):
@@ -86,7 +123,8 @@ def train(context: click.Context, /, out: Path | None, resume: str | None, overw
     if (folder := Path(resume) if resume else out) is None:
         raise click.UsageError("Missing option '--out'.")
     given |= {"data": given["data"] and str(given["data"]), "task": given["task"] and given["task"].lower()}
-    run_training(folder, given, overwrite=overwrite, resume=resume is not None)
+    if workers == 1 or _leads(context, workers):
+        run_training(folder, given, workers=workers, overwrite=overwrite, resume=resume is not None)
 
 
 @click.command()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import collections
+import ctypes
 import math
 import os
 import sys
@@ -35,6 +36,15 @@ def _started_mpi() -> Any:
         return required("mpi4py.MPI", "distributed")
     except RuntimeError as error:
         raise MissingExtra(f"this needs an MPI library: pip install 'coldpress[distributed]' ({error})") from None
+
+
+def _initialize(mpi: Any) -> None:
+    """It waits for every rank. mpi4py's own call keeps the GIL meanwhile, so that nothing could time it out."""
+    function = getattr(ctypes.CDLL(mpi.__file__), "MPI_Init_thread", None)
+    if function is None:
+        mpi.Init_thread(mpi.THREAD_MULTIPLE)
+    elif status := function(None, None, mpi.THREAD_MULTIPLE, ctypes.byref(ctypes.c_int())):
+        raise DistBackendError(f"init_process_group: MPI could not start; its error code is {status}")
 
 
 def _is_done(transfer: Transfer) -> bool:
@@ -66,7 +76,7 @@ class Courier:
 
     def _starting(self, silence: float) -> Steps:
         if self._owns_mpi:
-            self.mpi.Init_thread(self.mpi.THREAD_MULTIPLE)
+            _initialize(self.mpi)
         if self.mpi.Query_thread() < self.mpi.THREAD_SERIALIZED:
             raise DistError("init_process_group: this MPI does not let a second thread call it")
         world = self.mpi.COMM_WORLD

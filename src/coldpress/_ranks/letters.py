@@ -13,7 +13,7 @@ from .._ops.expose import require_tensor
 from .engines import Engine
 from .groups import ProcessGroup, member_of, place_of
 from .lanes import ACCEPTANCE, LETTER, OFFER, TAG_STEP, Lane, greeting_of, require_agreement
-from .operations import Greeting, Steps, Transfer
+from .operations import Arrival, Greeting, Steps, Transfer
 from .work import Work, room, run_now, staged, summary
 
 _lanes: weakref.WeakValueDictionary[Hashable, Lane] = weakref.WeakValueDictionary()  # of those that are under way
@@ -57,16 +57,6 @@ def isend(
     return Work(group, lane, what, lambda engine, inputs: (steps(engine, staged(engine, inputs[0])), ()), [tensor])
 
 
-class _Offer:
-    """A request for a greeting from any rank, which notes whose it was."""
-
-    def __init__(self, request: Any, status: Any) -> None:
-        self.request, self.status = request, status
-
-    def Test(self) -> bool:
-        return self.request.Test(self.status)
-
-
 def irecv(
     tensor: Tensor, src: int | None = None, group: Any = None, tag: int = 0, group_src: int | None = None
 ) -> Work | None:
@@ -77,11 +67,12 @@ def irecv(
     lane, own = _lane("recv", group, wanted, tag), _greeting(require_tensor("recv", "tensor", tensor))
 
     def steps(engine: Engine, data: Tensor) -> Steps:
-        theirs, base, mpi = bytearray(len(own)), lane.tag - LETTER, group._courier.mpi
-        rank = None if wanted is None else lane.ranks[wanted]
-        offer = _Offer(lane.channel.Irecv(theirs, mpi.ANY_SOURCE if rank is None else rank, base + OFFER), mpi.Status())
-        yield Greeting([Transfer(rank, offer)])
-        peer = lane.ranks.index(offer.status.Get_source())
+        theirs, base, peer = bytearray(len(own)), lane.tag - LETTER, wanted
+        if peer is None:
+            yield Greeting([Transfer(None, offer := Arrival(group._courier.mpi, lane.channel, base + OFFER))])
+            theirs, peer = offer.content, lane.ranks.index(offer.sender)
+        else:
+            yield Greeting([lane.receive(peer, theirs, base + OFFER)])
         yield [lane.send(peer, own, base + ACCEPTANCE)]
         _agree(lane, peer, own, theirs)
         yield from engine.exchange(lane, {}, {peer: data})

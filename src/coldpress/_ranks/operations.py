@@ -12,6 +12,29 @@ class Transfer(NamedTuple):
     request: Any  # has MPI's `Test`
 
 
+class Arrival:
+    """A request for a message of any length from any rank.
+
+    It probes, since MPICH can lose a receive from any rank when messages come from this host and another at once.
+    """
+
+    def __init__(self, mpi: Any, channel: Any, tag: int) -> None:
+        self.mpi, self.channel, self.tag = mpi, channel, tag
+        self.request: Any = None
+
+    def has_begun(self) -> bool:
+        status = self.mpi.Status()
+        if self.request is None and any(
+            self.channel.Iprobe(tag=self.tag, status=status) for _ in range(2)
+        ):  # one to fetch
+            self.sender, self.content = status.Get_source(), bytearray(status.Get_count())
+            self.request = self.channel.Irecv(self.content, self.sender, self.tag)
+        return self.request is not None
+
+    def Test(self) -> bool:
+        return self.has_begun() and self.request.Test()
+
+
 class Greeting(list[Transfer]):
     """Transfers that wait for other ranks to arrive, as opposed to those that move data."""
 

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .errors import DistError, DistNetworkError
-from .operations import Operation, Steps, Transfer, named
+from .operations import Arrival, Operation, Steps, named
 
 ROUND_SECONDS = 0.1
 _ROUNDS_PER_QUESTION = 3
@@ -45,23 +45,24 @@ class Watch:
         self.rank, self.size = channel.Get_rank(), channel.Get_size()
         self.failure: str | None = None
         self.is_leaving = False
-        self._buffer, self._status = bytearray(4096 + 32 * self.size), mpi.Status()
-        self._listening = channel.Irecv(self._buffer, mpi.ANY_SOURCE)
+        self._arriving: list[Arrival] = []
         self._sending: list[Any] = []
         self._silent_rounds: collections.Counter[int] = collections.Counter()
         self._answers: dict[int, dict[str, Any]] = {}
         self._stuck_in: Operation | None = None
-        self._wait_number = self._rounds = 0
+        self._wait_number = self._rounds = self._farewells = 0
 
     def _tell(self, peer: int, note: dict[str, Any]) -> None:
         self._sending.append(self.channel.Isend(json.dumps(note).encode(), peer))
 
     def _heard(self) -> list[tuple[int, dict[str, Any]]]:
         self._sending = [request for request in self._sending if not request.Test()]
-        notes = []
-        while self._listening.Test(self._status) or self._listening.Test(self._status):  # the first may only fetch it
-            notes.append((self._status.Get_source(), json.loads(self._buffer[: self._status.Get_count()])))
-            self._listening = self.channel.Irecv(self._buffer, self.mpi.ANY_SOURCE)
+        while (arrival := Arrival(self.mpi, self.channel, 0)).has_begun():
+            self._arriving.append(arrival)
+        arrived = [arrival for arrival in self._arriving if arrival.Test()]
+        self._arriving = [arrival for arrival in self._arriving if arrival not in arrived]
+        notes = [(arrival.sender, json.loads(arrival.content)) for arrival in arrived]
+        self._farewells += sum(not note for _, note in notes)
         return notes
 
     def _stuck_behind(self) -> dict[str, int]:
@@ -127,8 +128,6 @@ class Watch:
         """Leave no note on its way, which MPI would complain of. No round may follow."""
         for peer in range(self.size):
             self._tell(peer, {})
-        left = self.size
-        while (left := left - sum(not note for _, note in self._heard())) or self._sending:
+        while self._farewells < self.size or self._sending or self._arriving:
+            self._heard()
             yield []
-        self._listening.Cancel()
-        yield [Transfer(None, self._listening)]

@@ -25,7 +25,7 @@ _OF_THE_RECIPE = ("epochs", "batch_size", "lr", "patience")
 Prepare = Callable[[Request], Job]
 
 
-def _by_recognising(request: Request) -> Job:
+def by_recognising(request: Request) -> Job:
     kind, found = recognise(request)
     if stray := request.options.keys() - set(kind.options):
         raise InputError(f"--{min(stray).replace('_', '-')} does not apply to the task {kind.name!r}")
@@ -48,7 +48,7 @@ class Skips(list[str]):
             self._say(f"Skipped {len(self):,} in all{where if len(self) > _SKIPS_SHOWN else ''}.")
 
 
-def _digest(job: Job) -> str:
+def digest_of(job: Job) -> str:
     """Of the data as the model sees it, so that moving the files or adding a note beside them changes nothing."""
     digest = hashlib.sha256(runs.as_json(job.task.settings()))
     for examples in (job.train, job.validation, job.test):
@@ -111,7 +111,8 @@ def train(
     *,
     overwrite: bool = False,
     resume: bool = False,
-    prepare: Prepare = _by_recognising,
+    prepare: Prepare = by_recognising,
+    make_trainer: Callable[[Job, int, Watcher], Trainer] = Trainer,
 ) -> Record:
     """Train into `folder`, and return the metrics as last saved.
 
@@ -142,7 +143,7 @@ def train(
         job.recipe = dataclasses.replace(
             job.recipe, **{key: settings[key] for key in _OF_THE_RECIPE if key in settings}
         )
-        digest = _digest(job)
+        digest = digest_of(job)
         watcher.interruptible = False
         skips.sum_up(f"; {folder / runs.SKIPPED} will list them")
         weights = sum(parameter.numel() for parameter in job.model.parameters())
@@ -152,7 +153,7 @@ def train(
             f"in batches of {job.recipe.batch_size}, at rate {job.recipe.lr:g}."
         )
         manual_seed(request.seed ^ 1)  # however many draws the preparing took
-        trainer = Trainer(job, request.seed, watcher)
+        trainer = make_trainer(job, request.seed, watcher)
         if stored:
             _go_on(trainer, folder, stored, digest)
         training = {name: getattr(request, name) for name in _OF_THE_REQUEST} | dict(sorted(own.items()))

@@ -68,8 +68,18 @@ class Trainer:
         self.is_mid_step = False
         self._steps_here, self._update = 0, compile(self._plain_update)
 
+    def _batch(self, indices: Any) -> tuple[Tensor, ...]:
+        return self.job.train.batch(indices, np.random.default_rng([self.seed, 3, self.progress.step]))
+
+    def _loss(self, *batch: Tensor) -> Tensor:
+        return self.job.task.loss(self.job.model, *batch)
+
+    def set_rates(self, factor: float) -> None:
+        for group, peak in zip(self.optimizer.param_groups, self._peak_rates):
+            group["lr"] = peak * factor
+
     def _plain_update(self, *batch: Tensor) -> Tensor:
-        loss = self.job.task.loss(self.job.model, *batch)
+        loss = self._loss(*batch)
         loss.backward()
         if self.job.recipe.clip is not None:
             nn.utils.clip_grad_norm_(self._parameters, self.job.recipe.clip)
@@ -95,9 +105,8 @@ class Trainer:
     def _step(self, indices: Any) -> float:
         progress, start = self.progress, time.perf_counter()
         with self._interruptible():
-            batch = self.job.train.batch(indices, np.random.default_rng([self.seed, 3, progress.step]))
-        for group, peak in zip(self.optimizer.param_groups, self._peak_rates):
-            group["lr"] = peak * progress.schedule.factor(progress.step)
+            batch = self._batch(indices)
+        self.set_rates(progress.schedule.factor(progress.step))
         with self._interruptible(self._steps_here < _COMPILING_STEPS):
             self.is_mid_step = True
             loss = self._finite(self._update(*batch).item())

@@ -218,9 +218,8 @@ class _Loading:
                 return
             for name, _ in children:
                 self.visit(item, (*path, name))
-            for name in self.below[path] if isinstance(item, MutableMapping) and len(path) > 1 else ():
-                extra = self.reader.entries.get(_key((*path, name)))
-                if name not in item and extra is not None and extra.shape is None:  # such as a scheduler's setting
+            for name in self.below[path] if path[-2:-1] == ("param_groups",) else ():
+                if name not in item:  # such as the first rate, which a scheduler adds
                     self._replace(item, (*path, name))
         elif entry is None and path not in self.below:
             raise ValueError(f"{_shown(key)} is not in it")
