@@ -121,6 +121,9 @@ class GradScaler:
             for grad in grads:
                 is_finite = grad.mul_(1 / self.get_scale()).isfinite().all()
                 finite[grad.device] = finite[grad.device] & is_finite if grad.device in finite else is_finite
+        shards = [x._shard for group in optimizer.param_groups for x in group["params"] if x._shard is not None]
+        for shard in {shard.group: shard for shard in shards}.values():  # an overflow may lie in one rank's rows alone
+            finite = {device: shard.everyones(is_finite).all() for device, is_finite in finite.items()}
         self._checks[id(optimizer)] = list(finite.values())
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:

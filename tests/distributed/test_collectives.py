@@ -6,6 +6,4 @@ from support import ranks
 
 @pytest.mark.parametrize("size", [3, *(pytest.param(size, marks=pytest.mark.full) for size in (2, 4))])
 def test_collectives(size):
-    for case in ranks.cases_of("collectives.py"):
-        ranks.outcome("collectives.py", size, case)
-    assert max(ranks.outcome("collectives.py", size, "waiting_does_not_spin")) < 0.25
+    assert max(ranks.results("collectives.py", size)["waiting_does_not_spin"]) < 0.25

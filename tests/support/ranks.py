@@ -1,6 +1,5 @@
 """Running programs as jobs of several ranks. Starting a job is slow, so one program holds many cases."""
 
-import functools
 import json
 import os
 import re
@@ -35,23 +34,19 @@ def cases_of(program):
     return re.findall(r"^def case_(\w+)", (PROGRAMS / program).read_text(), re.M)
 
 
-@functools.cache
-def _outcomes(program, ranks, cases):
+def results(program, ranks, cases=(), **options):
+    """By case, what it returned on each rank. They are by default all of the program's, and must all pass."""
     with tempfile.TemporaryDirectory() as folder:
-        job = run(MPIEXEC, "-n", ranks, sys.executable, PROGRAMS / program, folder, *cases, timeout=900)
-        return [json.loads(path.read_text()) for path in sorted(Path(folder).glob("outcomes-*"))], job
+        job = run(MPIEXEC, "-n", ranks, sys.executable, PROGRAMS / program, folder, *cases, timeout=900, **options)
+        found = [json.loads(path.read_text()) for path in sorted(Path(folder).glob("outcomes-*"))]
+    cases = cases or cases_of(program)
+    errors = [outcomes[case]["error"] for case in cases for outcomes in found if "error" in outcomes.get(case, {})]
+    assert not errors, errors[0]
+    assert job.returncode == 0 and len(found) == ranks, job.stdout + job.stderr
+    return {case: [outcomes[case]["result"] for outcomes in found] for case in cases}
 
 
-def outcome(program, ranks, case, cases=()):
-    """What the case returned on each rank. All of `cases`, or of the program's, run in one job."""
-    found, job = _outcomes(program, ranks, tuple(cases))
-    for outcomes in found:
-        assert "error" not in outcomes.get(case, {}), outcomes[case]["error"]
-    assert len(found) == ranks and all(case in outcomes for outcomes in found), job.stdout + job.stderr
-    return [outcomes[case]["result"] for outcomes in found]
-
-
-def run_cases(namespace):
+def run_cases(namespace, backend=None):
     """The main function of a program. Each case is given a folder that all ranks share."""
     import datetime
 
@@ -60,15 +55,15 @@ def run_cases(namespace):
     from coldpress._compiler import history
 
     history.VERIFY_EACH_PASS = True
-    dist.init_process_group(timeout=datetime.timedelta(seconds=300))
-    folder, outcomes = Path(sys.argv[1]), {}
+    dist.init_process_group(backend, timeout=datetime.timedelta(seconds=300))
+    folder, rank, outcomes = Path(sys.argv[1]), dist.get_rank(), {}
     for name in sys.argv[2:] or [name[5:] for name in namespace if name.startswith("case_")]:
         coldpress.manual_seed(0)
         try:
             outcomes[name] = {"result": namespace[f"case_{name}"](folder / name)}
         except BaseException:
             outcomes[name] = {"error": traceback.format_exc()}
-        (folder / f"outcomes-{dist.get_rank()}").write_text(json.dumps(outcomes))
+        (folder / f"outcomes-{rank}").write_text(json.dumps(outcomes))
 
 
 class raises:

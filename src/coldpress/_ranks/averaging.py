@@ -24,7 +24,7 @@ from .groups import ProcessGroup
 from .lanes import Lane
 from .objects import from_all
 from .operations import Steps
-from .work import Work, carved, copy, greeted, room
+from .work import Work, carved, copy, engine_for, greeted, room
 
 BUCKET_BYTES = 25 << 20
 _SMALLEST_BUCKET = 1 << 20
@@ -123,8 +123,9 @@ class _Flight:
                     copy(0.0, flags[place])
             return greeted(lane, what, engine.all_reduce(lane, data, ReduceOp.AVG)), [data]
 
+        present = [grad for grad in grads if grad is not None]
         self.work = Work(
-            averager.group, lane, what, begin, [x for x in grads if x is not None], [self.flat], early=True
+            averager.group, lane, what, begin, present, [self.flat], early=True, reduction=(sent, ReduceOp.AVG)
         )
 
     def land(self) -> None:
@@ -158,6 +159,8 @@ class Averager:
         self.is_on = is_on
         if is_on and self.lane is None:
             self.lane = self.group._new_lane()
+            for bucket in self.buckets:  # now, when the ranks are sure to be at the same point
+                engine_for(self.group, self.lane, bucket[0].device, None)
 
     def _forget(self) -> None:
         self._ready: dict[int, Tensor] = {}

@@ -20,12 +20,20 @@ _BITWISE, _ORDERING = (ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR), (ReduceOp.MI
 
 
 def _run(
-    group: ProcessGroup, what: str, begin: Begin, inputs: Sequence[Tensor], targets: Sequence[Tensor], async_op: bool
+    group: ProcessGroup,
+    what: str,
+    begin: Begin,
+    inputs: Sequence[Tensor],
+    targets: Sequence[Tensor],
+    async_op: bool,
+    op: ReduceOp | None = None,
 ) -> Work | None:
+    if len(devices := {str(tensor.device) for tensor in (*inputs, *targets)}) > 1:
+        raise RuntimeError(f"{what}: the tensors must be on one device, not on {' and '.join(sorted(devices))}")
     for target in targets:
         if target._layout.may_repeat():
             raise RuntimeError(f"{what}: several elements of the result share their memory; clone() it first")
-    work = Work(group, group._lane, what, begin, inputs, targets)
+    work = Work(group, group._lane, what, begin, inputs, targets, reduction=op and (inputs[0].dtype, op))
     if not async_op:
         work.wait()
     return work if async_op else None
@@ -66,7 +74,7 @@ def _reduce(group: ProcessGroup, what: str, tensor: Tensor, op: ReduceOp, target
         data = staged(engine, inputs[0])
         return greeted(group._lane, what, engine.all_reduce(group._lane, data, op)), [data]
 
-    return _run(group, what, begin, [tensor], targets, async_op)
+    return _run(group, what, begin, [tensor], targets, async_op, op)
 
 
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None, async_op: bool = False) -> Work | None:
@@ -164,7 +172,7 @@ def _scatter_sums(group: ProcessGroup, output: Tensor, inputs: list[Tensor], op:
         steps = greeted(group._lane, what, engine.reduce_scatter(group._lane, data, op))
         return steps, [_part(data, output, group.rank())]
 
-    return _run(group, what, begin, inputs, [output], async_op)
+    return _run(group, what, begin, inputs, [output], async_op, op)
 
 
 def reduce_scatter(
@@ -189,9 +197,7 @@ def reduce_scatter_tensor(
     return _scatter_sums(group, output, [input], op, async_op)
 
 
-def _checked_exchange(
-    engine: Engine, lane: Lane, what: str, sent: dict[int, Tensor], received: dict[int, Tensor]
-) -> Steps:
+def _checked(lane: Lane, what: str, sent: dict[int, Tensor], received: dict[int, Tensor], moving: Steps) -> Steps:
     """Only the two ends know how much should pass between them, so a second greeting spreads their verdicts."""
     coming = yield from lane.greet(what, {place: sent[place].nbytes if place in sent else 0 for place in lane.others})
     verdict = what
@@ -201,7 +207,7 @@ def _checked_exchange(
     yield from lane.greet(verdict)
     if verdict != what:  # every rank has the same complaint
         raise DistError(verdict)
-    yield from engine.exchange(lane, sent, received)
+    yield from moving
 
 
 def exchange(
@@ -217,9 +223,8 @@ def exchange(
         going = {place: copies[id(tensor)] for place, tensor in sent.items()}
         coming = {place: room(engine, x.dtype, *x.shape) for place, x in received.items() if place != own}
         kept = {own: _part(going.pop(own), received[own], 0)} if own in going else {}
-        return _checked_exchange(engine, group._lane, what, going, coming), [
-            *map((coming | kept).__getitem__, received)
-        ]
+        steps = _checked(group._lane, what, going, coming, engine.exchange(group._lane, going, coming))
+        return steps, [*map((coming | kept).__getitem__, received)]
 
     return _run(group, what, begin, sources, list(received.values()), async_op)
 

@@ -26,7 +26,10 @@ from .watch import ROUND_SECONDS, Watch
 
 _SLEEP_SHARE = 0.1
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 10e-6, 5e-3
-_BUSY_TEST_SECONDS = 8e-6  # a test that takes this long has moved data, so the next may move more
+_BUSY_FACTOR = 4  # a test that takes this many times as long as the quickest has moved data, so the next may move more
+_BUSY_SECONDS = 200e-6  # of such tests in a row show a fast link. A slow one's data can wait in the system's buffers.
+# Where a host's ranks may not read each other's memory, a test moves one cell of a ring, too quickly to be noticed.
+_CELLS = 64
 
 
 def _started_mpi() -> Any:
@@ -65,8 +68,12 @@ class Courier:
         self._inbox, self._bell = collections.deque[Operation](), threading.Event()
         self._lanes: dict[Hashable, collections.deque[Operation]] = {}
         self._abandoned: list[Operation] = []  # MPI may still write to their buffers
+        self.neighbours: set[int] = set()  # the ranks on this host
         self._awaited: Operation | None = None
+        self._quickest: dict[type, float] = {}  # seconds to test each kind of request
         self._watch: Watch | None = None
+        self.on_leaving: list[Callable[[bool], None]] = []  # each is told whether the job has failed
+        self._is_abandoned = False
         self._owns_mpi, self._is_running = not self.mpi.Is_initialized(), True
         threading.Thread(target=self._serve, name="coldpress-courier", daemon=True).start()
         starting = self.submit("start", "the start", self._starting(environment.seconds(environment.SILENCE)), timeout)
@@ -134,13 +141,12 @@ class Courier:
 
     def _advance(self, lane: collections.deque[Operation]) -> bool:
         """Take the lane as far as it goes without waiting. Returns whether anything happened."""
-        active, busy_until = False, time.monotonic() + _LONGEST_SLEEP
+        active, first, blind_tests = False, time.perf_counter(), 0
         while lane:
-            operation, start, count = lane[0], time.monotonic(), len(lane[0].waiting)
-            operation.waiting = [transfer for transfer in operation.waiting if not _is_done(transfer)]
-            now = time.monotonic()
+            operation, count = lane[0], len(lane[0].waiting)
+            is_busy = self._test(operation)
             if len(operation.waiting) < count or not count:
-                operation.moved_at, active = now, True
+                operation.moved_at, active = time.monotonic(), True
             if not operation.waiting:
                 if not self._resume(operation):
                     lane.popleft()
@@ -149,11 +155,24 @@ class Courier:
                     operation.ended.set()
                 elif not operation.waiting:
                     break
-            elif operation.is_greeting or now - start < _BUSY_TEST_SECONDS * count or now > busy_until:
+            elif operation.is_greeting:
                 break
-            else:
-                active = True
+            elif any(peer in self.neighbours for peer, _ in operation.waiting):
+                if (blind_tests := blind_tests + 1) >= _CELLS:
+                    break
+            elif not is_busy or time.perf_counter() - first > _LONGEST_SLEEP:
+                return active or time.perf_counter() - first > _BUSY_SECONDS * count
         return active
+
+    def _test(self, operation: Operation) -> bool:
+        """Drop the transfers that have ended. Returns whether data seems to be moving."""
+        if not (before := operation.waiting):
+            return False
+        start, kind = time.perf_counter(), type(before[0].request)
+        operation.waiting = [transfer for transfer in before if not _is_done(transfer)]
+        seconds = (time.perf_counter() - start) / len(before)
+        self._quickest[kind] = min(seconds, self._quickest.get(kind, math.inf))
+        return seconds > _BUSY_FACTOR * max(self._quickest[kind], 1e-6)
 
     def _resume(self, operation: Operation) -> bool:
         """Returns whether it has more to do."""
@@ -193,15 +212,19 @@ class Courier:
 
     def abandon(self) -> None:
         """Have this process exit without the others, which ends the job."""
-        atexit.unregister(self._leave)
+        self._is_abandoned = True
 
     def _leave(self) -> None:
         has_raised = hasattr(sys, "last_value") and not hasattr(sys, "ps1") and self.size > 1
-        if os.getpid() != self.pid or self.failure is not None or has_raised or self._watch is None:
+        if os.getpid() != self.pid or self._watch is None:
             return
-        self._watch.is_leaving = True
+        has_failed = has_raised or self._is_abandoned or self.failure is not None
         try:
-            self.wait(self.submit("exit", "the end of the program", self._leaving(self._watch), math.inf))
+            if not has_failed:
+                self._watch.is_leaving = True
+                self.wait(self.submit("exit", "the end of the program", self._leaving(self._watch), math.inf))
+            for close in self.on_leaving:
+                close(has_failed)
         except DistError as error:
             print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
             sys.stdout.flush()

@@ -22,7 +22,7 @@ from .lanes import Lane
 from .operations import Steps, Transfer
 
 Array = np.ndarray[Any, Any]
-_ROUND_BYTES = 4 << 20  # sent to all peers together between two signs of progress
+_ROUND_BYTES = 2 << 20  # sent to all peers together between two signs of progress
 _SMALLEST_PIECE = 256 << 10
 _ONE_ROUND_BYTES = 256 << 10  # up to this much in all, sending everything to everyone beats a second round
 
@@ -42,6 +42,7 @@ _COMBINE = {
 class Engine(Protocol):
     """Its operations work in place on contiguous tensors that lie on its `device`, once the ranks have greeted."""
 
+    name: str
     device: Device
 
     def all_reduce(self, lane: Lane, data: Tensor, op: ReduceOp) -> Steps: ...
@@ -101,25 +102,38 @@ def _cut(arrays: Mapping[int, Array], start: int, length: int) -> dict[int, Arra
 
 def _exchange(lane: Lane, sent: Mapping[int, Array], received: Mapping[int, Array]) -> Steps:
     sent, received = ({place: x.view(np.uint8) for place, x in each.items()} for each in (sent, received))
-    length = _piece_bytes(lane)
+    length, earlier = _piece_bytes(lane), list[Transfer]()
     for start in range(0, max(map(len, (*sent.values(), *received.values())), default=0), length):
-        yield _begun(lane, _cut(sent, start, length), _cut(received, start, length))
+        later = _begun(lane, _cut(sent, start, length), _cut(received, start, length))
+        if earlier:
+            yield earlier
+        earlier = later
+    if earlier:
+        yield earlier
 
 
 def _reduce(lane: Lane, array: Array, op: ReduceOp, shares_result: bool) -> Steps:
-    """Each rank combines one part, a piece at a time. Sharing a piece's result overlaps fetching the next."""
+    """Each rank combines one part, a piece at a time. The next piece is always on its way, so the link never idles."""
     parts = _parts(array, lane.size)
     own, theirs = parts[lane.place], {place: parts[place] for place in lane.others}
     longest = max(map(len, parts))
     length = max(min(_piece_bytes(lane) // array.itemsize, longest), 1)
-    room, sharing = _spare(lane, array, length), list[Transfer]()
+    rooms = [_spare(lane, array, length) for _ in range(1 + (longest > length))]
+
+    def fetch(start: int) -> tuple[dict[int, Array], list[Transfer]]:
+        arriving = _cut(rooms[start // length % len(rooms)], 0, len(own[start : start + length]))
+        return arriving, _begun(lane, _cut(theirs, start, length), arriving)
+
+    following, sharing = fetch(0), list[Transfer]()
     for start in range(0, longest, length):
-        piece = own[start : start + length]
-        arrived = _cut(room, 0, len(piece))
-        yield sharing + _begun(lane, _cut(theirs, start, length), arrived)
-        _combine(piece, [piece, *arrived.values()], op)
+        (arrived, fetching), following = following, fetch(start + length)
+        yield fetching
+        _combine(piece := own[start : start + length], [piece, *arrived.values()], op)
+        earlier = sharing
         if shares_result:
             sharing = _begun(lane, dict.fromkeys(lane.others, piece), _cut(theirs, start, length))
+        if earlier:
+            yield earlier
     if sharing:
         yield sharing
 
@@ -127,7 +141,7 @@ def _reduce(lane: Lane, array: Array, op: ReduceOp, shares_result: bool) -> Step
 class HostEngine:
     """A tensor on another device comes to it as a copy in the host's memory."""
 
-    device = CPU
+    name, device = "MPI", CPU
 
     def all_reduce(self, lane: Lane, data: Tensor, op: ReduceOp) -> Steps:
         array = _array(data)

@@ -12,12 +12,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._base import settings
-from .._base.device import Device
 from .._base.sizes import integer
 from .._runtime import host, native
 from . import environment
 from .courier import Courier
-from .engines import Engine, HostEngine
 from .errors import DistError
 from .lanes import TAG_STEP, Lane
 from .operations import Steps
@@ -45,9 +43,6 @@ class ProcessGroup:
         if tag > self._courier.largest_tag:
             raise DistError("this process group has served too many models; make another with new_group")
         return Lane(self._channel, self._ranks, self._place, tag)
-
-    def _engine(self, device: Device) -> Engine:
-        return HostEngine()
 
     def rank(self) -> int:
         return self._place
@@ -159,6 +154,7 @@ def _require_as_started(courier: Courier, rank: int, world_size: int) -> None:
 def _settle_in(courier: Courier, homes: list[tuple[str, Any]]) -> None:
     """Do for a job that `mpiexec` or `srun` started what `coldpress launch` does: name the ranks, and share cores."""
     neighbours = [rank for rank, home in enumerate(homes) if home[0] == homes[courier.rank][0]]
+    courier.neighbours = set(neighbours)
     local = {"LOCAL_RANK": neighbours.index(courier.rank), "LOCAL_WORLD_SIZE": len(neighbours)}
     for name, number in ({"RANK": courier.rank, "WORLD_SIZE": courier.size} | local).items():
         os.environ.setdefault(name, str(number))
@@ -194,8 +190,9 @@ def init_process_group(
 ) -> None:
     """Join the other processes that `coldpress launch`, `mpiexec` or `srun` started. A lone one is a group of one.
 
-    MPI finds them, so `init_method` and `store` have no effect, and "gloo" means "mpi". A collective that gets no
-    further for `timeout`, by default 30 minutes, raises and names the rank that it was waiting for.
+    MPI finds them, so `init_method` and `store` have no effect, and "gloo" means "mpi". With "nccl", tensors on CUDA
+    go straight from GPU to GPU. A collective that gets no further for `timeout`, by default 30 minutes, raises and
+    names the rank that it was waiting for.
     """
     global _world
     op = "init_process_group"

@@ -42,6 +42,8 @@ class Lane:
         self.channel, self.ranks, self.place, self.tag, self.size = channel, ranks, place, tag, len(ranks)
         # Each starts with its neighbour, so that they do not all send to the same rank first.
         self.others = [(place + step) % self.size for step in range(1, self.size)]
+        self.engine: Any = None  # its own, for tensors on a GPU
+        self.suffix = ""  # to the greetings of the operation that is running
         self.undelivered: collections.deque[Any] = collections.deque()  # work whose results are still to be handed over
 
     def send(self, place: int, data: Any, tag: int | None = None) -> Transfer:
@@ -54,7 +56,7 @@ class Lane:
 
     def greet(self, what: str, notes: Mapping[int, int] | None = None) -> Steps:
         """Returns what the others have noted for this rank. A note is a number that need not be agreed on."""
-        own, heard = greeting_of(what), {place: bytearray(_GREETING_BYTES + 8) for place in self.others}
+        own, heard = greeting_of(what + self.suffix), {place: bytearray(_GREETING_BYTES + 8) for place in self.others}
         receipts = [self.receive(place, greeting) for place, greeting in heard.items()]
         words = {place: own + (notes[place] if notes else 0).to_bytes(8, "little") for place in self.others}
         yield Greeting(receipts + [self.send(place, word) for place, word in words.items()])

@@ -1,4 +1,7 @@
-"""Sending a tensor to one rank. The two ends greet each other first, so a send ends only once it is received."""
+"""Sending a tensor to one rank. The two ends greet each other first, so a send ends only once it is received.
+
+It always goes through the host's memory: NCCL has no tags, and cannot receive from any rank.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from .._base.device import CPU
 from .._base.sizes import integer
 from .._core.tensor import Tensor
 from .._ops.expose import require_tensor
@@ -54,7 +58,9 @@ def isend(
         yield from engine.exchange(lane, {peer: data}, {})
 
     what = f"send of {summary(tensor)} with tag {tag}"
-    return Work(group, lane, what, lambda engine, inputs: (steps(engine, staged(engine, inputs[0])), ()), [tensor])
+    return Work(
+        group, lane, what, lambda engine, inputs: (steps(engine, staged(engine, inputs[0])), ()), [tensor], device=CPU
+    )
 
 
 def irecv(
@@ -82,7 +88,7 @@ def irecv(
         data = room(engine, tensor.dtype, *tensor.shape)
         return steps(engine, data), [data]
 
-    return Work(group, lane, f"recv of {summary(tensor)} with tag {tag}", begin, targets=[tensor])
+    return Work(group, lane, f"recv of {summary(tensor)} with tag {tag}", begin, targets=[tensor], device=CPU)
 
 
 def send(tensor: Tensor, dst: int | None = None, group: Any = None, tag: int = 0, group_dst: int | None = None) -> None:

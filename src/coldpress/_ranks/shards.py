@@ -119,7 +119,7 @@ def averaged_parts(
 
     def begin(engine: Engine, inputs: Sequence[Tensor]) -> tuple[Steps, list[Tensor]]:
         data, given = room(engine, likes[0].dtype, size * group.size()), iter(inputs)
-        wholes = [next(given) if present else None for present in has]
+        wholes = [next(given) if is_there else None for is_there in has]
         for place in range(group.size()):
             *slots, flags = _slots(data, shards, likes, place)
             copy(1.0, flags)
@@ -131,6 +131,9 @@ def averaged_parts(
         steps = greeted(group._lane, what, engine.reduce_scatter(group._lane, data, ReduceOp.AVG))
         return steps, [*slots, flags[: len(has)]]
 
-    work = Work(group, group._lane, what, begin, [grad for grad in grads if grad is not None])
+    present = [grad for grad in grads if grad is not None]
+    work = Work(
+        group, group._lane, what, begin, present, device=likes[0].device, reduction=(likes[0].dtype, ReduceOp.AVG)
+    )
     *parts, flags = work._as_new([*own, likes[0].packed((len(has),))])
     return parts, flags

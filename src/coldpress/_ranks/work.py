@@ -10,7 +10,7 @@ import datetime
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .._base.device import CPU
+from .._base.device import CPU, Device
 from .._base.dtypes import DType, uint8
 from .._base.layout import Layout, packed, strided
 from .._base.sizes import round_up
@@ -18,7 +18,8 @@ from .._core import eager
 from .._core.tensor import Tensor, make_tensor, uninitialised
 from .._ops.conversion import convert
 from .._ops.effects import effect, effect_into
-from .engines import Engine
+from . import nccl_engine
+from .engines import Engine, HostEngine, ReduceOp
 from .groups import ProcessGroup, seconds_of
 from .lanes import Lane
 from .operations import Operation, Steps
@@ -70,6 +71,28 @@ def run_now() -> None:
     effect(lambda inputs, outputs: None)[0]._storage.settle()
 
 
+def engine_for(group: ProcessGroup, lane: Lane, device: Device, reduction: tuple[DType, ReduceOp] | None) -> Engine:
+    """NCCL's, if the group asked for that and it can do the work."""
+    if device.type != "cuda" or "nccl" not in group._backend or (reduction and not nccl_engine.can_reduce(*reduction)):
+        return HostEngine()
+    if lane.engine is None:
+        run_now()  # the others may be waiting in a collective that this rank has put off
+        lane.engine = nccl_engine.NcclEngine(group._courier, lane, device, group._timeout)
+    if lane.engine.device != device:
+        raise RuntimeError(
+            f"with NCCL, a rank keeps to one GPU; this one has used {lane.engine.device}, and now {device}"
+        )
+    return lane.engine
+
+
+def _through(engine: Engine, lane: Lane, steps: Steps) -> Steps:
+    lane.suffix = "" if engine.device is CPU else f" through {engine.name}"
+    try:
+        return (yield from steps)
+    finally:
+        lane.suffix = ""
+
+
 class Future:
     """A result that is to come. Its callbacks run when it is waited for."""
 
@@ -105,18 +128,21 @@ class Work:
         *,
         early: bool = False,
         timeout: float | None = None,
+        reduction: tuple[DType, ReduceOp] | None = None,
+        device: Device | None = None,
     ) -> None:
         self._courier, self._lane, self._targets = group._courier, lane, list(targets)
         self._operation: Operation | None = None
         self._results: Sequence[Tensor] = ()
         self._is_delivered = False
-        engine = group._engine(next((tensor.device for tensor in (*inputs, *targets)), CPU))
+        engine = engine_for(group, lane, device or next((x.device for x in (*inputs, *targets)), CPU), reduction)
+        self._on_device = engine.device is not CPU
 
         def start(inputs: Sequence[Tensor], _: Sequence[Tensor]) -> None:
             steps, self._results = begin(engine, inputs)
-            self._operation = self._courier.submit(lane, what, steps, timeout or group._timeout)
+            self._operation = self._courier.submit(lane, what, _through(engine, lane, steps), timeout or group._timeout)
 
-        effect(start, inputs, early=early)
+        effect(start, inputs, early=early, on_device=self._on_device)
         if targets or lane.undelivered:
             lane.undelivered.append(self)
 
@@ -134,7 +160,8 @@ class Work:
             return
         self._is_delivered = True
         if self._targets:  # as in PyTorch, autograd does not count these writes
-            effect_into(lambda _, outputs: self._finish(outputs), [target.data for target in self._targets])
+            targets = [target.data for target in self._targets]
+            effect_into(lambda _, outputs: self._finish(outputs), targets, on_device=self._on_device)
         else:
             effect(lambda *_: self._finish(()))
 
@@ -147,7 +174,7 @@ class Work:
                 unpack(outputs)
 
         self._is_delivered = True
-        return effect(finish, like=like)
+        return effect(finish, like=like, on_device=self._on_device)
 
     def wait(self, timeout: datetime.timedelta | None = None) -> bool:
         """Sleep until it has ended, and with it all that was begun before it on its group."""

@@ -38,6 +38,7 @@ from .._ranks.groups import (
     new_group,
 )  # fmt: skip
 from .._ranks.letters import P2POp, batch_isend_irecv, irecv, isend, recv, send
+from .._ranks.nccl_engine import is_nccl_available
 from .._ranks.norms import global_mean
 from .._ranks.objects import (
     all_gather_object,
@@ -70,10 +71,6 @@ class Backend:
     """The names that `init_process_group` takes."""
 
     GLOO, MPI, NCCL = "gloo", "mpi", "nccl"
-
-
-def is_nccl_available() -> bool:
-    return False
 
 
 def is_torchelastic_launched() -> bool:

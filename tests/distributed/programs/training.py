@@ -359,6 +359,15 @@ def case_a_change_before_a_sharded_backward_pass_is_noticed(_):
             out.sum().backward()
 
 
+def case_an_overflow_in_one_shard_skips_the_step_in_all(_):
+    model, scaler = fully_shard(nn.Linear(1, 4, bias=False)), T.amp.GradScaler("cpu", 4.0)
+    before, optimizer = model.weight.full_tensor(), T.optim.SGD(model.parameters(), 1)
+    scaler.scale(model(T.ones(1)) @ T.tensor([T.inf, 1, 1, 1])).backward()
+    scaler.step(optimizer)
+    scaler.update()
+    assert T.equal(model.weight.full_tensor(), before) and scaler.get_scale() == 2
+
+
 def case_a_checkpoint_that_fails_on_one_rank_fails_on_all(folder):
     model = fully_shard(nn.Linear(4, 4))
     dcp.save({"model": model, "step": 1}, checkpoint_id=folder)

@@ -73,10 +73,10 @@ class Communicator:
             library().ncclCommInitRank(ctypes.byref(self.handle), size, UniqueId.from_buffer_copy(identity), rank)
 
     @contextlib.contextmanager
-    def round(self) -> Iterator[Event]:
-        """They start after the kernels that are queued now, and together, so that sends can meet receives."""
+    def round(self, after: Event | None = None) -> Iterator[Event]:
+        """They start `after` an event, or else what is queued now; and together, so that sends can meet receives."""
         with self.gpu:
-            self.gpu.mark().hold_up(self.stream)
+            (after or self.gpu.mark()).hold_up(self.stream)
             library().ncclGroupStart()
             try:
                 yield (done := Event())
