@@ -262,3 +262,24 @@ def test_a_checkpoint_refuses_a_changed_input_or_function():
     steps = iter([coldpress.sin, lambda x: x.sin().sin()])
     with pytest.raises(CheckpointError):
         checkpoint(lambda x: next(steps)(x), x).sum().backward()
+
+
+def test_a_gradient_that_a_function_has_seen_is_not_kept_for_the_rest_of_the_pass():
+    seen, alive = [], []
+
+    class Doubled(coldpress.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            alive.append(sum(reference() is not None for reference in seen))
+            seen.append(weakref.ref(grad._storage))
+            return grad * 2
+
+    y = x = coldpress.ones(3, requires_grad=True)
+    for _ in range(6):
+        y = Doubled.apply(y)
+    y.sum().backward()
+    assert x.grad.tolist() == [64] * 3 and max(alive) <= 1

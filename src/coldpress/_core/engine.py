@@ -90,7 +90,8 @@ class _Walk:
         self.waiting: dict[Node, list[Any]] = {}
         self.leaves: dict[int, list[Any]] = {}  # by id: the leaf, and its gradient so far
         self.results: dict[Any, Tensor] = {}
-        self.seen_outside: set[Any] = set()  # storages that cannot become a `.grad` without being copied
+        # Storages that cannot become a `.grad` without being copied. Weakly, or they would last the whole pass.
+        self.seen_outside: set[Any] = set()
         self.followers = list(followers) if followers and fills_grad else []
 
     def send(self, edge: Any, grad: Tensor) -> None:
@@ -111,7 +112,7 @@ class _Walk:
         grads[index] = grad if grads[index] is None else grads[index] + grad
 
     def through_hooks(self, hooks: dict[int, Any], grad: Tensor) -> Tensor:
-        self.seen_outside.add(grad._storage)
+        self.seen_outside.add(weakref.ref(grad._storage))
         for hook in [hook for key, hook in hooks.items() if key != RETAIN]:
             replacement = hook(grad)
             if replacement is not None:
@@ -123,7 +124,7 @@ class _Walk:
                         f"a gradient hook must return None or a tensor like its argument, {grad._layout}"
                     )
                 grad = replacement
-                self.seen_outside.add(grad._storage)
+                self.seen_outside.add(weakref.ref(grad._storage))
         if RETAIN in hooks and self.fills_grad and self.wanted is None and (tensor := hooks[RETAIN]()) is not None:
             self.accumulate(tensor, grad)
         return grad
@@ -172,7 +173,7 @@ class _Walk:
             )
         for output, edge, seed in zip(outputs, roots, seeds):
             if seed is not None:
-                self.seen_outside.add(seed._storage)
+                self.seen_outside.add(weakref.ref(seed._storage))
             self.send(edge, output.new_ones(output.shape) if seed is None else seed)
         while self.queue:
             node = heapq.heappop(self.queue)[1]
@@ -223,7 +224,7 @@ class _Walk:
             raise
         for hook in list(extras.hooks_after.values()):
             results = hook(tuple(results), tuple(grads)) or results
-        self.seen_outside.update(x._storage for x in (*given, *grads, *results) if x is not None)
+        self.seen_outside.update(weakref.ref(x._storage) for x in (*given, *grads, *results) if x is not None)
         return results
 
     def accumulate(self, tensor: Tensor, grad: Tensor) -> None:
@@ -239,8 +240,8 @@ class _Walk:
         layout, storage = tensor._layout, grad._storage
         fits = grad._layout.dense and storage.size == grad._layout.span_bytes
         fits = fits and (grad._layout is layout or grad._layout.follows(layout.order))
-        if fits and storage not in self.seen_outside and not thread.grad_enabled:
-            self.seen_outside.add(storage)
+        if fits and weakref.ref(storage) not in self.seen_outside and not thread.grad_enabled:
+            self.seen_outside.add(weakref.ref(storage))
             tensor._grad = alias(grad)
         else:
             tensor._grad = grad._laid_out_like(layout.packed(order=layout.order))
