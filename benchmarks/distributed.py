@@ -78,7 +78,7 @@ def against_pytorch(folder: str) -> list[str]:
         )
     times = timed(steps, ROUNDS)
     torch.distributed.destroy_process_group()
-    lines = ["| | One rank, images/s | Two ranks | Of twice one | Two that share nothing |", "| --- " * 5 + "|"]
+    lines = ["| | One rank, pictures/s | Two ranks | Of twice one | Two that share nothing |", "| --- " * 5 + "|"]
     for name in contenders:
         alone, together, apart = (times[name + suffix] for suffix in (" alone", "", " apart"))
         shares = [statistics.median(a / b for a, b in zip(alone, each)) for each in (together, apart)]

@@ -10,11 +10,11 @@ from coldpress._runtime.gpu import devices
 CASES = ranks.cases_of("devices.py")
 
 
-@pytest.mark.parametrize("cases", [CASES[:1], pytest.param(CASES[1:], marks=pytest.mark.full)], ids=["quick", "full"])
-def test_on_opencl(cases):
+@pytest.mark.full
+def test_on_opencl():
     if not devices.count("opencl"):
         pytest.skip("there is no OpenCL device")
-    ranks.results("devices.py", 2, cases)
+    assert list(ranks.results("devices.py", 2)) == CASES
 
 
 @pytest.mark.full

@@ -196,6 +196,15 @@ dist.destroy_process_group()
     assert (job.returncode, sorted(job.stdout.splitlines()), job.stderr) == (0, ["[0] 14.0", "[1] 14.0"], "")
 
 
+@full
+@pytest.mark.parametrize("number", [0, 1])
+def test_the_manuals_scripts_run_on_three_ranks(tmp_path, number):
+    page = (ranks.PROGRAMS.parents[2] / "docs" / "distributed.md").read_text("utf-8")
+    code = re.findall(r"```python\n(.*?)```", page, re.S)[number]
+    job = ranks.launch("-n", 3, written(tmp_path, code), cwd=tmp_path)
+    assert (job.returncode, job.stderr) == (0, "")
+
+
 def train(out, *options):
     words = ["train", "--data", SAMPLE_DATA, "--out", out, "--model", "lenet", "--epochs", 2, *options]
     return [sys.executable, "-m", "coldpress", *words]

@@ -4,7 +4,7 @@ import pytest
 from support import ranks
 
 
-@pytest.mark.parametrize("size", [4, *(pytest.param(size, marks=pytest.mark.full) for size in (2, 3))])
+@pytest.mark.parametrize("size", [3, *(pytest.param(size, marks=pytest.mark.full) for size in (2, 4))])
 def test_ranks_train_as_one_process_does(size):
     results = ranks.results("training.py", size)
     for case, verdicts in results.items():

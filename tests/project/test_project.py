@@ -3,6 +3,8 @@
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,7 +28,10 @@ def blocks(page, language):
 def test_python_examples_run(code, tmp_path, monkeypatch):
     assert "assert" in code
     monkeypatch.chdir(tmp_path)
-    exec(code, {"__name__": "example"})
+    if "init_process_group" in code:  # MPI would stay in this process
+        subprocess.run([sys.executable, "-c", code], check=True)
+    else:
+        exec(code, {"__name__": "example"})
 
 
 @each_page

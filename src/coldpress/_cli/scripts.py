@@ -28,6 +28,7 @@ def run(script: str, arguments: Sequence[str], is_module: bool) -> None:
         frames = error.__traceback__
         while frames is not None and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
             frames = frames.tb_next
+        sys.last_value = error  # as `python` sets it; a rank that sees it does not wait for the others
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         raise SystemExit(130 if isinstance(error, KeyboardInterrupt) else 1) from None
 

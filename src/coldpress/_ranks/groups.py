@@ -156,8 +156,9 @@ def _settle_in(courier: Courier, homes: list[tuple[str, Any]]) -> None:
     neighbours = [rank for rank, home in enumerate(homes) if home[0] == homes[courier.rank][0]]
     courier.neighbours = set(neighbours)
     local = {"LOCAL_RANK": neighbours.index(courier.rank), "LOCAL_WORLD_SIZE": len(neighbours)}
-    for name, number in ({"RANK": courier.rank, "WORLD_SIZE": courier.size} | local).items():
-        os.environ.setdefault(name, str(number))
+    for name, number in local.items():  # the starter knows best, since hosts may share a name
+        os.environ[name] = str(number if (given := environment.from_starter(name)) is None else given)
+    os.environ.update(RANK=str(courier.rank), WORLD_SIZE=str(courier.size))
     if settings.thread_count() is None and native.get_num_threads() == host.usable_processors():
         native.set_num_threads(max(1, host.usable_processors() // homes.count(homes[courier.rank])))
 
