@@ -184,7 +184,7 @@ class Feed:
         first, start = divmod(start, len(self._order(sum(len(load(path)[0]) for path in paths), 0)))
         for epoch in itertools.count(first):
             for number in self._order(len(paths), epoch):
-                columns = load(paths[number], "cpu")
+                columns = load(paths[number])
                 for row in self._order(len(columns[0]), epoch, number + 1)[start:]:
                     yield [column[row] for column in columns]
                 start = max(start - len(columns[0]), 0)
