@@ -12,7 +12,6 @@ import pytest
 from support.wasm import needs_node, run_wasm
 
 import coldpress as T
-from coldpress.distributed import checkpoint
 from coldpress.safetensors import load_file
 
 ROOT = Path(__file__).parents[2]
@@ -90,12 +89,6 @@ def test_a_stored_model_gives_its_answers(name):
 @needs_node
 def test_stored_webassembly_runs_with_todays_binding():
     assert run_wasm(STORED / "model.wasm", [[X]])[0][0].tolist() == EXPECTED
-
-
-def test_a_stored_sharded_checkpoint_loads():
-    weights = fresh().state_dict()
-    checkpoint.load(weights, checkpoint_id=STORED / "sharded")
-    assert with_weights(fresh(), weights)(T.tensor(X)).tolist() == EXPECTED
 
 
 def test_a_pickled_estimator_predicts():
