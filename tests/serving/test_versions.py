@@ -110,7 +110,7 @@ def test_twenty_swaps_drop_nothing_and_return_memory(tmp_path):
             server.await_event("unloaded", version=number - 1)
             memory.append(server.metric("process_resident_memory_bytes"))
     assert histories == [list(range(1, 22))] * 4
-    assert min(memory[-3:]) < max(memory[:3]) + (16 << 20)  # which is one version's weights
+    assert max(memory) < min(memory) + (12 << 20)  # one version's weights take 16 MiB
 
 
 @pytest.mark.full

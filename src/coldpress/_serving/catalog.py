@@ -7,7 +7,6 @@ queue is empty. A request finds its version and joins the queue in one turn of t
 from __future__ import annotations
 
 import asyncio
-import ctypes
 import math
 import time
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from . import logs
 from .batching import Version
 from .engines import Loader, LoadError
 from .faults import Fault, Refusal, quoted
+from .heap import return_memory
 from .metrics import Metrics
 from .policy import Policy
 from .repository import Files, Found, Repository, files_of
@@ -103,12 +103,6 @@ class Model:
         return found
 
 
-def _return_memory() -> None:
-    """glibc keeps what is freed, unless it is asked."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
-
-
 class Catalog:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
@@ -182,7 +176,7 @@ class Catalog:
         answered = sum(version.answered for model in self.models.values() for version in model.loaded.values())
         if answered == self._answered != self._answered_when_tidied:
             self._answered_when_tidied = answered
-            await asyncio.to_thread(_return_memory)
+            await asyncio.to_thread(return_memory)
         self._answered = answered
 
     def _note(self, found: dict[str, Found | None]) -> None:
@@ -241,7 +235,7 @@ class Catalog:
     def _retire(self, version: Version) -> None:
         async def close() -> None:
             await version.close()
-            await asyncio.to_thread(_return_memory)
+            await asyncio.to_thread(return_memory)
             model = self.models.get(version.model)
             if model is None or version.number not in model.loaded:
                 self._metrics.forget(version.model, version.name)

@@ -19,6 +19,7 @@ import uvloop
 from .._formats.errors import InputError
 from . import logs
 from .grpc_server import grpc_server
+from .heap import use_one_heap
 from .http_connections import Connections
 from .http_server import Handler
 from .service import Service
@@ -107,6 +108,7 @@ async def _run(settings: Settings) -> int:
 
 def serve(settings: Settings) -> int:
     """Until a signal comes, whose number it gives. A second one cuts the draining short."""
+    use_one_heap()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
