@@ -31,9 +31,7 @@ def calls(cuda):
     "chosen",
     [
         ["-m", "not full", "test_cuda.py", "test_devices.py", "test_standin.py"],
-        pytest.param(
-            ["test_kernels.py", "test_training.py", "test_standin.py", "test_records.py"], marks=pytest.mark.full
-        ),
+        pytest.param(["."], marks=pytest.mark.full),
     ],
     ids=["quick", "full"],
 )

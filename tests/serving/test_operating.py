@@ -161,7 +161,6 @@ def test_what_stops_it_from_starting(tmp_path):
     assert "must be a certificate" in failure_of(
         tmp_path, "--tls-cert", tmp_path / "empty", "--tls-key", tmp_path / "empty"
     )
-    assert "cannot be used" in failure_of(tmp_path, "--device", "abacus")
     assert command("serve", tmp_path, "--tls-key", "a").exit_code == 2
 
 

@@ -7,11 +7,15 @@ from typing import Any
 import click
 
 
-def _opened(context: click.Context, option: click.Parameter, name: str) -> str:
-    from .._base.device import available
+def _checked(context: click.Context, option: click.Parameter, name: str) -> str:
+    """It is not opened if it is there, since that takes some of its memory, and another process may do the work."""
+    from .._base.device import Device, available
+    from .._runtime.gpu import devices
 
     try:
-        return str(available(name.strip().lower()))
+        wanted = Device(name.strip().lower())
+        is_there = wanted.type != "cpu" and (wanted.index or 0) < devices.count(wanted.type)
+        return str(wanted if is_there else available(wanted))
     except RuntimeError as error:
         raise click.BadParameter(str(error).removeprefix("device: ")) from None
 
@@ -21,6 +25,6 @@ def device_option(remark: str = "") -> Any:
         "--device",
         default="cpu",
         metavar="NAME",
-        callback=_opened,
+        callback=_checked,
         help=f"cpu, cuda, cuda:N or opencl. {remark}".strip(),
     )

@@ -10,11 +10,11 @@ from typing import Any
 
 import click
 
-from .._base.device import Device
 from .._formats.errors import InputError
 from .._formats.extras import required
 from .._formats.text import read_text
 from .._runtime import host
+from .devices import device_option
 from .model_files import opens_a_model
 from .results import json_option
 from .text import INTERRUPTED, PATH, printable
@@ -48,7 +48,7 @@ def _api_key(file: Path | None) -> str | None:
 @click.option("--host", default="127.0.0.1", help="The address to listen on; 0.0.0.0 is all of them.")
 @click.option("--http-port", type=_PORT, default=8000, help="0 takes a free one.")
 @click.option("--grpc-port", type=_PORT, default=8001, help="0 takes a free one.")
-@click.option("--device", default="cpu", help="What computes, such as cuda.")
+@device_option()
 @click.option("--threads", type=click.IntRange(1, 256), help="For each model. By default, one for each core.")
 @click.option("--max-batch", type=click.IntRange(1, 4096), default=32, help="Rows in a batch; 1 turns batching off.")
 @click.option("--max-queue", type=click.IntRange(1), default=128, help="Requests that may wait for one version.")
@@ -78,11 +78,6 @@ def serve(model: Path, api_key_file: Path | None, **given: Any) -> None:
     from .._serving import server
     from .._serving.settings import Recipe, Settings
 
-    try:
-        device = Device(given["device"])  # only named here, since using it would take some of its memory
-    except (RuntimeError, ValueError) as error:
-        raise InputError(f"the device {given['device']!r} cannot be used: {error}") from None
-    given["device"] = "cpu" if device.type == "cpu" else str(device)
     recipe = Recipe(*map(given.pop, ("weights", "outputs", "shapes", "options", "max_batch")))
     given["max_body"] <<= 20
     if server.serve(Settings(model, recipe, api_key=_api_key(api_key_file), **given)) == signal.SIGINT:

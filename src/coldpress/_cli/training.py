@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from . import solver as solving
+from .devices import device_option
 from .pixels import pixel_options
 from .predicting import predict
 from .text import INTERRUPTED, PATH, printable
@@ -108,12 +109,13 @@ class _Train(click.Command):
 @click.option("--resume", is_flag=False, flag_value="", metavar="[RUN]", help="Go on with the run in --out.")
 @click.option("--overwrite", is_flag=True, help="Replace a run that is already in --out.")
 @click.option("--workers", type=click.IntRange(1, 1 << 16), default=1, help="Processes that share each batch.")
+@device_option()
 @solving.options
 @click.pass_context
 def train(context: click.Context, /, out: Path | None, resume: str | None, overwrite: bool, **given: Any) -> None:
     """Train a model on your data, or run a Caffe recipe. Ctrl-C stops it and saves what it has learned."""
     caffe = {name: given.pop(name) for name in solving.OWN}
-    workers = given.pop("workers")
+    workers, device = given.pop("workers"), given.pop("device")
     if solving.is_chosen(context):
         raise SystemExit(0 if solving.run(out, given["seed"], **caffe) else INTERRUPTED)
     if resume is not None and (overwrite or (resume and out and Path(resume).resolve() != out.resolve())):
@@ -124,7 +126,7 @@ def train(context: click.Context, /, out: Path | None, resume: str | None, overw
         raise click.UsageError("Missing option '--out'.")
     given |= {"data": given["data"] and str(given["data"]), "task": given["task"] and given["task"].lower()}
     if workers == 1 or _leads(context, workers):
-        run_training(folder, given, workers=workers, overwrite=overwrite, resume=resume is not None)
+        run_training(folder, given, workers=workers, device=device, overwrite=overwrite, resume=resume is not None)
 
 
 @click.command()

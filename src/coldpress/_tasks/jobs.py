@@ -8,8 +8,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from .._base.device import Device, available
 from .._core.random import manual_seed
 from .._formats.errors import InputError
+from .._ranks.environment import from_starter
+from .._runtime.gpu import devices
 from . import checkpoints, networks, runs
 from .kinds import recognise
 from .run_folders import claimed, located
@@ -46,6 +49,14 @@ class Skips(list[str]):
     def sum_up(self, where: str = "") -> None:
         if self:
             self._say(f"Skipped {len(self):,} in all{where if len(self) > _SKIPS_SHOWN else ''}.")
+
+
+def own_device(name: str) -> Device:
+    """Workers on one machine take its GPUs in turn, unless one is named."""
+    wanted, rank = Device(name), from_starter("LOCAL_RANK")
+    if rank is None or wanted.type == "cpu" or wanted.index is not None:
+        return available(wanted)
+    return available(Device(wanted.type, rank % max(devices.count(wanted.type), 1)))
 
 
 def digest_of(job: Job) -> str:
@@ -111,6 +122,7 @@ def train(
     *,
     overwrite: bool = False,
     resume: bool = False,
+    device: str = "cpu",
     prepare: Prepare = by_recognising,
     make_trainer: Callable[[Job, int, Watcher], Trainer] = Trainer,
 ) -> Record:
@@ -136,7 +148,7 @@ def train(
 
         general = {name: settings[name] for name in _OF_THE_REQUEST if name in settings}
         own = {name: settings[name] for name in settings.keys() - {"data", "data_digest", *general, *_OF_THE_RECIPE}}
-        request = Request(Path(settings["data"]), **general, options=own, say=say, skip=skips.add)
+        request = Request(Path(settings["data"]), **general, device=device, options=own, say=say, skip=skips.add)
         manual_seed(request.seed)
         watcher.interruptible = True
         job = prepare(request)
@@ -153,6 +165,7 @@ def train(
             f"in batches of {job.recipe.batch_size}, at rate {job.recipe.lr:g}."
         )
         manual_seed(request.seed ^ 1)  # however many draws the preparing took
+        job.model.to(own_device(device))
         trainer = make_trainer(job, request.seed, watcher)
         if stored:
             _go_on(trainer, folder, stored, digest)

@@ -36,6 +36,7 @@ class Request:
     target: str | None = None
     task: str | None = None
     seed: int = 0
+    device: str = "cpu"  # where it trains, which a run does not store
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # a kind's own; stored as JSON
     say: Callable[[str], None] = print  # tells what was chosen
     skip: Callable[[str], None] = print  # names one picture or row that is left out, and why; the caller counts

@@ -63,6 +63,7 @@ class Trainer:
         self.optimizer = optim.AdamW(groups, recipe.lr, weight_decay=recipe.weight_decay)
         self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._parameters = [each for group in self.optimizer.param_groups for each in group["params"]]
+        self.device = self._parameters[0].device
         self.progress = Progress(Schedule.over(batch_count(len(job.train), recipe.batch_size), recipe.epochs))
         self.kept: dict[str, Tensor] = {}
         self.is_mid_step = False
@@ -79,7 +80,7 @@ class Trainer:
             group["lr"] = peak * factor
 
     def _plain_update(self, *batch: Tensor) -> Tensor:
-        loss = self._loss(*batch)
+        loss = self._loss(*(each.to(self.device) for each in batch))
         loss.backward()
         if self.job.recipe.clip is not None:
             nn.utils.clip_grad_norm_(self._parameters, self.job.recipe.clip)
@@ -117,7 +118,7 @@ class Trainer:
         return loss
 
     def score(self, examples: Examples, thorough: bool = False) -> Score:
-        with self._interruptible(), no_grad():
+        with self._interruptible(), no_grad(), self.device:  # where the batches are then made
             score = self.job.task.score(self.job.model.eval(), examples, thorough)
         self._finite(score.metrics["loss"])
         return score

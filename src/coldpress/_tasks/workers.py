@@ -124,6 +124,7 @@ def follow(count: int) -> None:
             problem = str(error)
         from_all(groups.own_group("train", None), "train", (digest, problem))
         recipe = _order()
+        job.model.to(jobs.own_device(request.device))
         worker = _Worker(dataclasses.replace(job, recipe=recipe), request.seed, None)
         job.task.set_training(job.model)
         while (order := _order()) is not None:
