@@ -40,7 +40,7 @@ def test_bad_input_is_one_line_that_names_it(name, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", sorted(set(main.commands) - {"demo", "train"}))
+@each_command
 def test_flags_are_spelled_alike(name):
     flags = {flag for each in main.commands[name].params for flag in each.opts}
     assert ("--out" in flags) == ("-o" in flags)
@@ -73,6 +73,13 @@ def test_json_lists_the_files_written(arguments, tmp_path, monkeypatch):
     assert result.exit_code == 0 and sorted(json.loads(result.stdout)["files"]) == sorted(
         x.name for x in tmp_path.iterdir()
     )
+
+
+def test_training_prints_only_its_result_as_json(tmp_path):
+    result = command("train", "--data", SAMPLE_DATA, "--model", "lenet", "--epochs", 1, "-o", tmp_path, "--json")
+    assert json.loads(result.stdout) == {"run": str(tmp_path), **json.loads((tmp_path / "metrics.json").read_text())}
+    result = command("train", "--solver", SAMPLES / "recipe" / "sgd.prototxt", "-o", tmp_path / "caffe", "--json")
+    assert Path(json.loads(result.stdout)["files"][-1]).is_file() and "Saved" in result.stderr
 
 
 def test_doctor_reports_each_part():

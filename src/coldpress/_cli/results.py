@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+_OUTPUT = "coldpress.output"
+
 
 def json_option(command: Callable[..., dict[str, Any]]) -> Callable[..., None]:
     """With `--json`, what `command` returns is the only output, and what it says goes to the standard error.
@@ -22,6 +24,7 @@ def json_option(command: Callable[..., dict[str, Any]]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
     @functools.wraps(command)
     def wrapped(*arguments: Any, as_json: bool, **options: Any) -> None:
+        click.get_current_context().meta[_OUTPUT] = sys.stdout
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
             result = command(*arguments, **options)
         if as_json:
@@ -30,3 +33,8 @@ def json_option(command: Callable[..., dict[str, Any]]) -> Callable[..., None]:
             raise SystemExit(1)
 
     return wrapped
+
+
+def passing_output_on() -> contextlib.AbstractContextManager[Any]:
+    """For a command that leaves its work, and so its JSON, to another process."""
+    return contextlib.redirect_stdout(click.get_current_context().meta[_OUTPUT])

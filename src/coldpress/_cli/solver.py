@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from .text import PATH, printable
+from .text import INTERRUPTED, PATH, printable
 
 OWN = ("solver", "weights", "snapshot")
-_SHARED = ("out", "seed", "overwrite")
+_SHARED = ("out", "seed", "overwrite", "as_json")
 
 
 def options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,10 +43,15 @@ def is_chosen(context: click.Context) -> bool:
     return False
 
 
-def run(out: Path | None, seed: int | None, solver: Path, weights: Sequence[Path], snapshot: Path | None) -> bool:
-    """Whether training got to its end."""
+def run(
+    out: Path | None, seed: int | None, solver: Path, weights: Sequence[Path], snapshot: Path | None
+) -> dict[str, Any]:
+    """Returns the weights that were saved, and each test's last outputs."""
     from .._tasks.recipes.solving import Solver
     from .progress import TrainingDisplay
+
+    files: list[Path] = []
+    tests: dict[int, dict[str, float]] = {}
 
     def listed(tops: dict[str, float]) -> str:
         return ", ".join(f"{printable(name)} = {value:.6g}" for name, value in tops.items())
@@ -56,9 +61,11 @@ def run(out: Path | None, seed: int | None, solver: Path, weights: Sequence[Path
             click.echo(f"Iteration {step}: {listed({**tops, 'loss': loss, 'lr': rate})}")
 
         def tested(self, step: int, number: int, tops: dict[str, float]) -> None:
+            tests[number] = tops
             click.echo(f"Iteration {step}, test{f' {number}' * (len(training.tests) > 1)}: {listed(tops)}")
 
         def saved(self, weights: Path) -> None:
+            files.append(weights)
             click.echo(f"Saved {printable(weights)} and its solver state")
 
     training = Solver(solver, weights, snapshot, out, seed)
@@ -66,4 +73,6 @@ def run(out: Path | None, seed: int | None, solver: Path, weights: Sequence[Path
         click.echo(f"These layers start from their fillers: {printable(', '.join(training.fresh))}")
     log = Log()
     with log:
-        return training.solve(log)
+        if not training.solve(log):
+            raise SystemExit(INTERRUPTED)
+    return {"files": files, "tests": list(tests.values())}

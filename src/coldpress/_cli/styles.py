@@ -34,12 +34,6 @@ def _apply(run: Path, photos: tuple[Path, ...], out: Path, size: int | None, ove
     return {"files": [target for target, source in sources.items() if source not in failures], "failed": failures}
 
 
-def _trained(out: Path) -> dict[str, Any]:
-    from .._tasks.runs import Run
-
-    return {"run": out, **Run(out).metrics}
-
-
 @click.command(options_metavar="[OPTIONS]")
 @click.argument("inputs", type=PATH, nargs=-1, metavar="STYLE | RUN PHOTO...")
 @click.option("-o", "--out", type=PATH, required=True, help="The run to write; or the paintings' folder or file.")
@@ -83,5 +77,4 @@ def stylize(
         raise click.UsageError("--size is for painting." if size else "--resume takes no --overwrite.")
     given |= {"data": str(pictures[0]) if pictures else None, "task": "style"}
     given["photos"] = given["photos"] and str(given["photos"].absolute())
-    run_training(out, given, "", overwrite=overwrite, resume=resume)
-    return _trained(out)
+    return run_training(out, given, "", overwrite=overwrite, resume=resume)

@@ -11,10 +11,12 @@ from typing import Any
 
 import click
 
+from .._runtime import host
 from . import solver as solving
 from .devices import device_option
 from .pixels import pixel_options
 from .predicting import predict
+from .results import json_option, passing_output_on
 from .text import INTERRUPTED, PATH, printable
 
 _CHOSEN, _WORDS = "chosen from the data", "coldpress.train.words"
@@ -32,7 +34,7 @@ def positive(context: click.Context, option: click.Parameter, value: float | Non
     return value
 
 
-def run_training(out: Path, given: dict[str, Any], use: str = "", workers: int = 1, **how: Any) -> None:
+def run_training(out: Path, given: dict[str, Any], use: str = "", workers: int = 1, **how: Any) -> dict[str, Any]:
     """Train with a display, and say how it went. `use` is a command that takes the run, with {} in its place."""
     from .._tasks import jobs, runs, wording
     from .progress import TrainingDisplay
@@ -53,6 +55,7 @@ def run_training(out: Path, given: dict[str, Any], use: str = "", workers: int =
     click.echo(f"Report: {printable(out / runs.REPORT)}")
     use = use or _USES.get(runs.read_config(out)["task"], "predict {} TEXT...")
     click.echo(f"Saved. To use it: coldpress {use.format(folder)}")
+    return {"run": out, **metrics}
 
 
 def _leads(context: click.Context, workers: int) -> bool:
@@ -63,7 +66,10 @@ def _leads(context: click.Context, workers: int) -> bool:
         from .._launching import running, starting
 
         command = ["-P", "-m", "coldpress", "train", *context.meta[_WORDS]]
-        if failure := running.run(starting.Job(command, workers), only_first=True):
+        host.require_posix("--workers")
+        with passing_output_on():
+            failure = running.run(starting.Job(command, workers), only_first=True)
+        if failure:
             if failure.rank != 0 or failure.status not in (1, INTERRUPTED, 128 + signal.SIGTERM):  # or it has said why
                 raise click.ClickException("\n".join(map(printable, failure.message.split("\n"))))
             context.exit(1 if failure.status == 1 else INTERRUPTED)
@@ -85,7 +91,7 @@ class _Train(click.Command):
 
 @click.command(cls=_Train)
 @click.option("--data", type=PATH, help="Pictures in a folder for each class, IDX or CIFAR files, a table, or text.")
-@click.option("--out", type=PATH, help="The folder to write the run to.")
+@click.option("-o", "--out", type=PATH, help="The folder to write the run to.")
 @click.option("--model", metavar="NAME|FILE", show_default=_CHOSEN, help="A name, FILE.py:NAME, or a model file.")
 @click.option("--pretrained", metavar="NAME|FILE", help="Start from a Hugging Face model, a model file or a run.")
 @click.option("--target", metavar="COLUMN", help="The column to predict, by name or number.")
@@ -111,13 +117,16 @@ class _Train(click.Command):
 @click.option("--workers", type=click.IntRange(1, 1 << 16), default=1, help="Processes that share each batch.")
 @device_option()
 @solving.options
+@json_option
 @click.pass_context
-def train(context: click.Context, /, out: Path | None, resume: str | None, overwrite: bool, **given: Any) -> None:
+def train(
+    context: click.Context, /, out: Path | None, resume: str | None, overwrite: bool, **given: Any
+) -> dict[str, Any]:
     """Train a model on your data, or run a Caffe recipe. Ctrl-C stops it and saves what it has learned."""
     caffe = {name: given.pop(name) for name in solving.OWN}
     workers, device = given.pop("workers"), given.pop("device")
     if solving.is_chosen(context):
-        raise SystemExit(0 if solving.run(out, given["seed"], **caffe) else INTERRUPTED)
+        return solving.run(out, given["seed"], **caffe)
     if resume is not None and (overwrite or (resume and out and Path(resume).resolve() != out.resolve())):
         raise click.UsageError("--resume goes on with a run where it is, so it takes no --overwrite or other --out.")
     if given["data"] is None and resume is None:
@@ -125,17 +134,20 @@ def train(context: click.Context, /, out: Path | None, resume: str | None, overw
     if (folder := Path(resume) if resume else out) is None:
         raise click.UsageError("Missing option '--out'.")
     given |= {"data": given["data"] and str(given["data"]), "task": given["task"] and given["task"].lower()}
-    if workers == 1 or _leads(context, workers):
-        run_training(folder, given, workers=workers, device=device, overwrite=overwrite, resume=resume is not None)
+    if workers > 1 and not _leads(context, workers):
+        context.exit()
+    return run_training(folder, given, workers=workers, device=device, overwrite=overwrite, resume=resume is not None)
 
 
 @click.command()
-@click.option("--out", type=PATH, default="runs/demo", help="The folder to write the run to.")
+@click.option("-o", "--out", type=PATH, default="runs/demo", help="The folder to write the run to.")
 @click.option("--overwrite", is_flag=True, help="Replace a run that is already in --out.")
+@json_option
 @click.pass_context
-def demo(context: click.Context, out: Path, overwrite: bool) -> None:
+def demo(context: click.Context, out: Path, overwrite: bool) -> dict[str, Any]:
     """Train LeNet on the small sample of Fashion-MNIST that comes with Coldpress."""
     from .._tasks.jobs import SAMPLE_DATA
 
-    run_training(out, {"data": str(SAMPLE_DATA), "model": "lenet", "epochs": 8}, overwrite=overwrite)
+    result = run_training(out, {"data": str(SAMPLE_DATA), "model": "lenet", "epochs": 8}, overwrite=overwrite)
     context.invoke(predict, run=out, inputs=tuple(map(str, sorted(SAMPLE_DATA.glob("*.png")))))
+    return result

@@ -11,13 +11,14 @@ import numpy as np
 from .._base.device import available
 from .._base.dtypes import uint8
 from .._base.sizes import integer
+from .._runtime import host
 from .interop import copy_of_array, peek
 from .state import thread
 from .tensor import Tensor
 
 _MASK = (1 << 64) - 1
 _lock = threading.Lock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+host.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def scramble(counter: Any, mask: int = _MASK) -> Any:

@@ -7,7 +7,6 @@ write them, or they lie in a hidden order (`Hidden`). `settle` puts that right, 
 from __future__ import annotations
 
 import functools
-import os
 import sys
 import threading
 from typing import Any, Protocol
@@ -17,6 +16,7 @@ from .._base.device import CPU, Device
 from .._base.layout import Layout
 from .._kernel.kernel import View
 from .._loops.copying import copy
+from .._runtime import host
 from .._runtime.gpu import devices  # noqa: F401, for it is what opens them
 from .._runtime.memory import allocate
 from .._runtime.program import Builder, Program
@@ -95,7 +95,7 @@ def _after_fork_in_child() -> None:
     _converting = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_after_fork_in_child)
+host.at_fork(after_in_child=_after_fork_in_child)
 
 
 class Hidden:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import ctypes
 import json
 import os
 import selectors
@@ -18,7 +17,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from .._base import settings
 from .._ranks import environment
@@ -27,7 +25,6 @@ from .._runtime import host
 STARTED, OUTPUT, ERRORS, ENDED = "started", "output", "errors", "ended"
 _MOST_BYTES = 2048  # so that a report is one write that a pipe never splits
 _LINGER_SECONDS = 0.5  # `mpiexec` kills every rank when one fails, and the others may have a last word
-_SET_PARENT_DEATH_SIGNAL = 1
 
 
 def parse(token: str, line: bytes) -> tuple[int, str, bytes] | None:
@@ -44,19 +41,11 @@ def packed(arguments: Sequence[str]) -> str:
     return base64.b64encode(json.dumps(list(arguments)).encode()).decode()
 
 
-def end_with_parent(number: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(number))
-
-
 def share_of_cores(place: int, count: int) -> set[int] | None:
     """The processors for one of `count` ranks on this host, in whole cores; or None if there are too few."""
-    cores: dict[str, set[int]] = {}
-    for number in sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else ():
-        siblings = Path(f"/sys/devices/system/cpu/cpu{number}/topology/thread_siblings_list")
-        cores.setdefault(siblings.read_text() if siblings.exists() else str(number), set()).add(number)
+    cores = host.cores()
     each = len(cores) // count
-    return set().union(*list(cores.values())[place * each : (place + 1) * each]) if each else None
+    return set().union(*cores[place * each : (place + 1) * each]) if each else None
 
 
 def _prepare() -> int:
@@ -73,7 +62,7 @@ def _prepare() -> int:
         os.environ["OMP_NUM_THREADS"] = str(max(1, host.usable_processors() // count))
     share = share_of_cores(place, count)
     if share is not None and len(share) >= (settings.thread_count() or 1):
-        os.sched_setaffinity(0, share)
+        host.keep_to(share)
     return numbers["RANK"]
 
 
@@ -91,7 +80,7 @@ def keep(token: str, command: list[str]) -> int:
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         close_fds=False,  # one is the rank's line to `mpiexec`
-        preexec_fn=lambda: end_with_parent(signal.SIGKILL),
+        preexec_fn=lambda: host.end_with_parent(signal.SIGKILL),
     )
     assert child.stdout is not None and child.stderr is not None
     with selectors.DefaultSelector() as selector, contextlib.ExitStack() as stack:

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._ranks.operations import named
+from .._runtime import host
 from . import keeper
 from .output import Merged
 from .starting import Job, mpiexec
@@ -63,7 +64,7 @@ class _Attempt:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
-            preexec_fn=lambda: keeper.end_with_parent(signal.SIGTERM),
+            preexec_fn=lambda: host.end_with_parent(signal.SIGTERM),
         )
 
     def _fail(self, failure: Failure) -> None:

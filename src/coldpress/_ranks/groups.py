@@ -203,7 +203,7 @@ def init_process_group(
     seconds = environment.seconds(environment.TIMEOUT) if timeout is None else seconds_of(op, timeout)
     courier = _joined(seconds)
     _require_as_started(courier, integer(op, "rank", rank), integer(op, "world_size", world_size))
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    cores = host.allowed_processors()
     channel, homes = _meet(courier, f"{op}({name})", (socket.gethostname(), cores), seconds)
     _settle_in(courier, homes)
     _world = ProcessGroup(courier, channel, range(courier.size), name, seconds)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
+import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from .._base.target import Target
 from .._kernel import ir
 from .._kernel.emit_llvm import emit_module
+from . import host
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
@@ -45,7 +46,7 @@ def _after_fork() -> None:
     _lock.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+host.at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 @functools.cache
@@ -89,7 +90,8 @@ def assembly(functions: Sequence[ir.Function]) -> str:
 
 @functools.cache
 def _jit() -> Any:
-    return _llvm().create_lljit_compiler(suppress_errors=True)
+    # LLVM's older linker may put Mach-O's sections further apart than Arm's instructions reach.
+    return _llvm().create_lljit_compiler(use_jit_link=sys.platform == "darwin", suppress_errors=True)
 
 
 def load(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Any:
@@ -101,6 +103,6 @@ def load(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None 
         library = _llvm().JITLibraryBuilder().add_object_img(code)
         for name in exports:
             library.export_symbol(name)
-        for name, address in (imports or {}).items():
+        for name, address in {**host.helper_symbols(), **(imports or {})}.items():
             library.import_symbol(name, address)
         return library.link(_jit(), f"coldpress{next(_library_numbers)}")

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import gc
 import ipaddress
-import resource
 import signal
 import socket
 import ssl
@@ -17,6 +15,7 @@ import grpc
 import uvloop
 
 from .._formats.errors import InputError
+from .._runtime.host import allow_most_open_files
 from . import logs
 from .grpc_server import grpc_server
 from .heap import use_one_heap
@@ -109,8 +108,6 @@ async def _run(settings: Settings) -> int:
 def serve(settings: Settings) -> int:
     """Until a signal comes, whose number it gives. A second one cuts the draining short."""
     use_one_heap()
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    allow_most_open_files()
     with logs.logging_as_json():
         return uvloop.run(_run(settings))

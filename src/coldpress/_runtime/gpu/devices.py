@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import importlib
-import os
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..._base import device as _device
 from ..._base.device import Device
+from .. import host
 
 if TYPE_CHECKING:
     from .driver import Gpu
@@ -33,7 +33,7 @@ def _after_fork_in_child() -> None:
         gpu.is_inherited = True
 
 
-os.register_at_fork(after_in_child=_after_fork_in_child)
+host.at_fork(after_in_child=_after_fork_in_child)
 
 
 def _driver(kind: str) -> Any:

@@ -6,7 +6,6 @@ from .machine import (
     cores,
     helper_symbols,
     keep_to,
-    return_free_memory,
     symbol_address,
     usable_memory,
     usable_processors,

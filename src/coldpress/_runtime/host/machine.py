@@ -72,12 +72,6 @@ def usable_memory() -> int:
     return min([installed, *(int(limit) for (limit,) in limits if limit.isdecimal())])
 
 
-def return_free_memory() -> None:
-    """glibc keeps what is freed, unless it is asked."""
-    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
-        trim(0)
-
-
 def symbol_address(name: str) -> int:
     """Where a function or variable of the system, of the C library or of the Python interpreter is."""
     library: ctypes.CDLL = ctypes.pythonapi  # elsewhere than on Windows, this searches the whole process
