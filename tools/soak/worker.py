@@ -21,6 +21,7 @@ import numpy as np
 
 from coldpress._compiler import history, trie
 from coldpress._core import dispatch, eager, lowering
+from coldpress._runtime import loader
 
 # Each thread's work, and its rest between rounds in seconds.
 THREADS = (
@@ -74,7 +75,7 @@ def interrupt(*_: object) -> None:
 
 def shrink_caches() -> None:
     """At their usual sizes they could fill for hours, which would hide a leak and never try eviction."""
-    trie._MAX_CALLS = dispatch._MAX_VIEWS = eager._MAX_PROGRAMS = lowering._MAX_PROGRAMS = 256
+    trie._MAX_CALLS = dispatch._MAX_VIEWS = eager._MAX_PROGRAMS = lowering._MAX_PROGRAMS = loader._MAX_LOADED = 256
     history._MAX_RECORDS, history._MAX_PLANS = 64, 32
 
 

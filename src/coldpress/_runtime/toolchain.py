@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from .._kernel import ir
 from .._kernel.emit_llvm import emit_module
 from . import host
 
+_LIBRARIES_PER_JIT = 32
 _lock = threading.RLock()
 _library_numbers = itertools.count()
 
@@ -55,43 +55,44 @@ def _machine(target: Target, for_library: bool = False) -> Any:
     return _llvm().Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, 2, **placing)
 
 
-def _optimised(text: str, machine: Any) -> Any:
+@functools.cache  # llvmlite never frees one
+def _passes() -> Any:
     """Kernels spell out their vectors and unrolling, so LLVM's full pipeline would add only compile time."""
-    llvm = _llvm()
-    module = llvm.parse_assembly(text)
-    module.data_layout = str(machine.target_data)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
+    passes = _llvm().create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
-    return module
+    return passes
+
+
+def _emitted(text: str, target: Target, for_library: bool = False, as_text: bool = False) -> Any:
+    with _lock:
+        llvm, machine = _llvm(), _machine(target, for_library)
+        module = llvm.parse_assembly(text)
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        # llvmlite loses 1.5 KB with each builder, but a run leaves dangling callbacks in one, so none is used again.
+        _passes().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
+        return machine.emit_assembly(module) if as_text else machine.emit_object(module)
 
 
 def object_code(functions: Sequence[ir.Function]) -> bytes:
-    with _lock:
-        machine = _machine(functions[0].target)
-        return machine.emit_object(_optimised(emit_module(functions), machine))
+    return _emitted(emit_module(functions), functions[0].target)
 
 
 def portable_object(text: str, target: Target) -> bytes:
     """From LLVM's own IR, for a linker to put in a library."""
-    with _lock:
-        machine = _machine(target, for_library=True)
-        return machine.emit_object(_optimised(text, machine))
+    return _emitted(text, target, for_library=True)
 
 
 def assembly(functions: Sequence[ir.Function]) -> str:
-    with _lock:
-        machine = _machine(functions[0].target)
-        return machine.emit_assembly(_optimised(emit_module(functions), machine))
+    return _emitted(emit_module(functions), functions[0].target, as_text=True)
 
 
-@functools.cache
-def _jit() -> Any:
-    # LLVM's older linker may put Mach-O's sections further apart than Arm's instructions reach.
-    return _llvm().create_lljit_compiler(use_jit_link=sys.platform == "darwin", suppress_errors=True)
+@functools.lru_cache(maxsize=1)
+def _jit(generation: int) -> Any:
+    """A JIT keeps 8 KB for each library that it has unloaded, so each serves only a few, and goes with their last."""
+    return _llvm().create_lljit_compiler(suppress_errors=True)
 
 
 def load(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Any:
@@ -105,4 +106,5 @@ def load(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None 
             library.export_symbol(name)
         for name, address in {**host.helper_symbols(), **(imports or {})}.items():
             library.import_symbol(name, address)
-        return library.link(_jit(), f"coldpress{next(_library_numbers)}")
+        number = next(_library_numbers)
+        return library.link(_jit(number // _LIBRARIES_PER_JIT), f"coldpress{number}")
