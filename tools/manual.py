@@ -65,8 +65,9 @@ def _module_page(module: ModuleType, members: dict[str, Any], public: dict[int, 
 
 def _commands_page() -> Iterator[str]:
     yield "# Command line"
+    parent = click.Context(surface.main, info_name="coldpress", terminal_width=100, **surface.main.context_settings)
     for name, command in sorted(surface.main.commands.items()):
-        context = click.Context(command, info_name=f"coldpress {name}", terminal_width=100, show_default=True)
+        context = click.Context(command, parent, name)
         yield f"## `{name}`\n\n```text\n{command.get_help(context)}\n```"
 
 

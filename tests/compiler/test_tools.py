@@ -121,7 +121,8 @@ def test_numbers_that_stop_being_equal_are_a_reason():
 def test_a_long_plan_is_short_in_print_and_shows_what_is_recomputed(tmp_path):
     step, x = training_step(perceptron(40)), T.randn(512, 16)
     assert "recomputed" not in T.explain(step, x).text
-    report = T.explain(T.compile(step, memory_budget=900_000), x)
+    budget = 640_000 + T._base.target.current().l2_bytes // 2  # a product packs into half of that cache
+    report = T.explain(T.compile(step, memory_budget=budget), x)
     assert len(report.text.splitlines()) < 35 and len(report.full_text.splitlines()) > 200
     count = sum("recomputed " in line for line in report.full_text.splitlines()) - 1
     assert 0 < count <= 41 and f"recomputed to save memory: {count} kernels" in report.text

@@ -59,8 +59,8 @@ def built(folder, target="host"):
 
 @pytest.fixture(scope="module")
 def robustness(tmp_path_factory):
-    """Without AVX-512, which Valgrind lacks."""
-    with targets.using(next(name for name in ("avx2", "sse", "neon") if name in T._base.target.runnable())):
+    """Without AVX-512 or VNNI, which Valgrind lacks."""
+    with targets.using(next(name for name in ("avx2", "sse", "neon") if name in targets.NATIVE), plain=True):
         return built(tmp_path_factory.mktemp("robustness"))
 
 

@@ -19,9 +19,10 @@ NAMES = [*NATIVE, *IMITATED]
 
 
 @contextlib.contextmanager
-def using(name):
+def using(name, plain=False):
+    """If `plain`, without the processor's optional instructions."""
     before = target.current()
-    wanted = (NATIVE | IMITATED)[name]
+    wanted = dataclasses.replace(target.TARGETS[name], triple=before.triple) if plain else (NATIVE | IMITATED)[name]
     if wanted != before:
         target.use(wanted)
     try:
