@@ -10,7 +10,7 @@ from .._base.bounded import remember
 from .._base.layout import Layout
 from .._kernel.kernel import Scalar
 from .._runtime.program import Builder, Machine
-from .host import host_call
+from .host_calls import host_call
 from .primitive import Params, Primitive
 from .storage import builder_on, view_of
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import loader, native, pool
-from .program import WORK_PER_THREAD, Program, Temporary, place
+from .program import WORK_PER_THREAD, Program, Temporary, place, slot_and_offset
 
 Place = tuple[Any, int]  # a slot or a `Temporary`, and an offset in bytes
 NOWHERE: Place = (None, 0)
@@ -43,14 +43,6 @@ def lay_out(launches: Sequence[Launch]) -> tuple[list[Temporary | None], int]:
         workspaces.append(Temporary(size, number, number) if size > 0 else None)
         regions += filter(None, workspaces[-1:])
     return workspaces, place(regions, max((launch.program.scratch_bytes for launch in launches), default=0))
-
-
-def slot_and_offset(operand: Place) -> tuple[int, int]:
-    """In a plan's table, once it has been laid out."""
-    region, offset = operand
-    if type(region) is Temporary:
-        return pool.ARENA_SLOT, region.offset + offset
-    return (pool.ZERO_SLOT if region is None else pool.FIRST_SLOT + region), offset
 
 
 class Linked:
@@ -167,18 +159,15 @@ class Schedule:
 
 
 def _run_alone(launch: Launch, arena: int, slots: Sequence[Any]) -> None:
-    values = [
-        arena + region.offset + offset
-        if type(region) is Temporary
-        else 0
-        if region is None
-        else slots[region] + offset
-        if offset
-        else slots[region]
-        for region, offset in launch.operands
-    ]
+    def value(region: Any, offset: int) -> Any:
+        if type(region) is Temporary:
+            return arena + region.offset + offset
+        if region is None:
+            return 0
+        return slots[region] + offset if offset else slots[region]  # adding 0 would change a bool, or -0.0
+
     try:
-        launch.program.run(values)
+        launch.program.run([value(*operand) for operand in launch.operands])
     except Exception as error:
         raise located(error, launch.source.origin) from None
 

@@ -30,9 +30,8 @@ _LINE = 16  # words; two cache lines, since processors fetch them in pairs
 THREADS, FLUSH_DENORMAL = 0, 1
 _BUSY, _EPOCH, _ACTIVE, _SLEEPERS, _JOB, _FAULT, _MUTEX, _WAKE, _SHARES = (_LINE * line for line in range(1, 10))
 _KERNEL, _ARGUMENTS, _SCRATCH_BYTES, _WIDTH, _GRAIN = range(_JOB, _JOB + 5)
-_CURSOR, _END, _ALIVE, _LEAD, _DONE, _FINISH, _POOL, _INDEX, _SCRATCH, _SCRATCH_SIZE, _HANDLE = range(
-    11
-)  # within a thread's share
+# Within a thread's share.
+_CURSOR, _END, _ALIVE, _LEAD, _DONE, _FINISH, _POOL, _INDEX, _SCRATCH, _SCRATCH_SIZE, _HANDLE = range(11)
 _USUAL_PACE = 1024  # a thread's pace is this plus its _LEAD
 _TIMED_FROM = 32  # a step is long enough to time if it could keep this many threads busy
 
@@ -45,9 +44,7 @@ ZERO_SLOT, ARENA_SLOT, FIRST_SLOT = range(3)
 
 _SPINS = 1 << 17  # a few milliseconds, which outlast the Python between two calls of a compiled model
 _SPINS_PER_YIELD = 64
-_PATIENT_SPINS = (
-    1 << 12
-)  # outlast most waits within a plan, where a yield could cost another program's whole time slice
+_PATIENT_SPINS = 1 << 12  # outlast most waits within a plan, where a yield could cost a whole time slice
 
 MEMORY_SYMBOLS = ("malloc", "free")
 C_SYMBOLS = (*MEMORY_SYMBOLS, *host_threads.POSIX_SYMBOLS)

@@ -176,8 +176,9 @@ def _release(gaps: list[tuple[int, int]], low: int, high: int) -> None:
     gaps[first:stop] = [(low, high)]
 
 
-def encoded(word: Word) -> tuple[int, int]:
-    slot, constant, _ = word
+def slot_and_offset(word: Sequence[Any]) -> tuple[int, int]:
+    """Where a `Word` or a `Place` is in the native table of slots, once the temporaries have been placed."""
+    slot, constant = word[:2]
     if type(slot) is Temporary:
         return pool.ARENA_SLOT, slot.offset + constant
     return (pool.ZERO_SLOT if slot is None else pool.FIRST_SLOT + slot), constant
@@ -220,7 +221,7 @@ class Program:
                     words += (pool.ZERO_SLOT, word[1])
                 else:
                     self.slot_words.append(len(words) - pool.HEADER_WORDS)
-                    words += encoded(word)
+                    words += slot_and_offset(word)
             step.words, step.signature, step.constants = [], kernel.signature, kernel.constants  # to save memory
         self.words = array.array("q", words)
         self.address, self.call = self.words.buffer_info()[0], native.run
@@ -241,7 +242,7 @@ class Program:
     def _interpret(self, _: int, *slots: Any) -> bytes | None:
         table = [0, *(double_bits(slot) if type(slot) is float else int(slot) for slot in slots)]
         for number, step in enumerate(self.steps):
-            words = [table[slot] + constant for slot, constant in map(encoded, step.words)]
+            words = [table[slot] + constant for slot, constant in map(slot_and_offset, step.words)]
             extents = {index: extent for index, (_, _, extent) in enumerate(step.words) if extent is not None}
             function = step.trace(self._target)
             for turn in range(step.turns):

@@ -10,8 +10,8 @@ from ..._base.bounded import remember
 from ..._kernel.emit_c import Source, emit_source
 from ..._kernel.kernel import Kernel, Scalar, View, double_bits
 from .. import pool
-from ..linking import Launch, located, slot_and_offset
-from ..program import Builder, Step, Temporary, encoded, in_order_of_use, place
+from ..linking import Launch, located
+from ..program import Builder, Step, Temporary, in_order_of_use, place, slot_and_offset
 from .commands import Command, KernelCommand, LibraryCommand
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class GpuBuilder(Builder):
 
 
 def _command(gpu: Gpu, step: Step) -> Command:
-    words = [encoded(word) for word in step.words]
+    words = [slot_and_offset(word) for word in step.words]
     if type(step.kernel) is _Library:
         return LibraryCommand(tuple(words), step.kernel.body)
     changing = frozenset(index for index, word in enumerate(step.words) if word[0] is not None)
