@@ -96,7 +96,8 @@ class _Unit:
             parts, flags = averaged_parts([parameter._shard for parameter in trained], likes, given, self.name)
             if self.replicas is not None:
                 for work in [all_reduce(x, ReduceOp.AVG, self.replicas, async_op=True) for x in (*parts, flags)]:
-                    assert work is not None and work.wait()
+                    assert work is not None
+                    work.wait()
             # Only a rank that lacks a gradient needs to know, and reading the flags splits a compiled plan.
             used = flags.tolist() if any(grad is None for grad in given) else [True] * len(given)
             for place, part, is_used in zip(places, parts, used):
