@@ -1,11 +1,12 @@
 """`--device`."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import gpus, texts
+from support import gpus, ranks, texts
 from support.commands import command, trained
 
 import coldpress
@@ -38,6 +39,14 @@ def pictures(folder):
     return folder / "data", ("--model", "lenet")
 
 
+def model_file(folder):
+    """Each colour has a mean of its own, as in a pretrained network."""
+    nn, example = coldpress.nn, (coldpress.zeros(2, 3, 16, 16),)
+    network = nn.Sequential(nn.Conv2d(3, 4, 3, 2), nn.ReLU(), nn.Flatten(), nn.Linear(4 * 7 * 7, 2))
+    coldpress.onnx.export(network.eval(), example, folder / "net.onnx", dynamic_shapes=({0: "batch"},))
+    return pictures(folder)[0], ("--model", folder / "net.onnx")
+
+
 def text(folder):
     texts.write_rows(folder / "data.tsv", texts.reviews(60), "text\tlabel\n")
     return folder / "data.tsv", ()
@@ -59,7 +68,7 @@ def plain(folder):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("write", [table, own_network, pictures, text, pairs, tags, plain])
+@pytest.mark.parametrize("write", [table, own_network, pictures, model_file, text, pairs, tags, plain])
 def test_a_run_learns_as_on_the_cpu_and_is_used_there(device, write, tmp_path):
     data, options = write(tmp_path)
     expected = trained(data, tmp_path / "expected", *options, "--epochs", 1)
@@ -70,6 +79,25 @@ def test_a_run_learns_as_on_the_cpu_and_is_used_there(device, write, tmp_path):
     assert got["test_loss"] == pytest.approx(expected["test_loss"], rel=2e-2)
     assert next(coldpress.load_model(tmp_path / "run").parameters()).is_cpu
     assert len(trained(data, tmp_path / "run", *options, "--epochs", 2, "--resume", "--device", device)["epochs"]) == 2
+
+
+@pytest.mark.full
+def test_workers_learn_as_on_the_cpu(device, tmp_path):
+    if gpus.uses_standin:
+        pytest.skip("its processes would not have the stand-in")
+    data, options = pictures(tmp_path)
+    losses = []
+    for kind in ("cpu", device.type):
+        words = "--data", data, "--out", tmp_path / kind, *options, "--epochs", 2, "--workers", 2, "--device", kind
+        job = ranks.run(sys.executable, "-m", "coldpress", "train", *words)
+        assert job.returncode == 0, job.stderr
+        losses.append(json.loads((tmp_path / kind / "metrics.json").read_text())["test_loss"])
+    assert losses[1] == pytest.approx(losses[0], rel=2e-2)
+
+
+def test_a_style_is_learned_only_on_the_cpu(device, tmp_path):
+    result = command("train", "--task", "style", "--data", "waves.jpg", "--out", tmp_path / "run", "--device", device)
+    assert result.exit_code == 1 and "only on the CPU" in result.stderr and not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("name, said", [("gpu", "'gpu' is not a device"), ("cuda:99", "'cuda:99' is not available")])

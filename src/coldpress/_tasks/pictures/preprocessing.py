@@ -121,6 +121,6 @@ class Preprocessing:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """What the model takes, from bytes of (count, height, width, channels)."""
-        mean, std = (tensor(each) if isinstance(each, list) else each for each in (self.mean, self.std))
+        mean, std = (tensor(x, device=pixels.device) if isinstance(x, list) else x for x in (self.mean, self.std))
         values = ((pixels.flip(3) if self.bgr else pixels).float() - mean) / std
         return values if self.channels_last else values.permute(0, 3, 1, 2)

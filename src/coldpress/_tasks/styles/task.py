@@ -75,6 +75,8 @@ class StyleTask(Task):
 
     @classmethod
     def prepare(cls, request: Request, found: Any) -> Job:
+        if request.device != "cpu":
+            raise InputError(f"a style is learned only on the CPU, so leave out --device {request.device}")
         style = _style_picture(request.data, request.options.get("style_size", _STYLE_SIZE))
         task = cls(request.model or "usual", style, request.pretrained or _JUDGE, request.options.get("strength", 1.0))
         request.say(f"Task: learning the style of {request.data}, as {task.judged_by} sees it.")
