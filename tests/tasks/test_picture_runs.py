@@ -398,6 +398,31 @@ def test_resuming_checks_what_it_is_given(data, network, tmp_path):
     assert "checkpoint.safetensors is damaged" in command("train", "--resume", out, *model).stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("batch_size", 0), ("epochs", None), ("seed", "x"), ("data", 3), ("lr", "0.1"), ("model", 3), ("augment", "no")],
+)
+def test_resuming_names_a_damaged_setting(name, value, run, network, tmp_path):
+    config = runs.read_config(shutil.copytree(run, tmp_path / "run"))
+    config["training"][name] = value
+    (tmp_path / "run" / runs.CONFIG).write_text(json.dumps(config))
+    result = command("train", "--resume", tmp_path / "run", "--model", f"{network}:Net")
+    assert result.exit_code == 1 and f"config.json is damaged: the {name} of its training is {value!r}" in result.stderr
+
+
+@pytest.mark.parametrize("change", [{"examples": 3}, {"test_loss": "low"}])
+def test_evaluating_names_damaged_metrics(change, run, tmp_path):
+    metrics = runs.read_json(shutil.copytree(run, tmp_path / "run"), runs.METRICS)
+    (tmp_path / "run" / runs.METRICS).write_text(json.dumps(metrics | change))
+    result = command("evaluate", tmp_path / "run")
+    assert result.exit_code == 1 and "metrics.json is damaged" in result.stderr
+
+
+def test_batch_norm_is_not_trained_on_single_values(data, tmp_path):
+    result = command("train", "--data", data, "--out", tmp_path / "run", "--size", 1, "--batch-size", 1)
+    assert result.exit_code == 1 and "raise --batch-size" in result.stderr
+
+
 def test_a_full_disk_leaves_the_run_as_it_was(run, network, tmp_path):
     out = shutil.copytree(run, tmp_path / "run")
     before, more = {file: file.read_bytes() for file in out.glob("*.*")}, ("--epochs", 7, "--model", f"{network}:Net")

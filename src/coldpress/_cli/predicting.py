@@ -89,7 +89,7 @@ def evaluate(
     """Score a run on labelled data. With no DATA, show how it did on the test split that training held out."""
     from .._core.state import no_grad
     from .._tasks.jobs import Skips
-    from .._tasks.runs import Run
+    from .._tasks.runs import Run, held_out_result
     from .._tasks.task import Request
     from .._tasks.wording import measure
 
@@ -100,11 +100,8 @@ def evaluate(
         raise click.UsageError("Give the data once.")
     form, opened, skips, classes = chosen_format(**forms) or "table", Run(run, model), Skips(say), []
     if (data := data or named_data) is None:
-        stored = opened.metrics
-        if not isinstance(stored, dict) or stored.get("test_loss") is None:
-            raise InputError(f"{run} has not finished training, so it has no test result; give DATA")
-        metrics = {name[5:]: value for name, value in stored.items() if name[:5] == "test_" and value is not None}
-        counts = {"examples": stored.get("examples", {}).get("test"), "skipped": 0}
+        metrics, count = held_out_result(run)
+        counts = {"examples": count, "skipped": 0}
     else:
         if not data.exists():
             raise InputError(f"{data} does not exist")

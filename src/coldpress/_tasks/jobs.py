@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -67,11 +68,29 @@ def digest_of(job: Job) -> str:
     return digest.hexdigest()
 
 
+def _is_sound(name: str, value: Any) -> bool:
+    """Whether a stored option is of the kind that the command gives."""
+    if value is None:
+        return name not in ("data", "seed", *_OF_THE_RECIPE)
+    if name in ("data", "model", "pretrained", "target", "task", "photos"):
+        return isinstance(value, str)
+    if name in ("seed", "patience", "epochs", "batch_size", "size", "style_size"):
+        return type(value) is int and value >= (0 if name in ("seed", "patience") else 1)
+    if name in ("lr", "strength"):
+        return type(value) in (int, float) and 0 < value < math.inf
+    return name not in ("augment", "bgr") or isinstance(value, bool)
+
+
 def _resumed(folder: Path, given: Mapping[str, Any]) -> tuple[Record, Record]:
     """The settings to go on with, and those that the run holds."""
     stored = runs.read_config(folder).get("training")
     if not isinstance(stored, dict) or "data_digest" not in stored:
         raise InputError(f"{folder} was made by an earlier Coldpress, which kept no checkpoint; pass --overwrite")
+    for name in ("data", "seed", *_OF_THE_RECIPE, *stored):
+        if not _is_sound(name, stored.get(name)):
+            raise InputError(
+                f"{folder / runs.CONFIG} is damaged: the {name} of its training is {stored.get(name)!r:.60}"
+            )
     if networks.is_code(stored.get("model")) and "model" not in given:
         raise InputError(f"a run never starts code by itself, so give --model {stored['model']} again")
     for name, value in given.items():

@@ -66,6 +66,18 @@ def read_config(folder: Path) -> Record:
     return {"task": "pictures"} | config if version == 1 else config
 
 
+def held_out_result(folder: Path) -> tuple[dict[str, float], int | None]:
+    """The metrics that training found on its test split, and the number of examples in that."""
+    stored = read_json(folder, METRICS)
+    if not isinstance(stored, dict) or stored.get("test_loss") is None:
+        raise InputError(f"{folder} has not finished training, so it has no test result; give DATA")
+    metrics = {name[5:]: value for name, value in stored.items() if name[:5] == "test_" and value is not None}
+    counts = stored.get("examples", {})
+    if not isinstance(counts, dict) or not all(isinstance(value, int | float) for value in metrics.values()):
+        raise InputError(f"{folder / METRICS} is damaged: its test results are not numbers")
+    return metrics, counts.get("test")
+
+
 def _restored_task(folder: Path, config: Record) -> Task:
     def read(name: str) -> bytes:
         if not located(folder, name).is_file():

@@ -110,7 +110,15 @@ class Trainer:
         self.set_rates(progress.schedule.factor(progress.step))
         with self._interruptible(self._steps_here < _COMPILING_STEPS):
             self.is_mid_step = True
-            loss = self._finite(self._update(*batch).item())
+            try:
+                loss = self._update(*batch).item()
+            except ValueError as error:
+                if len(indices) == 1 and str(error).startswith("batch_norm"):
+                    raise InputError(
+                        "this network's batch norm cannot learn from one example; raise --batch-size"
+                    ) from error
+                raise
+            self._finite(loss)
         progress.step, self._steps_here = progress.step + 1, self._steps_here + 1
         progress.loss_sum, progress.seen = progress.loss_sum + loss * len(indices), progress.seen + len(indices)
         progress.seconds += time.perf_counter() - start
