@@ -157,7 +157,7 @@ def test_files_are_found_as_people_keep_them(folder):
     (folder / "MNIST" / "raw").mkdir(parents=True)
     (folder / TEST_LABELS).rename(folder / "MNIST" / "raw" / "emnist-test-labels-idx1-ubyte")
     names = [f"类 {number}" for number in range(10)]
-    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "gbk"):
         (folder / "Classes.TXT").write_bytes(("\r\n\r\n".join(names) + " \r\n").encode(encoding))
         found = find_idx(folder)
         assert found.classes == names and (found.pixels == clean.pixels).all()

@@ -11,10 +11,11 @@ import numpy as np
 
 from ..._formats.errors import InputError
 from ..._formats.idx import read_idx
+from ..._formats.text import numbered_lines, read_text
 from ..classifying import MAX_CLASSES
 from .collection import TEST, TRAIN, Collection
 
-CLASS_NAMES_FILE = "classes.txt"
+_CLASS_NAMES_FILE = "classes.txt"
 # As in train-images-idx3-ubyte.gz, t10k-labels.idx1-ubyte and emnist-digits-test-images-idx3-ubyte.
 _NAME = re.compile(
     r"(?:.*[-_. ])?(train|t10k|test)[-_. ](images|labels)(?:[-_. ]idx\d?(?:[-_. ]\w+)?)?(?: ?\(\d+\))?(?:\.gz)?", re.I
@@ -76,22 +77,17 @@ def _read_split(images_path: Path, labels_path: Path) -> Split:
 
 
 def _class_names(folder: Path, count: int) -> list[str]:
-    path = next((path for path in folder.iterdir() if path.name.lower() == CLASS_NAMES_FILE), None)
+    path = next((path for path in folder.iterdir() if path.name.lower() == _CLASS_NAMES_FILE), None)
     if path is None:
         return [str(label) for label in range(count)]
-    raw = path.read_bytes()
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
-    names = [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]
+    names = [" ".join(line.split()) for _, line in numbered_lines(read_text(path))]
     if len(names) != count:
         raise InputError(
             f"{path} names {len(names)} classes, but the labels run from 0 to {count - 1}; give one name a line"
         )
-    if not all(name.isprintable() for name in (" ".join(name.split()) for name in names)):
+    if not all(map(str.isprintable, names)):
         raise InputError(f"{path} has control characters in a name; save it as plain UTF-8 text")
-    return [" ".join(name.split()) for name in names]
+    return names
 
 
 def find_idx(folder: Path) -> Collection | None:
