@@ -222,6 +222,34 @@ def test_a_cache_file_that_is_stale_damaged_or_foreign(tmp_path):
     assert path.read_text() == "my notes"
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "lambda n: sum([each * {} for each in [n]])",
+        "(lambda factor: lambda n: n * factor)({})",
+        "lambda n, *, factor={}: n * factor",
+        "lambda n: n * int(b'{}')",
+        "lambda n: n * (2 if 2 in {{0, {}}} else 3)",
+    ],
+)
+def test_a_cache_file_follows_the_values_in_a_function(source, tmp_path):
+    for factor in (2, 3):
+        pipeline = Pipeline(range(3)).map(eval(source.format(factor))).cache(tmp_path / "cache")
+        assert list(pipeline) == [0, factor, 2 * factor]
+
+
+def test_a_function_that_counts_its_calls_keeps_its_cache_file(tmp_path):
+    calls = 0
+
+    def counted(n):
+        nonlocal calls
+        calls += 1
+        return n
+
+    pipeline = Pipeline(range(3)).map(counted, 0).cache(tmp_path / "cache")
+    assert list(pipeline) == list(pipeline) == [0, 1, 2] and calls == 3
+
+
 def test_the_stored_cache_of_version_1_is_read(tmp_path):
     (tmp_path / "cache").write_bytes((SAMPLES / "pipeline-cache-v1.bin").read_bytes())
     assert same_items(list(Pipeline([None] * 3).cache(tmp_path / "cache")))

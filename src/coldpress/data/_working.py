@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
+import dis
 import functools
 import hashlib
 import itertools
@@ -12,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -51,24 +54,46 @@ class _OwnChance:
 
 
 def _fingerprint(function: Any) -> str:
-    """Of its own code, though not of what it calls."""
+    """Of its own code and the plain values that it was made with, though not of what it calls."""
     if isinstance(function, functools.partial):
         return _fingerprint(function.func) + _plain([*function.args, *function.keywords.items()])
     if (code := getattr(function, "__code__", None)) is None:
-        return getattr(function, "__qualname__", type(function).__qualname__) + _plain(
-            getattr(function, "__dict__", {}).items()
-        )
-    settings = _plain([*code.co_consts, *code.co_names, *(function.__defaults__ or ())])
-    return hashlib.sha256(code.co_code + settings.encode(errors="replace")).hexdigest()[:16]
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        return name + _plain(getattr(function, "__dict__", {}).items())
+    codes = _with_inner_codes(code)
+    values = [value for each in codes for value in (*each.co_consts, *each.co_names)]
+    values += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items(), *_enclosed(function, codes)]
+    content = b"".join(each.co_code for each in codes) + _plain(values).encode(errors="replace")
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _with_inner_codes(code: CodeType) -> list[CodeType]:
+    """A comprehension or a lambda within a function is code of its own."""
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    return [code, *itertools.chain.from_iterable(map(_with_inner_codes, inner))]
+
+
+def _enclosed(function: Any, codes: Sequence[CodeType]) -> list[Any]:
+    """The values in its closure. One that it assigns to, such as a count of its calls, is no setting."""
+    assigned = {each.argval for code in codes for each in dis.get_instructions(code) if each.opname == "STORE_DEREF"}
+    values = []
+    for name, cell in zip(codes[0].co_freevars, function.__closure__ or ()):
+        if name not in assigned:
+            with contextlib.suppress(ValueError):  # it has no value yet
+                values.append(cell.cell_contents)
+    return values
 
 
 def _plain(values: Any) -> str:
     """Those whose `repr` is the same in every process."""
 
     def is_plain(value: Any) -> bool:
-        return all(map(is_plain, value)) if isinstance(value, tuple) else isinstance(value, (int, float, str))
+        return all(map(is_plain, value)) if isinstance(value, tuple) else isinstance(value, (int, float, str, bytes))
 
-    return repr(list(filter(is_plain, values)))
+    def ordered(value: Any) -> Any:
+        return tuple(sorted(value, key=repr)) if isinstance(value, frozenset) else value
+
+    return repr(list(filter(is_plain, map(ordered, values))))
 
 
 @dataclasses.dataclass
