@@ -154,6 +154,11 @@ def test_lengths_are_known_where_they_can_be():
     assert list(Pipeline([]).repeat()) == []
 
 
+def test_padded_items_may_hold_paths():
+    ((paths, tokens),) = Pipeline([(Path("a"), [1]), (Path("b"), [2, 3])]).batch(2, pad=0)
+    assert paths == [Path("a"), Path("b")] and tokens.tolist() == [[1, 0], [2, 3]]
+
+
 def test_buckets_pad_and_lose_nothing():
     items = [{"tokens": np.arange(1, n % 20 + 2), "label": n} for n in range(100)]
     batches = list(Pipeline(items).bucket(8, [5, 10], pad=-1))

@@ -9,6 +9,7 @@ import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -142,8 +143,17 @@ class SkipErrors(Stage):
                 yield ticket, value
 
 
+def _collators() -> dict[Any, Any]:
+    return {**default_collate_fn_map, PurePath: lambda paths, **_: list(paths)}
+
+
+def stacked(batch: list[Any]) -> Any:
+    """`default_collate`, but paths are kept in a list."""
+    return collate(batch, collate_fn_map=_collators())
+
+
 def padding(value: float) -> Collate:
-    """`default_collate`, but arrays, tensors and lists of numbers are first padded to the largest of each."""
+    """`stacked`, but arrays, tensors and lists of numbers are first padded to the largest of each."""
 
     def padded(batch: Sequence[Any], **_: Any) -> Tensor:
         arrays = [each.detach().numpy() if isinstance(each, Tensor) else np.asarray(each) for each in batch]
@@ -164,7 +174,7 @@ def padding(value: float) -> Collate:
             return list(batch)
         return collate([tuple(each) for each in batch], collate_fn_map=collate_fn_map)
 
-    functions = {**default_collate_fn_map, Tensor: padded, np.ndarray: padded, list: lists}
+    functions = {**_collators(), Tensor: padded, np.ndarray: padded, list: lists}
     return lambda batch: collate(batch, collate_fn_map=functions)
 
 

@@ -10,14 +10,12 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from .._formats.errors import InputError
 from .._formats.images import PICTURE_SUFFIXES, files_under
 from .._runtime.native import get_num_threads
-from ..utils.data._utils.collate import collate as collate_with
-from ..utils.data._utils.collate import default_collate_fn_map
 from . import _ordering, _shards
 from ._caching import Cache
 from ._sources import Indexed, Streams, iterated
@@ -38,10 +36,6 @@ def _function(method: str, value: Any) -> Any:
     if not callable(value):
         raise TypeError(f"Pipeline.{method}: expected a function, not {type(value).__name__}")
     return value
-
-
-def _collate(batch: list[Any]) -> Any:
-    return collate_with(batch, collate_fn_map={**default_collate_fn_map, PurePath: lambda paths, **_: list(paths)})
 
 
 class Pipeline:
@@ -166,7 +160,7 @@ class Pipeline:
         """Stacks items into tensors, part by part. With `pad`, shorter ones are first filled out with that value."""
         if pad is not None and collate is not None:
             raise ValueError("Pipeline.batch: give pad or collate, not both")
-        join = _function("batch", collate or (_collate if pad is None else _ordering.padding(pad)))
+        join = _function("batch", collate or (_ordering.stacked if pad is None else _ordering.padding(pad)))
         return self._then(_ordering.Batch(self._stage, _integer("batch", "batch_size", batch_size), drop_last, join))
 
     def bucket(
