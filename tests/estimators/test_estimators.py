@@ -79,6 +79,12 @@ def test_a_module_class_with_pictures_leaves_global_random_state_alone():
     assert before == (torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate())
 
 
+def test_features_of_a_network_with_no_hidden_layer_are_its_inputs():
+    features = NeuralFeatures(hidden_layer_sizes=(), max_iter=1).fit(*WINE)
+    assert features.transform(WINE[0]) == pytest.approx(StandardScaler().fit_transform(WINE[0]), abs=1e-5)
+    assert len(features.get_feature_names_out()) == WINE[0].shape[1]
+
+
 def test_features_of_a_given_module_are_its_layer():
     network, x = Small(1, 3).eval(), np.random.default_rng(0).random((5, 1, 8, 8), np.float32)
     found = NeuralFeatures(network, "body.1").fit_transform(x, [0, 1, 2, 0, 1])

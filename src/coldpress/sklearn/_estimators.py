@@ -204,7 +204,7 @@ class _Network(BaseEstimator):
         X = self._validated(X, reset=False)
         if X.shape[1:] != self._shape and len(self._shape) + X.ndim > 3 and (self.module is None or X.ndim == 2):
             raise ValueError(f"X has rows of shape {X.shape[1:]}, but those in fit had shape {self._shape}")
-        return outputs_of(function or self.module_, X, self._prepared)
+        return outputs_of(self.module_ if function is None else function, X, self._prepared)
 
     def _fit_classes(self, X: Any, y: Array, classes: Array, module: nn.Module | None, once: bool) -> None:
         if len(classes) < 2:
