@@ -111,9 +111,7 @@ def test_bad_options(arguments, message, monkeypatch):
 def test_a_fault_stops_the_job_with_its_rank_and_cause(fault, options, messages):
     job = ranks.launch("-n", 2, *options, FAULTS, fault, timeout=120)
     last = job.stderr.splitlines()[-1]
-    assert job.returncode == 1 and last.startswith("coldpress launch: ") and all(text in last for text in messages), (
-        last
-    )
+    assert job.returncode == 1 and last.startswith("Error: ") and all(text in last for text in messages), last
 
 
 def require_like_an_unbroken_run(folder, unbroken):
@@ -137,7 +135,7 @@ def unbroken_run(tmp_path, count):
 def test_a_killed_rank_is_named_and_the_job_goes_on_from_its_checkpoint(tmp_path):
     job = ranks.launch("-n", 2, "--max-restarts", 1, RESUMABLE, tmp_path, "kill")
     assert job.returncode == 0 and "[1] starting at step 6" in job.stdout
-    assert "coldpress launch: rank 1 on " in job.stderr and "was killed by SIGKILL" in job.stderr
+    assert "Warning: rank 1 on " in job.stderr and "was killed by SIGKILL" in job.stderr
     require_like_an_unbroken_run(tmp_path, unbroken_run(tmp_path, 2))
 
 
@@ -269,7 +267,7 @@ def test_four_hosts_survive_a_cut_link(tmp_path, four_hosts):
         four_hosts.connect(4, False)
         cut_off, cut_at = four_hosts.processes(4), time.monotonic()
         (tmp_path / "go on").touch()
-        while not (line := job.stderr.readline()).startswith("coldpress launch"):
+        while not (line := job.stderr.readline()).startswith("Warning: "):
             assert line
         print(f"{time.monotonic() - cut_at:.1f} s after the cut:", line)
         assert "waited for rank 3" in line and "the network is cut" in line
@@ -284,5 +282,5 @@ def test_four_hosts_survive_a_cut_link(tmp_path, four_hosts):
 def test_a_host_that_cannot_be_reached(four_hosts):
     four_hosts.connect(2, False)
     job = ranks.run(*four_hosts.command(ranks.launch_command()), "--start-timeout", 20, FAULTS, "ends")
-    assert job.returncode == 1 and re.search("coldpress launch: rank.* 1.* (did|had) not start", job.stderr), job.stderr
+    assert job.returncode == 1 and re.search("Error: rank.* 1.* (did|had) not start", job.stderr), job.stderr
     until(lambda: not any(four_hosts.processes(number) for number in (1, 3, 4)))

@@ -9,11 +9,15 @@ import click
 
 from .._formats.errors import InputError
 from .._runtime import host
-from .text import printable
+from .text import printable_lines
 from .training import positive
 
 _OF_PODS = ("image", "name", "cores", "memory", "gpus", "storage", "claim")
 _SECONDS: dict[str, Any] = {"type": float, "callback": positive, "metavar": "SECONDS"}
+
+
+def _warn(text: str) -> None:
+    click.echo(f"Warning: {printable_lines(text)}", err=True)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -61,6 +65,6 @@ def launch(
     if not (is_module or job.hosts or Path(script).is_file()):
         raise InputError(f"{script}: there is no such file")
     host.require_posix("launch")
-    if failure := running.run(job):
-        click.echo("\n".join(map(printable, f"coldpress launch: {failure.message}".split("\n"))), err=True)
+    if failure := running.run(job, warn=_warn):
+        click.echo(f"Error: {printable_lines(failure.message)}", err=True)
         context.exit(failure.status)

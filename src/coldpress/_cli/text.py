@@ -18,9 +18,18 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
+def tell(text: object) -> None:
+    """One line on the standard error."""
+    click.echo(printable(text), err=True)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 @contextlib.contextmanager
 def plain_warnings() -> Iterator[None]:
     """Without the file and line, which mean nothing to the user of a command."""
     with warnings.catch_warnings(action="default", category=UserWarning):
-        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {printable(message)}", err=True)
+        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
         yield

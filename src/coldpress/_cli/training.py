@@ -17,7 +17,7 @@ from .devices import device_option
 from .pixels import pixel_options
 from .predicting import predict
 from .results import json_option, passing_output_on
-from .text import INTERRUPTED, PATH, printable
+from .text import INTERRUPTED, PATH, printable, printable_lines
 
 _CHOSEN, _WORDS = "chosen from the data", "coldpress.train.words"
 _USES = {
@@ -71,7 +71,7 @@ def _leads(context: click.Context, workers: int) -> bool:
             failure = running.run(starting.Job(command, workers), only_first=True)
         if failure:
             if failure.rank != 0 or failure.status not in (1, INTERRUPTED, 128 + signal.SIGTERM):  # or it has said why
-                raise click.ClickException("\n".join(map(printable, failure.message.split("\n"))))
+                raise click.ClickException(printable_lines(failure.message))
             context.exit(1 if failure.status == 1 else INTERRUPTED)
         return False
     if (started := from_starter("WORLD_SIZE")) != workers:

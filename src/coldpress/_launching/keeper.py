@@ -54,7 +54,7 @@ def _prepare() -> int:
         name: environment.from_starter(name) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
     }
     if numbers["RANK"] is None:
-        sys.exit("coldpress launch: this mpiexec does not tell a process its rank; MPICH's and Open MPI's do")
+        sys.exit("this mpiexec does not tell a process its rank; MPICH's and Open MPI's do")
     os.environ.update({name: str(number) for name, number in numbers.items() if number is not None})
     os.environ.setdefault("PYTHONUNBUFFERED", "1")
     place, count = numbers["LOCAL_RANK"] or 0, numbers["LOCAL_WORLD_SIZE"] or 1

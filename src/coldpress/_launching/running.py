@@ -11,7 +11,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .._ranks.operations import named
@@ -135,7 +136,10 @@ class _Attempt:
         with self.process:
             try:
                 for line in self._lines():
-                    self._look() if line is None else self._hear(line)
+                    if line is None:
+                        self._look()
+                    else:
+                        self._hear(line)
             finally:
                 self.kill()
         for stream in self.streams.values():
@@ -162,7 +166,7 @@ class _Launcher:
             self.attempt.kill()
         self.signal = self.signal or number
 
-    def run(self, job: Job, labels: dict[int, bytes]) -> Failure | None:
+    def run(self, job: Job, labels: dict[int, bytes], warn: Callable[[str], None]) -> Failure | None:
         variables = job.variables() | {"TORCHELASTIC_RUN_ID": os.urandom(8).hex()}
         variables["TORCHELASTIC_MAX_RESTARTS"], pause = str(job.max_restarts), _FIRST_PAUSE
         for restarts in range(job.max_restarts + 1):
@@ -172,12 +176,8 @@ class _Launcher:
                 break
             if time.monotonic() - self.attempt.started_at > 2 * _LONGEST_PAUSE:
                 pause = _FIRST_PAUSE
-            print(f"coldpress launch: {failure.message}", file=sys.stderr)
-            print(
-                f"coldpress launch: restart {restarts + 1} of {job.max_restarts} in {pause} s",
-                file=sys.stderr,
-                flush=True,
-            )
+            warn(failure.message)
+            warn(f"restart {restarts + 1} of {job.max_restarts} in {pause} s")
             until, pause = time.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE)
             while self.signal is None and time.monotonic() < until:
                 time.sleep(0.05)
@@ -188,14 +188,17 @@ class _Launcher:
         return failure
 
 
-def run(job: Job, only_first: bool = False) -> Failure | None:
-    """Why it failed, if it did. With `only_first`, rank 0's output is shown as it is, and no other's."""
+def run(job: Job, only_first: bool = False, warn: Callable[[str], None] = warnings.warn) -> Failure | None:
+    """Why it failed, if it did. With `only_first`, rank 0's output is shown as it is, and no other's.
+
+    `warn` is told of each restart, and of its cause.
+    """
     width, launcher = len(str(job.ranks - 1)), _Launcher()
     labels = {0: b""} if only_first else {rank: f"[{rank:{width}}] ".encode() for rank in range(job.ranks)}
     heeded = [x for x in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(x) != signal.SIG_IGN]
     before = {number: signal.signal(number, launcher.pass_on) for number in heeded}
     try:
-        return launcher.run(job, labels)
+        return launcher.run(job, labels, warn)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
