@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from .devices import device_option
+from .options import device_option
 from .text import printable
 
 
@@ -76,7 +76,10 @@ def bench(
     for workload in map(str.lower, workloads or (usual if is_cpu else usual | measuring.LARGE)):
         results = measuring.measure(workload, peers, rounds, setting)
         ratios, failed = measuring.ratios(results), failed or any("error" in results[name] for name in measuring.OURS)
-        click.echo(json.dumps({workload: results})) if as_json else _show(workload, results, ratios)
+        if as_json:
+            click.echo(json.dumps({workload: results}))
+        else:
+            _show(workload, results, ratios)
         kind = "training" if workload.startswith("train") else "inference"
         for label, ratio in ratios.items():
             gathered[label if label == "eager" else f"{label} {kind}"].append(ratio)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from .results import json_option
-from .text import printable
+from .text import printable, tell
 
 
 def _cache(cache: dict[str, Any]) -> list[str]:
@@ -59,5 +59,5 @@ def doctor() -> dict[str, Any]:
         for number, line in enumerate(["failed"] if report[part] is None else lines(report[part])):
             click.echo(f"{'' if number else title:11}{printable(line)}")
     for reason in dict.fromkeys(report["failed"].values()):
-        click.echo(f"Error: {printable(reason)}", err=True)
+        tell(f"Error: {reason}")
     return report

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import random
 import re
@@ -11,24 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from .._formats.errors import InputError
+from .options import SEED, finite, typed
 from .tables import chosen_format, format_options, print_records
-from .text import printable
+from .text import printable, tell
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def _finite(context: click.Context, option: click.Parameter, value: float) -> float:
-    if not math.isfinite(value):
-        raise click.BadParameter(f"{value} is not a finite number")
-    return value
-
-
 def _refuse(context: click.Context, why: str, *names: str) -> None:
     for name in names:
-        if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
+        if name in typed(context):
             raise click.UsageError(f"--{name.replace('_', '-')} does not apply: {why}.")
 
 
@@ -39,7 +32,7 @@ def _write(text: str) -> None:
 
 def _warn_of_unknown(characters: str) -> None:
     if characters:
-        click.echo(f"Warning: the model never saw these characters: {printable(characters[:40])}", err=True)
+        tell(f"Warning: the model never saw these characters: {characters[:40]}")
 
 
 def _prompt(given: str) -> tuple[str, bool]:
@@ -79,13 +72,13 @@ def _opened(name: str, network: str | None) -> tuple[Any, Any]:
     "--length", type=click.IntRange(1, 1 << 30), show_default="500 characters, or 100 of GPT-2's tokens",
     help="The most tokens to write.",
 )  # fmt: skip
-@click.option("--temperature", type=click.FloatRange(0), default=0.8, callback=_finite, help="0 takes the likeliest.")
+@click.option("--temperature", type=click.FloatRange(0), default=0.8, callback=finite, help="0 takes the likeliest.")
 @click.option("--top-k", type=click.IntRange(1), help="Draw only from so many of the likeliest tokens.")
 @click.option(
-    "--top-p", type=click.FloatRange(0, 1, min_open=True), default=1.0, callback=_finite,
+    "--top-p", type=click.FloatRange(0, 1, min_open=True), default=1.0, callback=finite,
     help="Draw only from the likeliest tokens that add up to this probability.",
 )  # fmt: skip
-@click.option("--seed", type=click.IntRange(0, (1 << 64) - 1), metavar="INTEGER", help="Makes the text repeatable.")
+@click.option("--seed", type=SEED, metavar="INTEGER", help="Makes the text repeatable.")
 @click.option("--samples", "-n", type=click.IntRange(1, 1000), default=1, help="How many texts to write.")
 @click.option("--beams", type=click.IntRange(1, 1000), default=4, help="For pairs: the width of the search.")
 @click.option("--model", metavar="FILE", help="Your own network, if the run could not store it.")

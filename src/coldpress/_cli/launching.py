@@ -9,8 +9,8 @@ import click
 
 from .._formats.errors import InputError
 from .._runtime import host
+from .options import positive, typed
 from .text import printable_lines
-from .training import positive
 
 _OF_PODS = ("image", "name", "cores", "memory", "gpus", "storage", "claim")
 _SECONDS: dict[str, Any] = {"type": float, "callback": positive, "metavar": "SECONDS"}
@@ -60,7 +60,7 @@ def launch(
         click.echo(manifests.manifest(job, manifests.Pods(**pods)), nl=False)
         return
     for name in _OF_PODS:
-        if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+        if name in typed(context):
             raise click.UsageError(f"--{name} goes only with --kubernetes.")
     if not (is_module or job.hosts or Path(script).is_file()):
         raise InputError(f"{script}: there is no such file")

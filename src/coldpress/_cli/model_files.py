@@ -12,7 +12,7 @@ import click
 
 from .pixels import pixel_options
 from .results import json_option
-from .text import PATH, printable
+from .text import PATH, printable, tell
 
 
 def _shapes(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[Any, tuple[int, ...]]:
@@ -67,7 +67,7 @@ def convert(
 
     conversion = convert(model, weights, out, outputs, shapes, **options)
     for note in conversion.notes:
-        click.echo(f"Note: {printable(note)}", err=True)
+        tell(f"Note: {note}")
     inputs = "; ".join(f"{name} ({', '.join(map(str, shape))})" for name, shape in conversion.inputs.items())
     click.echo(printable(f"Wrote {' and '.join(map(str, conversion.files))}. It takes {inputs or 'no inputs'}."))
     return {"files": conversion.files, "inputs": conversion.inputs, "notes": conversion.notes}
@@ -104,7 +104,7 @@ def export(as_json: bool, **given: Any) -> None:
     form = {name: value for name in ("crop", "scale", "mean", "std", "bgr") if (value := given.pop(name)) is not None}
     shipped, notes = ship(Order(**given, preprocessing=form))
     for note in notes:
-        click.echo(f"Note: {printable(note)}", err=True)
+        tell(f"Note: {note}")
     if as_json:
         click.echo(json.dumps({"files": [*map(str, shipped.files)], **shipped.description}))
         return

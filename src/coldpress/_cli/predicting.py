@@ -13,7 +13,7 @@ import click
 
 from .._formats.errors import InputError
 from .tables import chosen_format, format_options, print_records
-from .text import PATH, printable
+from .text import PATH, printable, tell
 
 _own_network = click.option("--model", metavar="FILE", help="Your own network, if the run could not store it.")
 
@@ -27,7 +27,7 @@ def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any)
     """Answer for pictures, folders, tables or texts. An input that cannot be read is reported, and the rest go on."""
     from .._tasks.runs import Run
 
-    form, opened, failures = chosen_format(**forms), Run(run, model), list[None]()
+    form, opened, failures = chosen_format(**forms), Run(run, model), 0
 
     is_mixed = form == "csv" and len({each == "-" or os.path.lexists(each) for each in inputs}) > 1
     blanks = dict.fromkeys(("file", "line") if is_mixed and not opened._task.is_location("") else ())  # one header
@@ -41,10 +41,11 @@ def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any)
             yield error
 
     def records() -> Iterator[dict[str, Any]]:
+        nonlocal failures
         for record in opened._answers(itertools.chain.from_iterable(map(items, inputs))):
             if isinstance(record, InputError):
-                click.echo(f"Error: {printable(record)}", err=True)
-                failures.append(None)
+                tell(f"Error: {record}")
+                failures += 1
             else:
                 yield blanks | record
 
@@ -54,8 +55,8 @@ def predict(run: Path, inputs: tuple[str, ...], model: str | None, **forms: Any)
     else:
         print_records(records() if form in ("csv", "json") else map(opened._task.shown, records()), form or "table")
     if failures:
-        if len(failures) > 1:
-            click.echo(f"{len(failures):,} inputs got no answer.", err=True)
+        if failures > 1:
+            click.echo(f"{failures:,} inputs got no answer.", err=True)
         raise SystemExit(1)
 
 
@@ -93,19 +94,16 @@ def evaluate(
     from .._tasks.task import Request
     from .._tasks.wording import measure
 
-    def say(text: str) -> None:
-        click.echo(printable(text), err=True)
-
     if data and named_data:
         raise click.UsageError("Give the data once.")
-    form, opened, skips, classes = chosen_format(**forms) or "table", Run(run, model), Skips(say), []
+    form, opened, skips, classes = chosen_format(**forms) or "table", Run(run, model), Skips(tell), []
     if (data := data or named_data) is None:
         metrics, count = held_out_result(run)
         counts = {"examples": count, "skipped": 0}
     else:
         if not data.exists():
             raise InputError(f"{data} does not exist")
-        examples = opened._task.labelled(Request(data, target=target, say=say, skip=skips.add))
+        examples = opened._task.labelled(Request(data, target=target, say=tell, skip=skips.add))
         skips.sum_up()
         if not len(examples):
             raise InputError(f"{data} has no examples to score")

@@ -9,6 +9,7 @@ import types
 from collections.abc import Sequence
 
 from .. import _aliases
+from .text import INTERRUPTED
 
 
 def run(script: str, arguments: Sequence[str], is_module: bool) -> None:
@@ -30,7 +31,7 @@ def run(script: str, arguments: Sequence[str], is_module: bool) -> None:
             frames = frames.tb_next
         sys.last_value = error  # as `python` sets it; a rank that sees it does not wait for the others
         sys.excepthook(type(error), error.with_traceback(frames), frames)
-        raise SystemExit(130 if isinstance(error, KeyboardInterrupt) else 1) from None
+        raise SystemExit(INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1) from None
 
 
 def _run_file(script: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import signal
 from pathlib import Path
@@ -14,8 +13,8 @@ from .._formats.errors import InputError
 from .._formats.extras import required
 from .._formats.text import read_text
 from .._runtime import host
-from .devices import device_option
 from .model_files import opens_a_model
+from .options import device_option, finite
 from .results import json_option
 from .text import INTERRUPTED, PATH, printable
 
@@ -25,11 +24,6 @@ _KEY_VARIABLE = "COLDPRESS_API_KEY"
 
 
 def _seconds(name: str, default: float, least: float, meaning: str) -> Any:
-    def finite(context: click.Context, option: click.Parameter, value: float) -> float:
-        if math.isnan(value):
-            raise click.BadParameter("it is not a number")
-        return value
-
     kind = click.FloatRange(least, 86400)
     return click.option(name, type=kind, default=default, callback=finite, metavar="SECONDS", help=meaning)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from .options import typed
 from .text import INTERRUPTED, PATH, printable
 
 OWN = ("solver", "weights", "snapshot")
@@ -24,14 +25,9 @@ def options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def _given(context: click.Context) -> set[str]:
-    typed = click.core.ParameterSource.COMMANDLINE
-    return {name for name in context.params if context.get_parameter_source(name) is typed}
-
-
 def is_chosen(context: click.Context) -> bool:
     """Whether there is a solver to run. Options that do not go with the answer are refused."""
-    given = _given(context)
+    given = typed(context)
     if "solver" in given:
         if stray := given - {*OWN, *_SHARED}:
             raise click.UsageError(f"--{min(stray).replace('_', '-')} does not go with --solver, which decides that.")

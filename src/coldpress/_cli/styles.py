@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from .._formats.errors import InputError
+from .options import SEED, positive
 from .results import json_option
-from .text import PATH, printable
-from .training import positive, run_training
+from .text import PATH, printable, tell
+from .training import run_training
 
 
 def _apply(run: Path, photos: tuple[Path, ...], out: Path, size: int | None, overwrite: bool) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def _apply(run: Path, photos: tuple[Path, ...], out: Path, size: int | None, ove
             paint_file(network, source, target, size)
             click.echo(f"Wrote {printable(target)}")
         except InputError as error:
-            click.echo(f"Error: {printable(error)}", err=True)
+            tell(f"Error: {error}")
             failures.append(source)
     if failures:
         click.echo(f"{len(failures):,} of {len(sources):,} photos could not be painted.", err=True)
@@ -50,7 +51,7 @@ def _apply(run: Path, photos: tuple[Path, ...], out: Path, size: int | None, ove
 @click.option("--epochs", type=click.IntRange(1), show_default="10", help="Each is 800 crops.")
 @click.option("--batch-size", type=click.IntRange(1, 800), show_default="4", help="Crops in each step.")
 @click.option("--lr", type=float, callback=positive, show_default="0.01", help="The peak learning rate.")
-@click.option("--seed", type=click.IntRange(0, (1 << 64) - 1), metavar="INTEGER", show_default="0")
+@click.option("--seed", type=SEED, metavar="INTEGER", show_default="0")
 @click.option("--resume", is_flag=True, help="Go on with the run in --out.")
 @json_option
 def stylize(

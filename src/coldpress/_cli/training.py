@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import shlex
 import signal
 from pathlib import Path
@@ -13,7 +12,7 @@ import click
 
 from .._runtime import host
 from . import solver as solving
-from .devices import device_option
+from .options import SEED, device_option, positive
 from .pixels import pixel_options
 from .predicting import predict
 from .results import json_option, passing_output_on
@@ -26,12 +25,6 @@ _USES = {
     "table": "predict {} TABLE",
     "plain": "generate {} [PROMPT]",
 }
-
-
-def positive(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise click.BadParameter(f"{value} is not a positive number")
-    return value
 
 
 def run_training(out: Path, given: dict[str, Any], use: str = "", workers: int = 1, **how: Any) -> dict[str, Any]:
@@ -109,7 +102,7 @@ class _Train(click.Command):
 @click.option("--augment/--no-augment", default=None, help="For pictures: whether to crop, shift and mirror.")
 @pixel_options("a model file")
 @click.option(
-    "--seed", type=click.IntRange(0, (1 << 64) - 1), metavar="INTEGER", show_default="0",
+    "--seed", type=SEED, metavar="INTEGER", show_default="0",
     help="Decides the splits, the first weights and the order.",
 )  # fmt: skip
 @click.option("--resume", is_flag=False, flag_value="", metavar="[RUN]", help="Go on with the run in --out.")
