@@ -3,7 +3,7 @@
 import jsonschema
 import pytest
 import yaml
-from click.testing import CliRunner
+from support.commands import command
 
 from coldpress._cli.main import main
 
@@ -11,7 +11,7 @@ ODD = ["--lr", "1e-3", "y", "on", "0x1F", "null", "", "a: b\n- c", "$(HOME)", "å
 
 
 def printed(*arguments):
-    return CliRunner().invoke(main, ["launch", "--kubernetes", "-n", "6", "--image", "example/train:1", *arguments])
+    return command("launch", "--kubernetes", "-n", 6, "--image", "example/train:1", *arguments)
 
 
 def manifest(*arguments):

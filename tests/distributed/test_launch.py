@@ -11,11 +11,10 @@ import sys
 import time
 
 import pytest
-from click.testing import CliRunner
 from support import hosts, ranks
+from support.commands import command
 
 import coldpress
-from coldpress._cli.main import main
 from coldpress._launching import keeper, starting
 from coldpress._launching.output import Merged
 from coldpress._runtime import host
@@ -93,7 +92,7 @@ def test_hosts_share_the_ranks():
 )
 def test_bad_options(arguments, message, monkeypatch):
     monkeypatch.setattr(subprocess, "Popen", lambda command, **_: pytest.fail(f"{command} was started"))
-    result = CliRunner().invoke(main, ["launch", *arguments.split()])
+    result = command("launch", *arguments.split())
     assert result.exit_code in (1, 2) and message in result.output
 
 
@@ -236,7 +235,7 @@ def make():
     options = ["--model", f"{network}:make", "--epochs", "1", "--batch-size", "449", "--no-augment"]
     job = ranks.run(*train(tmp_path / "two", *options, "--workers", 2))
     assert job.returncode == 0, job.stderr
-    assert CliRunner().invoke(main, [str(word) for word in train(tmp_path / "one", *options)[3:]]).exit_code == 0
+    assert command(*train(tmp_path / "one", *options)[3:]).exit_code == 0
     one, two = (coldpress.load(tmp_path / name / "model.safetensors") for name in ("one", "two"))
     for name in ("2.weight", "2.running_var", "4.weight"):  # a blank pixel's weights follow rounding errors
         coldpress.testing.assert_close(two[name], one[name], rtol=1e-3, atol=1e-4)

@@ -1,15 +1,14 @@
 import json
 
 import pytest
-from click.testing import CliRunner
+from support.commands import command
 
 import coldpress
 from coldpress._bench import contenders, measuring
-from coldpress._cli.main import main
 
 
 def bench(*arguments):
-    return CliRunner().invoke(main, ["bench", *arguments])
+    return command("bench", *arguments)
 
 
 def test_a_workload_is_timed_against_an_installed_peer():

@@ -6,13 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from click.testing import CliRunner
 from PIL import Image
-from support.commands import files_at_most
+from support.commands import command, files_at_most
 
 import coldpress as cp
 from coldpress import FeatureExtractor, nn
-from coldpress._cli.main import main
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -23,7 +21,7 @@ def network():
 
 
 def features(*arguments):
-    return CliRunner().invoke(main, ["features", *map(str, arguments)])
+    return command("features", *arguments)
 
 
 @pytest.fixture

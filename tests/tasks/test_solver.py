@@ -12,12 +12,11 @@ import h5py
 import lmdb
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 from support import zoos
+from support.commands import command
 
 import coldpress
-from coldpress._cli.main import main
 from coldpress._readers.caffe.blobs import SCHEMA
 from coldpress._tasks.recipes.snapshots import stored_weights
 from coldpress._tasks.recipes.solving import Solver
@@ -29,7 +28,7 @@ SEPARATORS = " \t,;"
 
 
 def train(*arguments):
-    return CliRunner().invoke(main, ["train", *map(str, arguments)], catch_exceptions=False)
+    return command("train", *arguments)
 
 
 def edit(path, old, new):

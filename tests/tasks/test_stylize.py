@@ -3,11 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
+from support.commands import command
 
 import coldpress as cp
-from coldpress._cli.main import main
 from coldpress._tasks.styles import painting, photos
 
 RUN = Path(__file__).parents[1] / "samples" / "run-v2-style"
@@ -15,7 +14,7 @@ STYLE = Path(__file__).parents[2] / "docs" / "pictures" / "swirls.jpg"
 
 
 def stylize(*arguments):
-    return CliRunner().invoke(main, ["stylize", *map(str, arguments)])
+    return command("stylize", *arguments)
 
 
 def photo(size):

@@ -7,17 +7,16 @@ from xml.etree import ElementTree
 
 import onnx
 import pytest
-from click.testing import CliRunner
+from support.commands import command
 from support.models import SAMPLES, assert_same
 
 import coldpress
-from coldpress._cli.main import main
 
 CONVNET = SAMPLES / "onnx" / "convnet" / "model.onnx"
 
 
 def run(*words, code=0):
-    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    result = command(*words)
     assert result.exit_code == code, result.output
     return result.output
 
