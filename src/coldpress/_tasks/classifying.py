@@ -45,13 +45,6 @@ def tell_of_rare_classes(say: Callable[[str], None], *splits: Iterable[str]) -> 
         say(f"No test example has the class {listed(untested)}, so the result says nothing of it")
 
 
-def stored_classes(config: Record) -> list[str]:
-    classes = config["classes"]
-    if not isinstance(classes, list) or not all(isinstance(name, str) for name in classes):
-        raise ValueError("the classes are not a list of names")
-    return classes
-
-
 class Classification(Task):
     """A batch is the model's inputs, and then the labels."""
 

@@ -74,7 +74,6 @@ class Pairs:
 @dataclasses.dataclass
 class PlainText:
     texts: list[str]  # one for each file
-    files: list[str]
     parts: list[Part]
 
 
@@ -290,7 +289,7 @@ def _plain(files: list[_File], request: Request) -> PlainText:
     if not files:
         raise InputError(f"{request.data} has no text")
     request.say("Plain text: learning to continue it")
-    return PlainText([file.text for file in files], [file.name for file in files], [file.part for file in files])
+    return PlainText([file.text for file in files], [file.part for file in files])
 
 
 def _has_class_folders(files: list[_File], task: str | None) -> bool:

@@ -110,6 +110,11 @@ class Recipe:
     patience: int = 5  # epochs with no better validation result, after which training winds down; 0 for never
 
 
+def clipped(count: float, least: int, most: int) -> int:
+    """For the sizes of a recipe."""
+    return min(max(round(count), least), most)
+
+
 @dataclasses.dataclass
 class Job:
     task: Task
@@ -210,3 +215,15 @@ class Task(abc.ABC):
     def shown(self, record: Record) -> Record:
         """An answer as a table shows it to a person."""
         return record
+
+
+def stored_strings(config: Record, name: str) -> list[str]:
+    if not isinstance(config[name], list) or not all(isinstance(each, str) for each in config[name]):
+        raise ValueError(f"its {name} are not a list of strings")
+    return config[name]
+
+
+def stored_count(config: Record, name: str) -> int:
+    if type(config[name]) is not int or not 0 < config[name] <= 1 << 20:
+        raise ValueError(f"its {name} is {config[name]!r}")
+    return config[name]

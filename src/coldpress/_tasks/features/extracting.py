@@ -26,12 +26,13 @@ from ..._ops.joining import cat
 from ..._readers.loading import blaming, read_graph
 from ..._readers.module import LoadedModel
 from ..opening import load_model
+from ..pictures.customs import adjusted
 from ..pictures.examples import in_parallel
 from ..pictures.preparing import is_checkpoint
 from ..pictures.preprocessing import Preprocessing, as_image, is_one_picture
 from ..runs import is_run
 from ..task import Array
-from .pixels import form_for
+from .pixels import usual_form
 from .taps import GraphTaps, HeadTap, ModuleTaps, module_layers
 
 POOLS = ("mean", "max", "flat")
@@ -158,7 +159,7 @@ class FeatureExtractor(nn.Module):
 
     @functools.cached_property
     def _form(self) -> Preprocessing:
-        return form_for(self.model, self._name, self._given)
+        return adjusted(usual_form(self.model, self._name), self._given)
 
     def _pixels(self, picture: Any) -> Array | InputError:
         try:

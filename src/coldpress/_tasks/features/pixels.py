@@ -1,13 +1,11 @@
-"""The form in which a network takes pictures: what it or its file says, unless the caller says otherwise."""
+"""The form in which a network takes pictures, as it or its file says."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from ... import nn
 from ..._formats.errors import InputError
 from ..._readers.module import LoadedModel
-from ..pictures.customs import adjusted, form_of_file
+from ..pictures.customs import form_of_file
 from ..pictures.preprocessing import Preprocessing
 
 _USUAL_SIDE = 224
@@ -24,7 +22,3 @@ def usual_form(model: nn.Module, name: str) -> Preprocessing:
         return Preprocessing.of_pretrained(config)
     channels = next((layer.in_channels for layer in model.modules() if isinstance(layer, nn.Conv2d)), 3)
     return Preprocessing((1 if channels == 1 else 3, _USUAL_SIDE, _USUAL_SIDE), 0.0, 255.0, crop=1.0)
-
-
-def form_for(model: nn.Module, name: str, given: dict[str, Any]) -> Preprocessing:
-    return adjusted(usual_form(model, name), given)

@@ -31,10 +31,6 @@ def _is_meant_as_a_file(argument: str) -> bool:
     return bool(_FILE_NAME.fullmatch(argument)) or os.path.isdir(folder) or has_twin
 
 
-def clipped(count: float, least: int, most: int) -> int:
-    return min(max(round(count), least), most)
-
-
 def tell_of_cuts(say: Callable[[str], None], most: int, *lengths: Array) -> None:
     if count := sum(int((each >= most).sum()) for each in lengths):
         say(f"Only the first {most} tokens of a text are read; texts that long: {count:,}")
@@ -123,15 +119,3 @@ class LanguageTask(Task):
                 yield Item({"text": argument}, argument)
         except InputError as error:
             yield error
-
-
-def stored_strings(config: Record, name: str) -> list[str]:
-    if not isinstance(config[name], list) or not all(isinstance(each, str) for each in config[name]):
-        raise ValueError(f"its {name} are not a list of strings")
-    return config[name]
-
-
-def stored_count(config: Record, name: str) -> int:
-    if type(config[name]) is not int or not 0 < config[name] <= 1 << 20:
-        raise ValueError(f"its {name} is {config[name]!r}")
-    return config[name]

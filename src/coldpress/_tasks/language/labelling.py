@@ -10,10 +10,9 @@ from typing import Any, ClassVar, Self
 from ... import models, nn
 from ..._core.tensor import Tensor
 from .. import networks
-from ..classifying import stored_classes
-from ..task import Record, Request
+from ..task import Record, Request, stored_strings
 from . import pretrained, vocabularies
-from .common import LanguageTask, stored_strings
+from .common import LanguageTask
 from .pretrained import Pieces
 from .vocabularies import Features
 
@@ -81,7 +80,7 @@ class Labelling(LanguageTask):
             reader = Pieces.restore(read(pretrained.FILE), models.BertConfig(**sizes))
         else:
             reader = Features(vocabularies.stored(read), cls._describer(network), config["features"])
-        return cls(network, sizes, stored_strings(config, "columns"), stored_classes(config), reader)
+        return cls(network, sizes, stored_strings(config, "columns"), stored_strings(config, "classes"), reader)
 
     def network_offers(self) -> dict[str, Any]:
         return {"vocab_size": len(self.reader), "outputs": len(self.classes)}

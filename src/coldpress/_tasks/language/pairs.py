@@ -18,9 +18,22 @@ from ..._formats.errors import InputError
 from ..._ops.creation import zeros
 from ..._ops.joining import cat
 from .. import networks, sources
-from ..task import MISTAKES_SHOWN, Array, Examples, Job, Mistake, Recipe, Record, Request, Score
+from ..task import (
+    MISTAKES_SHOWN,
+    Array,
+    Examples,
+    Job,
+    Mistake,
+    Recipe,
+    Record,
+    Request,
+    Score,
+    clipped,
+    stored_count,
+    stored_strings,
+)
 from . import vocabularies
-from .common import LanguageTask, as_text, clipped, held_out, stored_count, stored_strings, tell_of_cuts
+from .common import LanguageTask, as_text, held_out, tell_of_cuts
 from .sequences import FREE_AXES, PADDING, UNKNOWN, Sequences, rounded, tensor_of
 from .vocabularies import END, START, Alphabet
 

@@ -15,9 +15,9 @@ from ..._core.random import Generator
 from ..._core.tensor import Tensor
 from ..._formats.errors import InputError
 from .. import networks, sources
-from ..task import Array, Examples, Job, Recipe, Record, Request, Score
+from ..task import Array, Examples, Job, Recipe, Record, Request, Score, clipped, stored_count
 from . import pretrained, vocabularies
-from .common import LanguageTask, as_text, clipped, stored_count
+from .common import LanguageTask, as_text
 from .pretrained import Pieces
 from .sequences import FREE_AXES, UNKNOWN, UNSCORED, digest_of, rounded, tensor_of
 from .vocabularies import Alphabet

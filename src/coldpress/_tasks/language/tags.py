@@ -16,9 +16,9 @@ from ..._formats.errors import InputError
 from ..._formats.tables import listed
 from .. import sources
 from ..classifying import check_classes
-from ..task import MISTAKES_SHOWN, Array, Examples, Job, Mistake, Recipe, Record, Request, Score
+from ..task import MISTAKES_SHOWN, Array, Examples, Job, Mistake, Recipe, Record, Request, Score, clipped
 from . import pretrained
-from .common import clipped, held_out
+from .common import held_out
 from .entities import entities, entity_metrics, marks_entities
 from .labelling import Labelling
 from .pretrained import Pieces

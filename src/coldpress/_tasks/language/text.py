@@ -16,9 +16,9 @@ from ..._formats.tables import listed
 from ..._ops.joining import cat
 from .. import sources
 from ..classifying import Classification, check_classes, class_numbers, tell_of_rare_classes
-from ..task import Array, Examples, Job, Recipe, Record, Request
+from ..task import Array, Examples, Job, Recipe, Record, Request, clipped, stored_count
 from . import pretrained
-from .common import as_text, clipped, held_out, stored_count, tell_of_cuts
+from .common import as_text, held_out, tell_of_cuts
 from .labelling import Labelling
 from .pretrained import Pieces
 from .sequences import Sequences, digest_of, tensor_of

@@ -13,7 +13,7 @@ from ..._formats.errors import InputError
 from .. import networks
 from ..classifying import check_classes, tell_of_rare_classes
 from ..splitting import split_around
-from ..task import Job, Recipe, Request
+from ..task import Job, Recipe, Request, clipped
 from . import choosing, probing
 from .collection import PART_NAMES, TRAIN, Collection
 from .examples import Picture, Pictures
@@ -141,10 +141,6 @@ def _with_new_head(task: PictureTask, model: nn.Module | None, request: Request)
     return fresh, head
 
 
-def _epochs(seen: int, count: int, least: int, most: int) -> int:
-    return min(max(round(seen / count), least), most)
-
-
 def _fine_tuning(task: PictureTask, model: nn.Module, head: nn.Linear, train: Pictures, request: Request) -> Recipe:
     request.say("Fitting a new last layer to the pretrained features.")
     probing.fit_head(model, head, train)
@@ -154,14 +150,14 @@ def _fine_tuning(task: PictureTask, model: nn.Module, head: nn.Linear, train: Pi
         parameter.requires_grad_(False)
     task.head, task.smoothing = head, 0.1
     request.say(f"Fine-tuning {'the last quarter of the layers' if frozen else 'every layer'}.")
-    return Recipe(_epochs(_SEEN_FINE_TUNING, len(train), 3, 6), 32, 1e-4, patience=3)
+    return Recipe(clipped(_SEEN_FINE_TUNING / len(train), 3, 6), 32, 1e-4, patience=3)
 
 
 def _from_scratch(task: PictureTask, train: Pictures) -> Recipe:
     if task.network == "lenet":
         return Recipe(5, 64, 0.003)
     seen = _SEEN_GREY if task.preprocessing.shape[0] == 1 else _SEEN_COLOUR
-    epochs, is_small = _epochs(seen, len(train), 5, 60), task.network == "convnet"
+    epochs, is_small = clipped(seen / len(train), 5, 60), task.network == "convnet"
     batch_size = 64 if len(train) > 2000 else 32
     return Recipe(epochs, batch_size, 0.003 if is_small else 0.001, 0.05, patience=max(5, epochs // 4))
 

@@ -17,8 +17,8 @@ from ..._formats.errors import InputError
 from ..._formats.images import pictures_under
 from ..._ops.creation import tensor, zeros
 from .. import networks
-from ..classifying import Classification, stored_classes
-from ..task import Item, Job, Record, Request
+from ..classifying import Classification
+from ..task import Item, Job, Record, Request, stored_strings
 from . import choosing
 from .collection import TEST
 from .examples import Picture, Pictures, decoded
@@ -46,7 +46,7 @@ class PictureTask(Classification):
 
     @classmethod
     def restore(cls, config: Record, read: Callable[[str], bytes]) -> Self:
-        return cls(config["model"], stored_classes(config), Preprocessing.restore(config["preprocessing"]))
+        return cls(config["model"], stored_strings(config, "classes"), Preprocessing.restore(config["preprocessing"]))
 
     def build_model(self) -> nn.Module:
         return choosing.built_in(self.network, len(self.classes), self.preprocessing)

@@ -21,10 +21,24 @@ from ..._formats.errors import InputError
 from ..._formats.tables import Table, Tell, listed, row_table
 from ..._ops.creation import tensor, zeros
 from .. import networks, sources
-from ..classifying import Classification, check_classes, class_numbers, stored_classes, tell_of_rare_classes
+from ..classifying import Classification, check_classes, class_numbers, tell_of_rare_classes
 from ..column_roles import is_id
 from ..splitting import split_around
-from ..task import MISTAKES_SHOWN, Array, Examples, Item, Job, Mistake, Recipe, Record, Request, Score, Task
+from ..task import (
+    MISTAKES_SHOWN,
+    Array,
+    Examples,
+    Item,
+    Job,
+    Mistake,
+    Recipe,
+    Record,
+    Request,
+    Score,
+    Task,
+    clipped,
+    stored_strings,
+)
 from .encoding import Encoding, input_places, scalar_columns, unreadable
 from .network import TableNetwork, steps_for
 
@@ -91,7 +105,7 @@ def _recipe(rows: int) -> Recipe:
     """A small table has too few validation rows to stop by, so it is trained to the end."""
     batch_size = min(max(1 << round(math.log2(rows) / 2 + 0.7), 16), 512)
     steps = min(max(25 * math.sqrt(rows), 400), 20_000)
-    epochs = min(max(round(steps * batch_size / rows), 8), 60)
+    epochs = clipped(steps * batch_size / rows, 8, 60)
     return Recipe(epochs, batch_size, 3e-3, 0.05, patience=0 if rows < 5000 else 8)
 
 
@@ -332,7 +346,7 @@ class TableClasses(TableTask, Classification):
         return {"classes": self.classes, **super().settings()}
 
     def _restore_target(self, config: Record) -> None:
-        self.classes = stored_classes(config)
+        self.classes = stored_strings(config, "classes")
 
     def loss(self, model: nn.Module, *batch: Tensor) -> Tensor:
         logits = _members(model, batch[0])
