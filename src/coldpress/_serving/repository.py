@@ -17,7 +17,6 @@ from .settings import Settings
 _NUMBER = re.compile(r"[0-9]{1,18}")
 _UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".download", ".filepart", ".gstmp", ".incomplete")
 _NOTES = (".md", ".txt", ".rst", ".log")
-_OF_A_RUN = (run_folders.CONFIG, run_folders.WEIGHTS, run_folders.NETWORK, "vocabulary.json", "tokenizer.json")
 
 
 class Files(NamedTuple):
@@ -49,7 +48,7 @@ class Found(NamedTuple):
 
 def files_of(path: Path, weights: Path | None = None) -> Files:
     if run_folders.is_run(path):  # training may still be writing logs and checkpoints there
-        paths = [file for name in _OF_A_RUN if (file := run_folders.located(path, name)).exists()]
+        paths = [file for name in run_folders.MODEL_FILES if (file := run_folders.located(path, name)).exists()]
     else:
         paths = files_under(path) if path.is_dir() else [path]
     stamps = []

@@ -21,18 +21,10 @@ from .._runtime import host
 FORMAT = "coldpress-run"
 CONFIG, WEIGHTS, METRICS = "config.json", "model.safetensors", "metrics.json"
 NETWORK, CHECKPOINT, REPORT, SKIPPED = "network.onnx", "checkpoint.safetensors", "report.html", "skipped.txt"
-_OWN_NAMES = (
-    CONFIG,
-    WEIGHTS,
-    METRICS,
-    NETWORK,
-    CHECKPOINT,
-    REPORT,
-    SKIPPED,
-    "logs",
-    "vocabulary.json",
-    "tokenizer.json",
-)
+VOCABULARY, TOKENIZER, STYLE = "vocabulary.json", "tokenizer.json", "style.png"
+LOGS = "logs"
+MODEL_FILES = CONFIG, WEIGHTS, NETWORK, VOCABULARY, TOKENIZER, STYLE  # all that using a run reads
+_OWN_NAMES = *MODEL_FILES, METRICS, CHECKPOINT, REPORT, SKIPPED, LOGS
 _STAGED, _COMMITTED = ".staged", ".committed"
 
 

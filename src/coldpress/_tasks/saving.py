@@ -12,7 +12,7 @@ from . import networks, runs
 from .board import Board
 from .checkpoints import checkpoint_bytes
 from .report import report_page
-from .run_folders import commit
+from .run_folders import LOGS, commit
 from .task import Record, Score
 from .training import Trainer
 from .weights import weights_of
@@ -24,7 +24,7 @@ _WORK_PER_SAVE = 20  # so that saving takes a twentieth of the time at most, how
 class Saver:
     def __init__(self, folder: Path, trainer: Trainer, config: Record, told: Sequence[str], skipped: Sequence[str]):
         self.folder, self.trainer, self.config, self.told, self.skipped = folder, trainer, config, told, skipped
-        self.board = Board(folder / "logs")
+        self.board = Board(folder / LOGS)
         self.has_checkpoint = trainer.progress.step > 0
         self._weights_of: int | None = trainer.progress.kept_epoch or None  # the epoch whose weights are on disk
         self._is_first, self._stores_network = True, trainer.job.task.network == networks.OWN

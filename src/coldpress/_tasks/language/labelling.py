@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from ... import models, nn
 from ..._core.tensor import Tensor
 from .. import networks
+from ..run_folders import TOKENIZER
 from ..task import Record, Request, stored_strings
 from . import pretrained, vocabularies
 from .common import LanguageTask
@@ -77,7 +78,7 @@ class Labelling(LanguageTask):
         network, sizes = config["model"], dict(config["sizes"])
         reader: Features | Pieces
         if network == cls.pretrained_network:
-            reader = Pieces.restore(read(pretrained.FILE), models.BertConfig(**sizes))
+            reader = Pieces.restore(read(TOKENIZER), models.BertConfig(**sizes))
         else:
             reader = Features(vocabularies.stored(read), cls._describer(network), config["features"])
         return cls(network, sizes, stored_strings(config, "columns"), stored_strings(config, "classes"), reader)

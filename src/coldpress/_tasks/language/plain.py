@@ -15,6 +15,7 @@ from ..._core.random import Generator
 from ..._core.tensor import Tensor
 from ..._formats.errors import InputError
 from .. import networks, sources
+from ..run_folders import TOKENIZER
 from ..task import Array, Examples, Job, Recipe, Record, Request, Score, clipped, stored_count
 from . import pretrained, vocabularies
 from .common import LanguageTask, as_text
@@ -167,7 +168,7 @@ class PlainTask(LanguageTask):
     def restore(cls, config: Record, read: Callable[[str], bytes]) -> Self:
         network, sizes, context = config["model"], dict(config["sizes"]), stored_count(config, "context")
         if network == cls.pretrained_network:
-            return cls(network, sizes, Pieces.restore(read(pretrained.FILE), models.GPT2Config(**sizes)), context)
+            return cls(network, sizes, Pieces.restore(read(TOKENIZER), models.GPT2Config(**sizes)), context)
         return cls(network, sizes, Alphabet(vocabularies.stored(read)), context)
 
     def build_model(self) -> nn.Module:

@@ -15,11 +15,10 @@ from ..._formats.extras import required
 from ...models._checkpoints import open_checkpoint
 from ...models._text_checkpoints import BERT_TYPES, from_bert, from_gpt2
 from ...models._tokenizers import tokenizer_of
-from ..runs import is_run
+from ..run_folders import TOKENIZER, is_run
 from ..task import Array, Record
 from .sequences import FREE_AXES, Sequences, tensor_of
 
-FILE = "tokenizer.json"
 _AT_ONCE = 1000  # an encoding takes far more memory than its numbers
 
 
@@ -46,14 +45,14 @@ class Pieces:
         try:
             tokenizer = library.Tokenizer.from_buffer(stored)
         except Exception as error:  # the library raises the base class
-            raise InputError(f"the run's {FILE} is damaged: {error}") from None
+            raise InputError(f"the run's {TOKENIZER} is damaged: {error}") from None
         return cls(tokenizer, config)
 
     def __len__(self) -> int:
         return self.config.vocab_size
 
     def files(self) -> dict[str, bytes]:
-        return {FILE: self.tokenizer.to_str().encode()}
+        return {TOKENIZER: self.tokenizer.to_str().encode()}
 
     def sizes(self) -> Record:
         return dataclasses.asdict(self.config)

@@ -17,10 +17,10 @@ import numpy as np
 
 from ..._core.tensor import Tensor
 from ..._formats.errors import InputError
+from ..run_folders import VOCABULARY
 from ..task import Array
 from .sequences import FREE_AXES, PADDING, UNKNOWN, Sequences, tensor_of
 
-FILE = "vocabulary.json"
 START, END = 2, 3
 # Scripts that put no spaces between words: Thai and Lao, Burmese, Khmer, Japanese and Chinese.
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
@@ -75,9 +75,9 @@ def with_affixes(words: Sequence[str]) -> Iterable[Sequence[str]]:
 
 def stored(read: Callable[[str], bytes]) -> list[str]:
     with contextlib.suppress(json.JSONDecodeError, UnicodeDecodeError, RecursionError):
-        if isinstance(entries := json.loads(read(FILE)), list) and all(isinstance(each, str) for each in entries):
+        if isinstance(entries := json.loads(read(VOCABULARY)), list) and all(isinstance(each, str) for each in entries):
             return entries
-    raise InputError(f"the run's {FILE} is damaged: it is not a list of strings")
+    raise InputError(f"the run's {VOCABULARY} is damaged: it is not a list of strings")
 
 
 class Vocabulary:
@@ -92,7 +92,7 @@ class Vocabulary:
         return self.reserved + len(self.entries)
 
     def files(self) -> dict[str, bytes]:
-        return {FILE: json.dumps(self.entries, ensure_ascii=False).encode("utf-8", "backslashreplace")}
+        return {VOCABULARY: json.dumps(self.entries, ensure_ascii=False).encode("utf-8", "backslashreplace")}
 
 
 class Features(Vocabulary):

@@ -20,13 +20,13 @@ from ..._formats.errors import InputError
 from ..._formats.images import read_image
 from ..._ops.creation import zeros
 from ...models import StyleNetwork
+from ..run_folders import STYLE
 from ..splitting import split
 from ..task import Examples, Item, Job, Recipe, Record, Request, Score, Task
 from .judging import Judge, as_tensor
 from .painting import as_bytes
 from .photos import Crops, Photos, made_up_photo, read_photos
 
-_STYLE_FILE = "style.png"
 _NETWORKS: dict[str, Callable[[], StyleNetwork]] = {"usual": StyleNetwork, "small": StyleNetwork.small}
 _JUDGE, _STYLE_SIZE = "timm/resnet18.a1_in1k", 512
 _LEAST_STYLE_SIDE, _LONGEST_STYLE = 128, 4  # in pixels, and in shorter sides
@@ -93,11 +93,11 @@ class StyleTask(Task):
     def files(self) -> dict[str, bytes]:
         with io.BytesIO() as file:
             self.style.save(file, "PNG")
-            return {_STYLE_FILE: file.getvalue()}
+            return {STYLE: file.getvalue()}
 
     @classmethod
     def restore(cls, config: Record, read: Callable[[str], bytes]) -> Self:
-        style = read_image(io.BytesIO(read(_STYLE_FILE)), name=f"the run's {_STYLE_FILE}")
+        style = read_image(io.BytesIO(read(STYLE)), name=f"the run's {STYLE}")
         return cls(config["model"], style, str(config["judged_by"]), float(config["strength"]))
 
     def build_model(self) -> nn.Module:
