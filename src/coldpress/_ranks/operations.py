@@ -24,9 +24,8 @@ class Arrival:
 
     def has_begun(self) -> bool:
         status = self.mpi.Status()
-        if self.request is None and any(
-            self.channel.Iprobe(tag=self.tag, status=status) for _ in range(2)
-        ):  # one to fetch
+        # The first probe may only fetch the message, for the second to find.
+        if self.request is None and any(self.channel.Iprobe(tag=self.tag, status=status) for _ in range(2)):
             self.sender, self.content = status.Get_source(), bytearray(status.Get_count())
             self.request = self.channel.Irecv(self.content, self.sender, self.tag)
         return self.request is not None

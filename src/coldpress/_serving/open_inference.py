@@ -16,7 +16,7 @@ from .faults import Refusal, quoted
 from .messages import message
 from .service import Call, Pending
 from .signatures import BYTES, DEFAULT, Array, Signature, Spec, check_shape, signature_for, strings
-from .tensors import KINDS
+from .tensors import KINDS, MAX_TENSORS
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 SERVER_METADATA = {
@@ -26,7 +26,6 @@ SERVER_METADATA = {
 }
 _DTYPES = {kind.open_name: dtype for dtype, kind in KINDS.items()}
 _STATES = {READY: "READY", LOADING: "LOADING"}
-_MAX_TENSORS = 4096
 _NONE: dict[str, Any] = {}
 
 
@@ -184,8 +183,8 @@ def _parameters(holder: dict[str, Any]) -> dict[str, Any]:
 
 def _objects(request: dict[str, Any], key: str) -> list[dict[str, Any]]:
     found = request.get(key)
-    if type(found) is not list or len(found) > _MAX_TENSORS or any(type(each) is not dict for each in found):
-        raise Refusal(f"the request must have {key!r}, a list of up to {_MAX_TENSORS} objects")
+    if type(found) is not list or len(found) > MAX_TENSORS or any(type(each) is not dict for each in found):
+        raise Refusal(f"the request must have {key!r}, a list of up to {MAX_TENSORS} objects")
     return found
 
 
@@ -248,15 +247,15 @@ def infer_over_http(call: Call, version: Version, body: bytes, headers: Mapping[
 
 
 def _chosen(parameters: Sequence[Any]) -> dict[str, Any]:
-    if len(parameters) > _MAX_TENSORS:
-        raise Refusal(f"there are over {_MAX_TENSORS} parameters")
+    if len(parameters) > MAX_TENSORS:
+        raise Refusal(f"there are over {MAX_TENSORS} parameters")
     return {each.key: value for each in parameters for _, value in each.value.ListFields()}
 
 
 def infer_over_grpc(call: Call, request: Any) -> Pending:
     version, raws = call.find(request.model_name, request.model_version), request.raw_input_contents
-    if max(len(request.inputs), len(request.outputs)) > _MAX_TENSORS:
-        raise Refusal(f"the request names over {_MAX_TENSORS} tensors")
+    if max(len(request.inputs), len(request.outputs)) > MAX_TENSORS:
+        raise Refusal(f"the request names over {MAX_TENSORS} tensors")
     for each in request.inputs:
         _refuse_shared_memory(_chosen(each.parameters))
     if raws and (len(raws) != len(request.inputs) or any(each.contents.ByteSize() for each in request.inputs)):

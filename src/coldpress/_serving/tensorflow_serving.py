@@ -15,12 +15,11 @@ from .faults import Fault, Refusal, quoted
 from .messages import message
 from .service import Call, Pending
 from .signatures import BYTES, DEFAULT, FILE, Array, Signature, Spec, check_shape, names_of, signature_for
-from .tensors import KINDS
+from .tensors import KINDS, MAX_TENSORS
 
 _STATES = {READY: "AVAILABLE", LOADING: "LOADING"}
 _METHOD = "tensorflow/serving/predict"
 _DTYPES = {kind.tensorflow_number: dtype for dtype, kind in KINDS.items()}
-_MAX_TENSORS = 4096
 
 
 def _statuses(catalog: Catalog, name: object, version: str | int | None, label: str | None) -> list[dict[str, Any]]:
@@ -75,8 +74,8 @@ def metadata(catalog: Catalog, name: object, version: str | None, label: str | N
 def _signature(version: Version, name: Any, input_names: Sequence[object]) -> Signature:
     if name is None or name == "" or name == DEFAULT:
         return signature_for(version.signatures, input_names)
-    if type(name) is not str or name not in (known := _public_signatures(version)):
-        known = _public_signatures(version)
+    known = _public_signatures(version)
+    if type(name) is not str or name not in known:
         raise Refusal(f"the model has no signature {quoted(name)}, only {', '.join(map(repr, known))}")
     return known[name]
 
@@ -186,8 +185,8 @@ def _as_proto(spec: Spec, array: Array) -> dict[str, Any]:
 
 def predict_over_grpc(call: Call, request: Any) -> Pending:
     version = call.find(*_named_by(request.model_spec))
-    if max(len(request.inputs), len(request.output_filter)) > _MAX_TENSORS:
-        raise Refusal(f"the request names over {_MAX_TENSORS} tensors")
+    if max(len(request.inputs), len(request.output_filter)) > MAX_TENSORS:
+        raise Refusal(f"the request names over {MAX_TENSORS} tensors")
     given, max_bytes = {each.key: each.value for each in request.inputs}, version.settings.max_body
     signature = _signature(version, request.model_spec.signature_name, list(given))
     if signature.columns and list(given) != [(row := signature.inputs[0]).name]:

@@ -19,6 +19,7 @@ from .faults import Fault, Refusal, quoted
 from .signatures import BYTES, Array, Spec, strings
 
 MAX_RANK = 32
+MAX_TENSORS = 4096  # in one request
 MAX_CONTAINERS = 1 << 21  # in one JSON body; each takes 30 times the memory of its brackets
 MAX_STRINGS = 1 << 16  # in one tensor
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import importlib
 import os
+from collections.abc import Callable
 from typing import Any
 
 from .. import nn
 from .._formats.errors import InputError
 from . import _vision
 from ._checkpoints import open_checkpoint
+from ._text_checkpoints import BERT_TYPES, from_bert, from_gpt2
 
-# By config.json's `model_type`: a module here, and its function of a `Checkpoint` and the caller's overrides.
-_LOADERS = {
-    **dict.fromkeys(("bert", "distilbert", "roberta", "xlm-roberta"), ("_text_checkpoints", "from_bert")),
-    "gpt2": ("_text_checkpoints", "from_gpt2"),
-    "resnet": ("_vision", "from_transformers_resnet"),
+# By config.json's `model_type`: a function of a `Checkpoint` and the caller's overrides.
+_LOADERS: dict[str, Callable[..., nn.Module]] = {
+    **dict.fromkeys(BERT_TYPES, from_bert),
+    "gpt2": from_gpt2,
+    "resnet": _vision.from_transformers_resnet,
 }
 
 
@@ -36,5 +37,4 @@ def from_pretrained(name_or_path: str | os.PathLike[str], **overrides: Any) -> n
             f"{checkpoint.name} is a model of type {kind!r}, and only {', '.join(sorted(_LOADERS))} are built in. "
             "`coldpress.load_model` opens any model's ONNX file"
         )
-    module, function = _LOADERS[kind]
-    return getattr(importlib.import_module(f".{module}", __package__), function)(checkpoint, **overrides).eval()
+    return _LOADERS[kind](checkpoint, **overrides).eval()
