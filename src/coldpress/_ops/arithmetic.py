@@ -15,7 +15,7 @@ from .._kernel.language import Value
 from .comparison import where
 from .creation import full
 from .elementwise import binary, elementwise, numeric, only_float, operators, promoted, to_float
-from .expose import Number, Operand, attach, method, method_only, operand, with_in_place
+from .expose import Number, Operand, attach, common_dtype, method, method_only, operand, with_in_place
 
 __all__ = [
     "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul", "multiply", "pow", "remainder",
@@ -60,7 +60,7 @@ def _operands(op: str, input: Operand, other: Operand) -> tuple[Any, Any]:
     x, y = operand(op, input), operand(op, other)
     if isinstance(x, Tensor) or isinstance(y, Tensor):
         return x, y
-    return full((), x, dtype=dtypes.result_type((type(x), type(y)))), y
+    return full((), x, dtype=common_dtype(x, y)), y
 
 
 def mul(input: Operand, other: Operand) -> Tensor:
@@ -75,7 +75,7 @@ def _sum_call(primitive: Primitive, input: Operand, other: Operand, alpha: Numbe
     x, y = _operands(primitive.name, input, other)
     if alpha != 1:
         alpha = operand(primitive.name, alpha)
-        dtype = dtypes.result_type(item._layout if isinstance(item, Tensor) else type(item) for item in (x, y))
+        dtype = common_dtype(x, y)
         if isinstance(alpha, float) and not dtype._inexact:
             raise RuntimeError(f"{primitive.name}: alpha must be an integer for {dtype} tensors, not {alpha}")
         y = (y.to(dtype) if isinstance(y, Tensor) and y.ndim else y) * (bool(alpha) if dtype is bool_ else alpha)

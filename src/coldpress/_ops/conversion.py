@@ -64,7 +64,7 @@ def contiguous(input: Tensor, memory_format: MemoryFormat = MemoryFormat.contigu
     return input if input.is_contiguous(memory_format) else clone(input, memory_format=memory_format)
 
 
-def parse_destination(op: str, args: tuple[Any, ...], device: Any, dtype: Any) -> tuple[Device | None, DType | None]:
+def parse_destination(args: tuple[Any, ...], device: Any, dtype: Any) -> tuple[Device | None, DType | None]:
     """The device and the dtype that the arguments of a `to` ask for."""
     for item in args:
         if isinstance(item, Tensor):
@@ -92,7 +92,7 @@ def to(
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """The tensor in another dtype, device or memory format; itself if nothing would change."""
-    place, goal = parse_destination("to", args, device, dtype)
+    place, goal = parse_destination(args, device, dtype)
     if place is not None and place is not input._layout.device:
         input, copy = (
             transferred(input, place, waits=not (non_blocking or any(item is True for item in args[1:2]))),

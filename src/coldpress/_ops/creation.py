@@ -23,7 +23,7 @@ from .._kernel import language as kl
 from .._kernel.language import Value
 from .conversion import convert
 from .elementwise import as_like, elementwise
-from .expose import Number, attach, method_only, on_tensor, operand
+from .expose import Number, attach, common_dtype, method_only, on_tensor, operand
 
 __all__ = [
     "arange", "as_tensor", "empty", "empty_like", "eye", "full", "full_like", "linspace", "ones", "ones_like",
@@ -108,8 +108,7 @@ ones, ones_like = _constant_makers("ones", 1, "A tensor of ones.")
 def full(size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """A tensor of `fill_value`, whose Python type decides the dtype unless one is given."""
     value = operand("full", fill_value)
-    default = dtypes.result_type([value._layout if isinstance(value, Tensor) else type(value)])
-    return _filled("full", new_layout("full", size, dtype, device, default), value, requires_grad)
+    return _filled("full", new_layout("full", size, dtype, device, common_dtype(value)), value, requires_grad)
 
 
 @on_tensor

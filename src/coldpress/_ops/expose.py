@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .._base.dtypes import DType, can_cast, is_half
+from .._base.dtypes import DType, can_cast, is_half, result_type
 from .._base.layout import COMPLEX_NUMBER
 from .._core.interop import copy_of_array
 from .._core.primitive import NUMBER_TYPES
@@ -68,6 +68,11 @@ def operand(op: str, item: Any) -> Any:
     if type(item) is int and not -(1 << 63) <= item < 1 << 63:
         raise OverflowError(f"{op}: {item} does not fit in 64 bits")
     return item
+
+
+def common_dtype(*operands: Any) -> DType:
+    """What arithmetic on these tensors and numbers gives."""
+    return result_type(item._layout if isinstance(item, Tensor) else type(item) for item in operands)
 
 
 def attach(member: Any, *names: str) -> Any:

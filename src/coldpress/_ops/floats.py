@@ -18,6 +18,7 @@ from .complex_numbers import view_as_complex, view_as_real
 from .elementwise import Elementwise, binary, elementwise, only_float, promoted, to_bool, to_float, unary
 from .expose import (
     Operand,
+    common_dtype,
     method,
     method_only,
     operand,
@@ -26,7 +27,7 @@ from .expose import (
     require_tensor,
     with_in_place,
 )
-from .maths import function_of_one
+from .maths import function_of_one, no_gradient
 from .results import named_result
 from .special_functions import exp2
 
@@ -55,9 +56,7 @@ signbit = _test(
 )
 
 _copysign = Elementwise(lambda x, y: kl.copysign(x, y), to_float, name="copysign")
-_copysign.gradients(
-    x=lambda grad, x, out: grad * where(x == 0, 0, out / x).detach(), y=lambda grad: grad.new_zeros(grad.shape)
-)
+_copysign.gradients(x=lambda grad, x, out: grad * where(x == 0, 0, out / x).detach(), y=no_gradient)
 copysign = binary(_copysign, "The magnitude of `input` with the sign of `other`.")
 
 
@@ -110,14 +109,14 @@ def _nextafter(x: Value, y: Value, *, dtype: DType) -> Value:
     return kl.where(kl.isnan(x) | kl.isnan(y), math.nan, kl.where(x == y, y, neighbour))
 
 
-_nextafter.gradients(x=lambda grad, x, y: where(x == y, 0, grad), y=lambda grad: grad.new_zeros(grad.shape))
+_nextafter.gradients(x=lambda grad, x, y: where(x == y, 0, grad), y=no_gradient)
 
 
 @with_in_place
 @method
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
     """The float next to `input`, in the direction of `other`."""
-    dtype = dtypes.result_type([input._layout, require_tensor("nextafter", "other", other)._layout])
+    dtype = common_dtype(input, require_tensor("nextafter", "other", other))
     return call(_nextafter, input.to(dtype), other.to(dtype), dtype=dtype)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._core import engine, tape
@@ -138,3 +138,8 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     for parameter in parameters:
         if parameter._grad is not None:
             parameter._grad = None if set_to_none else alias(parameter._grad).zero_()
+
+
+def or_zeros(grads: Sequence[Tensor | None], like: Sequence[Tensor]) -> list[Tensor]:
+    """Each gradient, or zeros shaped like its tensor where there is none."""
+    return [x.new_zeros(x.shape) if grad is None else grad for grad, x in zip(grads, like)]

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._base import dtypes
 from .._core.tensor import Tensor
 from .comparison import where
 from .creation import arange
-from .expose import on_tensor, require_tensor, rounds_once
+from .expose import common_dtype, on_tensor, require_tensor, rounds_once
 from .norms import cdist
 from .products import linear
 from .views import broadcast_tensors
@@ -26,7 +25,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12, o
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A length counts as at least `eps`."""
     first, second = broadcast_tensors(x1, x2)
-    dtype = dtypes.result_type([x1._layout, x2._layout])
+    dtype = common_dtype(x1, x2)
     if not dtype.is_floating_point:
         raise RuntimeError(f"cosine_similarity: expected floating-point inputs, not {x1.dtype} and {x2.dtype}")
 

@@ -19,7 +19,7 @@ from .._loops.mapping import map_formula
 from .._loops.sorting import sort_places
 from .._runtime.program import Builder
 from .creation import full
-from .expose import Operand, method, operand, require_tensor
+from .expose import Operand, common_dtype, method, operand, require_tensor
 from .results import named_result
 
 __all__ = ["argsort", "bucketize", "kthvalue", "msort", "searchsorted", "sort", "topk"]
@@ -141,7 +141,7 @@ def searchsorted(
     if side not in (None, "left", "right") or (right and side == "left"):
         raise RuntimeError(f"searchsorted: side must be 'left' or 'right' and agree with right={right}, not {side!r}")
     values = operand("searchsorted", input)
-    dtype = dtypes.result_type([sequence._layout, values._layout if isinstance(values, Tensor) else type(values)])
+    dtype = common_dtype(sequence, values)
     require_ordered("searchsorted", dtype)
     values = (
         values.detach().to(dtype)

@@ -12,7 +12,19 @@ from .._base import dtypes
 from .._base.dtypes import DType
 from .._core.tensor import Tensor
 from . import arithmetic, bessel, comparison, contractions, floats, integers, maths, shapes, subscripts, trigonometry
-from .expose import ATTACHED, Number, Operand, attach, method, method_only, on_tensor, operand, require_tensor, synonyms
+from .expose import (
+    ATTACHED,
+    Number,
+    Operand,
+    attach,
+    common_dtype,
+    method,
+    method_only,
+    on_tensor,
+    operand,
+    require_tensor,
+    synonyms,
+)
 
 __all__ = [
     "abs_", "absolute", "acos_", "acosh_", "addmv_", "arccos_", "arccosh_", "arcsin_", "arcsinh_", "arctan_",
@@ -77,8 +89,7 @@ def rsub(input: Tensor, other: Operand, alpha: Number = 1) -> Tensor:
 
 def result_type(tensor1: Operand, tensor2: Operand) -> DType:
     """The dtype that arithmetic on the two would give."""
-    operands = (operand("result_type", item) for item in (tensor1, tensor2))
-    return dtypes.result_type(item._layout if isinstance(item, Tensor) else type(item) for item in operands)
+    return common_dtype(operand("result_type", tensor1), operand("result_type", tensor2))
 
 
 numel = on_tensor(Tensor.numel)

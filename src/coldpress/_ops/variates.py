@@ -18,7 +18,8 @@ from .._kernel.language import Value
 from .checks import ensure
 from .elementwise import as_like, elementwise
 from .expose import method, method_only, on_tensor, require_float, require_same_dtype, require_tensor
-from .sampling import draw, no_gradient, rand, randn, random_bits, unit_fraction
+from .maths import no_gradient
+from .sampling import draw, rand, randn, random_bits, unit_fraction
 from .sorting import searchsorted
 from .special_functions import refused_gradient
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from .._base.trees import leaves
 from .._core.tensor import Tensor
-from ..nn import BatchNorm1d, BatchNorm2d, BatchNorm3d, Identity, Module, Parameter
+from ..nn import BatchNorm1d, BatchNorm2d, BatchNorm3d, Identity, Module
+from ..nn.utils.fusion import fuse_conv_bn_weights
 
 _TOLERANCE = 1e-4  # of an output's largest value
 
@@ -59,10 +60,9 @@ def fold_norms(model: Module, layers: Iterable[Module], batch: Any) -> None:
     pairs, expected = _pairs(model, layers, batch)
     before = [(layer.weight, layer.bias) for layer, _ in pairs]
     for layer, norm in pairs:
-        gain = (norm.running_var + norm.eps).rsqrt() * (1 if norm.weight is None else norm.weight)
-        shift = ((0 if layer.bias is None else layer.bias) - norm.running_mean) * gain
-        layer.weight = Parameter(layer.weight * gain.view(-1, *[1] * (layer.weight.ndim - 1)), False)
-        layer.bias = Parameter(shift if norm.bias is None else shift + norm.bias, False)
+        layer.weight, layer.bias = fuse_conv_bn_weights(
+            layer.weight, layer.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        )
     stand_ins = {id(norm): Identity() for _, norm in pairs}
     replace(model, stand_ins)
     outputs = [pair for pair in zip(leaves(run(model, batch)), leaves(expected)) if isinstance(pair[1], Tensor)]

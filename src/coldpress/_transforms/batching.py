@@ -25,7 +25,7 @@ from .._core.storage import Storage
 from .._core.tensor import Tensor, alias, make_tensor
 from .._core.transfers import transferred
 from .._ops.creation import arange
-from .rules import run_batched
+from .rules import described, run_batched
 
 
 class Batch:
@@ -139,8 +139,7 @@ class Level:
             outputs = (self.parent or eager).execute(primitive, inputs, params, targets)
             self.own.update(output._storage for output in outputs)
             return outputs
-        described = [x._layout if isinstance(x, Tensor) else x if x is None else type(x) for x in inputs]
-        layouts = primitive.infer(described, params, [target._layout for target in targets])
+        layouts = primitive.infer(described(inputs), params, [target._layout for target in targets])
         with self.outside():
             operands = [self.whole(item) for item in inputs]
             if targets and thread.grad_enabled:  # the tape must not save what is about to be overwritten

@@ -16,6 +16,7 @@ from .._core import engine, tape
 from .._core.state import changed, enable_grad, thread
 from .._core.tensor import Tensor, alias
 from .._ops.creation import eye
+from .._ops.gradients import or_zeros
 from .._ops.joining import stack
 from .vmap import vmap
 
@@ -48,10 +49,6 @@ def pull_back(
         return [None] * len(inputs)
     roots, given = zip(*live)
     return list(engine.grad(roots, inputs, given, retain_graph=True, create_graph=create_graph, allow_unused=True))
-
-
-def or_zeros(grads: Sequence[Any], like: Sequence[Tensor]) -> list[Tensor]:
-    return [x.new_zeros(x.shape) if grad is None else grad for grad, x in zip(grads, like)]
 
 
 class Linearization:

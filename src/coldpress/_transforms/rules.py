@@ -12,6 +12,11 @@ from .._core.tensor import Tensor, uninitialised
 from .._ops.joining import stack
 
 
+def described(operands: Sequence[Any]) -> list[Any]:
+    """As a type rule takes them: a tensor's layout, a number's type, or None."""
+    return [x._layout if isinstance(x, Tensor) else x if x is None else type(x) for x in operands]
+
+
 class Call(NamedTuple):
     """Each operand that is `batched` has a first dimension of `size` examples. `results` are one example's."""
 
@@ -97,9 +102,7 @@ def _elementwise(call: Call) -> list[Tensor] | None:
     if len({x.dtype for x in tensors}) > 1:
         # A tensor with no dimensions yields in promotion, which it would not do with a batch dimension.
         examples = [x[0] if batched and call.size else x for x, batched in zip(call.operands, call.batched)]
-        casts = primitive.term(
-            [x._layout if isinstance(x, Tensor) else x if x is None else type(x) for x in examples], ()
-        ).casts
+        casts = primitive.term(described(examples), ()).casts
         for place, cast in enumerate(casts):
             if call.batched[place] and call.operands[place].ndim == 1 and cast is not None:
                 operands[place] = operands[place].to(cast)

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._core import engine
 from .._core.tensor import Tensor
-from .._transforms.derivatives import or_zeros
+from .._ops.gradients import or_zeros
 from .._transforms.vmap import vmap
 
 

@@ -14,9 +14,10 @@ from .._core.state import enable_grad, no_grad
 from .._core.tape import is_tracked
 from .._core.tensor import Tensor
 from .._ops.complex_numbers import view_as_real
+from .._ops.gradients import or_zeros
 from .._ops.joining import cat, stack
 from .._ops.sampling import randn
-from .._transforms.derivatives import or_zeros, pull_back
+from .._transforms.derivatives import pull_back
 
 # Options of PyTorch's that choose how it checks, or which of its other modes it checks too.
 _WITHOUT_EFFECT = frozenset((

@@ -9,9 +9,10 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._core.handles import RemovableHandle
 from .._core.state import enable_grad, thread
 from .._core.tensor import Tensor
-from .._ops.gradients import RemovableHandle, clear_gradients
+from .._ops.gradients import clear_gradients
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]  # fmt: skip
 ParamsT = Iterable[Any]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from ..._base import dtypes
 from ..._base.sizes import broadcast
 from ..._core.state import thread
@@ -43,7 +41,3 @@ def identity_like(a: Tensor, size: int | None = None) -> Tensor:
 
 def is_taped(a: Tensor) -> bool:
     return thread.grad_enabled and a.requires_grad
-
-
-def or_zeros(grads: Sequence[Tensor | None], *outputs: Tensor) -> list[Tensor]:
-    return [out.new_zeros(out.shape) if grad is None else grad for grad, out in zip(grads, outputs)]

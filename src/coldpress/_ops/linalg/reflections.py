@@ -13,11 +13,12 @@ from ..._core.primitive import primitive
 from ..._core.tensor import Tensor
 from ..creation import eye
 from ..expose import require_same_dtype, require_tensor
+from ..gradients import or_zeros
 from ..joining import cat
 from ..results import named_result
 from ..special_functions import refused_gradient
 from .arrays import Array
-from .operands import matrices, or_zeros, system
+from .operands import matrices, system
 from .solving import solve_triangular
 
 
@@ -33,7 +34,7 @@ _qr.on_host(lambda a, mode: tuple(np.linalg.qr(a, mode)))
 
 def _qr_gradient(grads: Sequence[Tensor | None], q: Tensor, r: Tensor) -> Tensor:
     """In a wide matrix, the columns past the leading square are only multiplied by `q.mH`."""
-    (of_q, of_r), k = or_zeros(grads, q, r), r.shape[-2]
+    (of_q, of_r), k = or_zeros(grads, (q, r)), r.shape[-2]
     if k > r.shape[-1]:
         raise RuntimeError(
             "linalg.qr: the QR decomposition of a tall matrix is not differentiable with mode='complete'"

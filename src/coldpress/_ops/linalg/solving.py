@@ -15,11 +15,12 @@ from ..._core.primitive import primitive
 from ..._core.tensor import Tensor
 from ..comparison import where
 from ..expose import require_tensor
+from ..gradients import or_zeros
 from ..results import named_result
 from ..scans import delayed
 from . import arrays
 from .arrays import Array
-from .operands import holds_vectors, identity_like, matrices, or_zeros, system
+from .operands import holds_vectors, identity_like, matrices, system
 
 
 @primitive()
@@ -180,7 +181,7 @@ _slogdet.on_host(lambda a: tuple(np.linalg.slogdet(a)))
 
 
 def _slogdet_gradient(grads: Sequence[Tensor | None], a: Tensor, sign: Tensor, logarithm: Tensor) -> Tensor:
-    of_sign, weight = or_zeros(grads, sign, logarithm)
+    of_sign, weight = or_zeros(grads, (sign, logarithm))
     if a.dtype.is_complex:
         weight = weight + 1j * (of_sign * sign.conj()).imag
     return weight[..., None, None] * _inverse("linalg.slogdet", a, False)[0].mH

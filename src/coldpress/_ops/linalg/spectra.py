@@ -15,10 +15,11 @@ from ..._core.primitive import primitive
 from ..._core.tensor import Tensor
 from ..comparison import where
 from ..creation import as_tensor, eye
+from ..gradients import or_zeros
 from ..results import named_result
 from ..sampling import randn
 from .arrays import Array, adjoint, finite, full_svd
-from .operands import holds_vectors, is_taped, matrices, or_zeros, system
+from .operands import holds_vectors, is_taped, matrices, system
 from .reflections import qr
 from .solving import solve
 
@@ -44,7 +45,7 @@ def _(a: Array, *, triangle: Any, with_vectors: bool) -> tuple[Array, ...]:
 
 
 def _eigh_gradient(grads: Grads, values: Tensor, vectors: Tensor) -> Tensor:
-    inner = or_zeros(grads, values)[0].diag_embed().to(vectors.dtype)
+    inner = or_zeros(grads, [values])[0].diag_embed().to(vectors.dtype)
     if grads[1] is not None:  # left out otherwise, since equal eigenvalues make it NaN
         turn = vectors.mH @ grads[1]
         inner = inner + _over_gaps((turn - turn.mH) / 2, values)
@@ -86,7 +87,7 @@ def _(a: Array, *, with_vectors: bool) -> tuple[Array, ...]:
 
 
 def _eig_gradient(grads: Grads, values: Tensor, vectors: Tensor, layouts: Sequence[Layout]) -> Tensor:
-    inner = or_zeros(grads, values)[0].diag_embed()
+    inner = or_zeros(grads, [values])[0].diag_embed()
     if grads[1] is not None:  # less the part that would change the vectors' lengths
         turn = vectors.mH @ grads[1]
         inner = inner + _over_gaps(
@@ -133,7 +134,7 @@ def _(a: Array, *, vectors: str) -> tuple[Array, ...]:
 
 def _svd_gradient(grads: Grads, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
     """Vectors past the first `k` are arbitrary, so their gradients are ignored."""
-    (of_u, of_s, of_vh), k = or_zeros(grads, u, s, vh), s.shape[-1]
+    (of_u, of_s, of_vh), k = or_zeros(grads, (u, s, vh)), s.shape[-1]
     u, of_u, vh, of_vh = u[..., :k], of_u[..., :k], vh[..., :k, :], of_vh[..., :k, :]
     if grads[0] is None and grads[2] is None:
         return u * of_s.unsqueeze(-2) @ vh

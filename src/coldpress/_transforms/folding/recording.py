@@ -16,6 +16,7 @@ from ..._core.primitive import Params, Primitive
 from ..._core.state import changed, thread
 from ..._core.storage import Storage, open_records
 from ..._core.tensor import Tensor
+from ..rules import described
 from .running import Given, Shared, Step, run
 from .values import Deferred, Group, deferred
 
@@ -170,8 +171,7 @@ class Fold:
             lineage = own[0]  # so that the step reads one group, and most often all of it in order
         key = (primitive, params, thread.grad_enabled, depth, lineage, *kinds)
         if (step := self.steps.get(key)) is None:
-            described = [x._layout if isinstance(x, Tensor) else x if x is None else type(x) for x in inputs]
-            layouts, operands = primitive.infer(described, params), list(map(self._operand, inputs, kinds))
+            layouts, operands = primitive.infer(described(inputs), params), list(map(self._operand, inputs, kinds))
             varying = [(position, each) for position, each in enumerate(operands) if isinstance(each, list)]
             origin = primitive, deepest and (deepest.origin if deepest.root else deepest.origin[0])
             is_tracked = is_tracked and primitive.differentiable and layouts[0].dtype._inexact
@@ -208,8 +208,7 @@ class Fold:
         target, layout = targets[0], targets[0]._layout
         is_wanted = len(targets) == 1 and any(type(x) is Deferred for x in (target, *inputs))
         if is_wanted and self._is_sole_owner(target):
-            described = [x._layout if isinstance(x, Tensor) else x if x is None else type(x) for x in inputs]
-            promised, *others = primitive.infer(described, params, [layout])
+            promised, *others = primitive.infer(described(inputs), params, [layout])
             is_tracked = thread.grad_enabled and primitive.differentiable and any(map(tape.is_tracked, inputs))
             fits = promised is layout or (promised.dtype is layout.dtype and not layout.dense)
             if fits and not others and is_tracked >= tape.is_tracked(target):

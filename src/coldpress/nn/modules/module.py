@@ -282,7 +282,7 @@ class Module(HookedModule, StatefulModule):
         memory_format: MemoryFormat | None = None,
     ) -> Self:
         """Move the parameters and buffers, and convert the floating-point ones, in place."""
-        place, goal = parse_destination("to", args, device, dtype)
+        place, goal = parse_destination(args, device, dtype)
         if goal is not None and not (goal.is_floating_point or goal.is_complex):
             raise TypeError(f"Module.to accepts only floating-point and complex dtypes, not {goal}")
         ranks = {MemoryFormat.channels_last: (4,), MemoryFormat.channels_last_3d: (5,)}.get(memory_format, (4, 5))  # type: ignore[arg-type]

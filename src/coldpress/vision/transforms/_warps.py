@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from ..._core.tensor import Tensor
@@ -102,18 +103,6 @@ def rotate(
     return _warped("rotate", img, warp, size, interpolation, fill)
 
 
-def _solved(rows: list[list[float]]) -> list[float]:
-    """Gauss and Jordan's elimination. The last column is the right-hand side."""
-    for column in range(len(rows)):
-        rows[column:] = sorted(rows[column:], key=lambda row: -abs(row[column]))
-        if abs(rows[column][column]) < 1e-9:
-            raise ValueError("perspective: three of the four corners lie on one line")
-        pivot = [value / rows[column][column] for value in rows[column]]
-        rows = [[value - row[column] * step for value, step in zip(row, pivot)] for row in rows]
-        rows[column] = pivot
-    return [row[-1] for row in rows]
-
-
 def perspective(
     img: Picture, startpoints: Any, endpoints: Any, interpolation: Any = InterpolationMode.BILINEAR, fill: Any = None
 ) -> Picture:
@@ -124,4 +113,9 @@ def perspective(
     for start, end in zip(startpoints, endpoints):
         u, v, x, y = map(float, (*start, *end))
         equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y, u], [0, 0, 0, x, y, 1, -v * x, -v * y, v]]
-    return _warped("perspective", img, _solved(equations), get_image_size(img), interpolation, fill)
+    matrix, goals = np.hsplit(np.array(equations), [8])
+    # Scaled, since the columns range from 1 to the square of the picture's size.
+    if np.linalg.matrix_rank(matrix / np.abs(matrix).max(0).clip(min=1)) < 8:
+        raise ValueError("perspective: three of the four corners lie on one line")
+    warp = np.linalg.solve(matrix, goals).ravel().tolist()
+    return _warped("perspective", img, warp, get_image_size(img), interpolation, fill)
