@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ._base.dtypes import canonical
 from ._base.sizes import dimensions
 from ._core.tensor import Tensor
 from ._ops.creation import arange, as_leaf, empty
@@ -47,7 +48,7 @@ ihfft, ihfft2, ihfftn = _family("ihfft", "of real", True, "Half the Hermitian si
 
 
 def _frequencies(bins: Tensor, n: int, d: float, dtype: Any, requires_grad: bool) -> Tensor:
-    if dtype is not None and not dtype._inexact:
+    if dtype is not None and not canonical(dtype)._inexact:
         raise RuntimeError(f"fftfreq: the dtype must be floating point or complex, not {dtype}")
     result = empty(len(bins), dtype=dtype, device=bins.device).copy_(bins.double() / (n * d))
     return as_leaf(result, requires_grad)

@@ -73,3 +73,9 @@ def test_state_can_be_saved_and_generators_are_separate():
     T.set_rng_state(state)
     T.randn(9, generator=generator)
     assert T.equal(T.randn(5), first) and generator.initial_seed() == 5
+
+
+def test_one_bound_is_the_end_but_with_none_after_it_the_start():
+    x = T.empty(1000, dtype=T.int8)
+    assert x.random_(3).unique().tolist() == x.random_(to=3).unique().tolist() == [0, 1, 2]
+    assert x.random_(125, None).unique().tolist() == [125, 126, 127]

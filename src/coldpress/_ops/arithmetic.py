@@ -293,6 +293,8 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
 
 @method_only
 def lerp_(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    if input._layout.dtype.is_complex:
+        return add_(input, weight * (end - input))
     return apply_into(_lerp, (input, end, operand("lerp", weight)), (), input)
 
 

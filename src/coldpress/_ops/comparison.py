@@ -13,7 +13,7 @@ from .._core.tensor import Tensor
 from .._kernel import language as kl
 from .._kernel.language import Value
 from .elementwise import Elementwise, Promotion, binary, elementwise, promoted, to_bool, unary
-from .expose import Operand, attach, method, method_only, operand, require_tensor, with_in_place
+from .expose import Operand, attach, common_dtype, method, method_only, operand, require_tensor, with_in_place
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "clamp", "clamp_max", "clamp_min", "clip",
@@ -153,7 +153,18 @@ _clamp.gradients(
 def _bounded(input: Tensor, low: Operand | None, high: Operand | None) -> tuple[Any, ...]:
     if low is None and high is None:
         raise RuntimeError("clamp: at least one of 'min' and 'max' must not be None")
-    return input, *(None if bound is None else operand("clamp", bound) for bound in (low, high))
+    low, high = None if low is None else operand("clamp", low), None if high is None else operand("clamp", high)
+    if not input._layout.dtype._inexact:
+        _require_bounds_fit(input, [bound for bound in (low, high) if bound is not None])
+    return input, low, high
+
+
+def _require_bounds_fit(input: Tensor, bounds: Sequence[Operand]) -> None:
+    """A number that an integer dtype cannot hold would wrap round, and bound the values somewhere else."""
+    dtype = common_dtype(input, *bounds)
+    for bound in bounds:
+        if type(bound) is int:
+            dtypes.fitted("clamp", bound, dtype)
 
 
 @method

@@ -93,7 +93,7 @@ def nan_to_num(
     if not input.is_floating_point():
         return input.clone()
     largest = dtypes.finfo(input.dtype).max
-    result = where(input.isnan(), float(nan or 0), input)
+    result = where(input.isnan(), 0.0 if nan is None else float(nan), input)
     result = where(isposinf(input), largest if posinf is None else float(posinf), result)
     return where(isneginf(input), -largest if neginf is None else float(neginf), result)
 

@@ -59,7 +59,7 @@ def _data(input: Tensor) -> Tensor:
 
 
 def _set_data(input: Tensor, data: Tensor) -> None:
-    if input._requires_grad and not require_tensor("data", "the value", data).dtype._inexact:
+    if not require_tensor("data", "the value", data).dtype._inexact and input._requires_grad:
         raise RuntimeError(f"the data of a tensor that requires gradients must be floating point, not {data.dtype}")
     input._storage, input._layout, input._offset, input._base = data._storage, data._layout, data._offset, None
 

@@ -70,7 +70,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
         raise RuntimeError(f"pad: {amounts} must hold a pair for each of at most {input.ndim} dimensions")
     edges = tuple(zip(reversed(range(input.ndim)), amounts[::2], amounts[1::2]))
-    number = operand("pad", value.item() if isinstance(value, Tensor) else value or 0)
+    number = operand("pad", 0 if value is None else value.item() if isinstance(value, Tensor) else value)
     if mode == "constant":
         return call(_pad, input, dtypes.fitted("pad", number, input.dtype), edges=edges)
     if number:

@@ -26,6 +26,7 @@ from .maths import no_gradient
 
 __all__ = ["bernoulli", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm"]
 _PRECISION = {dtypes.bfloat16: 8, dtypes.float16: 11, float32: 24, float64: 53}
+_NOT_GIVEN: Any = ...
 
 
 def random_bits(start: Value, position: Any) -> Value:
@@ -141,6 +142,8 @@ def uniform_(
         raise TypeError(f"uniform_: unexpected keyword arguments {list(ends)}")
     if not a <= b:
         raise RuntimeError(f"uniform_: the range [{a}, {b}) is empty")
+    if input.dtype._inexact and max(-a, b, b - a) > dtypes.finfo(input.dtype).max:
+        raise RuntimeError(f"uniform_: the range [{a}, {b}), or its width, does not fit in {input.dtype}")
     return draw(_uniform, input, generator, float(a), float(b))
 
 
@@ -181,6 +184,8 @@ def normal(
 def _integers(op: str, place: Layout | Tensor, low: Any, high: Any, generator: Generator | None) -> Tensor:
     low, high = (integer(op, "a bound", int(bound) if isinstance(bound, float) else bound) for bound in (low, high))
     least, most = dtypes.value_range(place.dtype)
+    if place.dtype is dtypes.float16:  # the only float that an int64 can overflow
+        least, most = dtypes.finfo(place.dtype).min, dtypes.finfo(place.dtype).max
     if not least <= low < high <= most + 1:
         raise RuntimeError(f"{op}: the range [{low}, {high}) is empty, or does not fit in {place.dtype}")
     return draw(_randint, place, generator, operand(op, low), operand(op, high - (high == 1 << 63)))
@@ -188,13 +193,13 @@ def _integers(op: str, place: Layout | Tensor, low: Any, high: Any, generator: G
 
 @method_only
 def random_(
-    input: Tensor, from_: int | None = None, to: int | None = None, *, generator: Generator | None = None
+    input: Tensor, from_: int | None = None, to: int | None = _NOT_GIVEN, *, generator: Generator | None = None
 ) -> Tensor:
-    """Fill with integers in [from_, to), or below the one bound given; by default, all from 0 that the dtype holds."""
+    """Fill with integers in [from_, to), or below the one bound given. None for `to` is as far as the dtype counts."""
     dtype = input.dtype
     end = (1 << _PRECISION[dtype] if dtype.is_floating_point else min(dtypes.value_range(dtype)[1], (1 << 63) - 1)) + 1
-    low, high = (0, end if from_ is None else from_) if to is None else (from_ or 0, to)
-    return _integers("random_", input, low, high, generator)
+    low, high = (None, from_) if to is _NOT_GIVEN else (from_, to)
+    return _integers("random_", input, low or 0, end if high is None else high, generator)
 
 
 @on_tensor
@@ -291,6 +296,8 @@ def randperm(
 ) -> Tensor:
     """The integers below `n` in a random order."""
     layout = new_layout("randperm", integer("randperm", "n", n), int64, device)
-    return as_leaf(
-        call(_permutation, _reserve("randperm", generator, layout.numel), like=layout).to(dtype), requires_grad
-    )
+    goal = int64 if dtype is None else dtypes.canonical(dtype)
+    if n - 1 > (1 << _PRECISION[goal] if goal is dtypes.float16 else dtypes.value_range(goal)[1]):
+        raise RuntimeError(f"randperm: {goal} cannot hold every integer below {n}")
+    order = call(_permutation, _reserve("randperm", generator, layout.numel), like=layout)
+    return as_leaf(order.to(goal), requires_grad)
