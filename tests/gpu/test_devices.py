@@ -294,3 +294,9 @@ def test_picture_transforms(device):
     steps = [V.RandomResizedCrop(16), V.ColorJitter(0.1, 0.1, 0.1, 0.1), V.RandomRotation(10), V.GaussianBlur(3)]
     changed = V.Compose([*steps, V.Normalize([0.5] * 3, [0.2] * 3), V.RandomErasing(1, value="random")])
     gpus.check_against_cpu(device, lambda x: changed(x.detach()), T.rand(3, 20, 20))
+
+
+def test_lazy_layers_stay_on_their_device(device):
+    made_there = nn.LazyLinear(2, device=device)
+    for layer in (pickle.loads(pickle.dumps(made_there)), made_there, nn.LazyBatchNorm1d().to(device)):
+        assert layer(T.rand(4, 3, device=device)).device == layer.weight.device == device

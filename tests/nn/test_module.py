@@ -159,3 +159,22 @@ def test_converting_batch_norms_keeps_their_tensors():
     converted = nn.SyncBatchNorm.convert_sync_batchnorm(model)
     assert type(converted[0]) is nn.SyncBatchNorm and converted[0].weight is weight
     assert converted(x).equal(expected) and converted[0].num_batches_tracked == 2
+
+
+@in_both
+def test_a_copy_of_a_model_has_no_gradients_but_that_of_a_tensor_has(T):
+    layer, x = filled(T, T.nn.Linear(3, 2)), values(T, 3).requires_grad_()
+    layer(x).sum().backward()
+    twin = copy.deepcopy(layer)
+    return twin.weight, twin.weight.requires_grad, twin.weight.grad is None, layer.weight.grad, copy.deepcopy(x).grad
+
+
+@in_both
+def test_a_dict_of_modules_can_be_walked_backwards(T):
+    layers = T.nn.ModuleDict({"a": T.nn.ReLU(), "b": T.nn.Tanh()})
+    return [repr(list(reversed(view))) for view in (layers.keys(), layers.values(), layers.items())]
+
+
+@in_both
+def test_a_frozen_table_may_hold_integers(T):
+    return T.nn.Embedding.from_pretrained(T.arange(6).view(3, 2))(T.tensor([2, 0]))

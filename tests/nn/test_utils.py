@@ -123,3 +123,15 @@ def test_random_slopes_and_gumbel_samples():
     assert (slopes.min().item(), slopes.max().item()) == pytest.approx((0.1, 0.3), abs=0.01)
     samples = nn.functional.gumbel_softmax(coldpress.tensor([0.2, 0.8]).log().expand(5000, 2), hard=True)
     assert samples.mean(0).tolist() == pytest.approx([0.2, 0.8], abs=0.02) and samples.sum().item() == 5000
+
+
+@pytest.mark.filterwarnings("ignore:trunc_normal_")
+@pytest.mark.parametrize(("a", "b", "mean"), [(10, 12, 10.0981), (-12, -10, -10.0981), (1, 2, 1.3832), (50, 60, 50)])
+def test_a_truncated_normal_in_a_tail(a, b, mean):
+    assert nn.init.trunc_normal_(coldpress.empty(20_000), a=a, b=b).mean().item() == pytest.approx(mean, abs=0.01)
+
+
+def test_only_real_convolutions_have_a_gain():
+    assert nn.init.calculate_gain("conv_transpose3d") == 1
+    with pytest.raises(ValueError, match="conv9d"):
+        nn.init.calculate_gain("conv9d")

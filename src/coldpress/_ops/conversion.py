@@ -284,8 +284,8 @@ def _user_attributes(tensor: Tensor) -> dict[str, Any]:
     return {name: value for name, value in vars(tensor).items() if not hasattr(Tensor, name)}
 
 
-@method_only
-def __deepcopy__(input: Tensor, memo: dict[Any, Any]) -> Tensor:
+def deep_copy(input: Tensor, memo: dict[Any, Any]) -> Tensor:
+    """All but its gradient."""
     if not input.is_leaf:
         raise RuntimeError("only leaf tensors support deepcopy; detach() this one first")
     storage, itemsize = input._storage, input.itemsize
@@ -293,8 +293,15 @@ def __deepcopy__(input: Tensor, memo: dict[Any, Any]) -> Tensor:
         memo[id(storage)] = clone(make_tensor(storage, input._layout.packed((storage.size // itemsize,))))._storage
         memo.setdefault(id(memo), []).append(storage)
     result = memo[id(input)] = make_tensor(memo[id(storage)], input._layout, input._offset, type(input))
-    result._requires_grad, result._grad = input._requires_grad, copy.deepcopy(input._grad, memo)
+    result._requires_grad = input._requires_grad
     vars(result).update(copy.deepcopy(_user_attributes(input), memo))
+    return result
+
+
+@method_only
+def __deepcopy__(input: Tensor, memo: dict[Any, Any]) -> Tensor:
+    result = deep_copy(input, memo)
+    result._grad = copy.deepcopy(input._grad, memo)
     return result
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
+import sys
 import warnings
 
 from .._base.dtypes import float64
 from .._core.random import Generator
 from .._core.tensor import Tensor
+from .._ops.higher_functions import ndtri
 from .._ops.linalg.reflections import qr
 
 __all__ = [
@@ -38,14 +41,18 @@ def trunc_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Normal, but only between `a` and `b`. It inverts the distribution function of uniform draws."""
+    if not a <= b:
+        raise RuntimeError(f"trunc_normal_: the range [{a}, {b}] is empty")
     if not a - 2 * std <= mean <= b + 2 * std:
         warnings.warn(f"trunc_normal_: mean {mean} is far from [{a}, {b}], so the values may be coarse", stacklevel=2)
     if min(mean - a, b - mean) > _FAR * std > 0:
         normal_(tensor, mean, std, generator).detach().clamp_(a, b)
         return tensor
-    low, high = (math.erf((bound - mean) / (std * math.sqrt(2))) for bound in (a, b))
+    # Only the lower tail's probabilities keep their digits, so a range above the mean is drawn mirrored.
+    scale = -std if a > mean else std
+    low, high = sorted(math.erfc((mean - bound) / (scale * math.sqrt(2))) / 2 for bound in (a, b))
     draws = tensor.new_empty(tensor.shape, dtype=float64).uniform_(low, high, generator=generator)
-    tensor.detach().copy_((draws.erfinv() * (std * math.sqrt(2)) + mean).clamp(a, b))
+    tensor.detach().copy_((ndtri(draws.clamp(min=sys.float_info.min)) * scale + mean).clamp(a, b))
     return tensor
 
 
@@ -105,7 +112,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps the variance steady through `nonlinearity`. `param` is a leaky ReLU's slope."""
-    if nonlinearity in ("linear", "sigmoid") or nonlinearity.removesuffix("d")[:-1] in ("conv", "conv_transpose"):
+    if re.fullmatch("linear|sigmoid|conv(_transpose)?[123]d", nonlinearity):
         return 1
     slope = 0.01 if param is None else param
     gains = {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2)), "selu": 3 / 4}

@@ -6,7 +6,8 @@ from typing import Any
 
 from .._base.sizes import Size
 from .._core.tensor import Tensor, alias
-from .._ops.creation import empty
+from .._ops.conversion import deep_copy
+from .._ops.creation import device_or_own, empty
 from .._ops.expose import require_tensor
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
@@ -18,6 +19,10 @@ class Parameter(Tensor):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
         source = empty(0) if data is None else require_tensor("Parameter", "data", data)
         return alias(source, cls).requires_grad_(requires_grad)  # type: ignore[return-value]
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
+        """As in PyTorch, a copy of a model starts with no gradients."""
+        return deep_copy(self, memo)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
@@ -45,7 +50,7 @@ class _Uninitialized(Tensor):
 
     def materialize(self, shape: Any, device: Any = None, dtype: Any = None) -> None:
         """Become an ordinary tensor of that shape, with arbitrary contents."""
-        self.data = empty(shape, device=device, dtype=dtype or self.dtype)
+        self.data = empty(shape, device=device_or_own(device, self), dtype=dtype or self.dtype)
         self.__class__ = self._becomes  # type: ignore[assignment]
 
     @property
@@ -59,7 +64,7 @@ class _Uninitialized(Tensor):
         return f"<{type(self).__name__}>"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return type(self), (self.requires_grad, None, self.dtype), vars(self)
+        return type(self), (self.requires_grad, str(self.device), self.dtype), vars(self)
 
 
 class UninitializedParameter(_Uninitialized, Parameter):

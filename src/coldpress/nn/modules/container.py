@@ -136,21 +136,12 @@ class ModuleList(_Ordered):
 
 
 class _Keyed(Module):
-    """The methods of a dictionary, given `__getitem__`, `__setitem__`, `__delitem__` and `__iter__`."""
+    """The methods that change a dictionary, given `__getitem__`, `__setitem__`, `__delitem__` and `__iter__`."""
 
     __getitem__: Any
     __setitem__: Any
     __delitem__: Any
     __iter__: Any
-
-    def keys(self) -> KeysView[str]:
-        return KeysView(self)
-
-    def values(self) -> ValuesView[Any]:
-        return ValuesView(self)
-
-    def items(self) -> ItemsView[str, Any]:
-        return ItemsView(self)
 
     def update(self, modules: Any) -> None:
         for key, value in dict(modules).items():
@@ -190,6 +181,15 @@ class ModuleDict(_Keyed):
 
     def __contains__(self, key: str) -> bool:
         return key in self._modules
+
+    def keys(self) -> KeysView[str]:
+        return self._modules.keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._modules.values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._modules.items()
 
 
 def _learned(value: Any) -> Any:
@@ -278,6 +278,15 @@ class ParameterDict(_Keyed):
 
     def __contains__(self, key: str) -> bool:
         return key in self._keys
+
+    def keys(self) -> KeysView[str]:
+        return self._keys.keys()
+
+    def values(self) -> ValuesView[Any]:
+        return ValuesView(self)
+
+    def items(self) -> ItemsView[str, Any]:
+        return ItemsView(self)
 
     def update(self, parameters: Any) -> None:
         is_plain = isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict)

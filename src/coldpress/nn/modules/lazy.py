@@ -43,7 +43,7 @@ class _LazyLayer(LazyModuleMixin):
         for registry, kind in ((self._parameters, UninitializedParameter), (self._buffers, UninitializedBuffer)):
             for name, tensor in registry.items():
                 if tensor is not None and tensor.ndim:
-                    registry[name] = kind(dtype=tensor.dtype)
+                    registry[name] = kind(device=tensor.device, dtype=tensor.dtype)
 
     def initialize_parameters(self: Any, input: Any, *args: Any, **kwargs: Any) -> None:
         shapes = self._shapes(input)

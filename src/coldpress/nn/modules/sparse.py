@@ -23,6 +23,7 @@ class _Table(Module):
         padding_idx: int | None,
         device: Any,
         dtype: Any,
+        freeze: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -34,7 +35,7 @@ class _Table(Module):
         self.num_embeddings, self.embedding_dim = shape
         self.padding_idx = None if padding_idx is None else padding_idx % rows
         vars(self).update(settings)
-        self.weight = Parameter(empty(shape, device=device, dtype=dtype) if weight is None else weight)
+        self.weight = Parameter(empty(shape, device=device, dtype=dtype) if weight is None else weight, not freeze)
         if weight is None:
             self.reset_parameters()
 
@@ -75,13 +76,12 @@ class Embedding(_Table):
         dtype: Any = None,
     ) -> None:
         settings = dict(zip(_USUAL, (max_norm, norm_type, scale_grad_by_freq)), sparse=sparse)
-        super().__init__((num_embeddings, embedding_dim), _weight, padding_idx, device, dtype, **settings)
-        self.weight.requires_grad_(not _freeze)
+        super().__init__((num_embeddings, embedding_dim), _weight, padding_idx, device, dtype, _freeze, **settings)
 
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Self:
         """A table that holds `embeddings`. The other arguments are the constructor's, from `padding_idx` on."""
-        return cls._holding(embeddings, freeze, *args, **kwargs)
+        return cls._holding(embeddings, freeze, *args, **kwargs, _freeze=freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         (weight,) = tensors_of(self, "weight")
