@@ -30,6 +30,7 @@ class _Comparison:
     allow_subclasses: bool
     tolerances: tuple[Any, Any] | None
     equal_nan: bool
+    check_device: bool
     check_dtype: bool
     check_stride: bool
 
@@ -65,10 +66,12 @@ class _Comparison:
         for name, checked, read in (
             ("shape", True, lambda t: t.shape),
             ("stride()", self.check_stride, Tensor.stride),
+            ("device", self.check_device, lambda t: t.device),
             ("dtype", self.check_dtype, lambda t: t.dtype),
         ):
             if checked and read(x) != read(y):
                 return f"The values for attribute '{name}' do not match: {read(x)} != {read(y)}."
+        x, y = (x, y) if x.device == y.device else (x.cpu(), y.cpu())
         return self._of_values(x, y, "Tensor-likes" if x.ndim else "Scalars")
 
     def _of_values(self, x: Tensor, y: Tensor, what: str) -> str | None:
@@ -113,7 +116,7 @@ def assert_close(
     if (rtol is None) != (atol is None):
         raise ValueError("assert_close: give both rtol and atol, or neither")
     comparison = _Comparison(
-        allow_subclasses, None if rtol is None else (rtol, atol), equal_nan, check_dtype, check_stride
+        allow_subclasses, None if rtol is None else (rtol, atol), equal_nan, check_device, check_dtype, check_stride
     )
     if problem := comparison.difference(actual, expected):
         raise AssertionError(msg(problem) if callable(msg) else problem if msg is None else msg)

@@ -300,3 +300,23 @@ def test_lazy_layers_stay_on_their_device(device):
     made_there = nn.LazyLinear(2, device=device)
     for layer in (pickle.loads(pickle.dumps(made_there)), made_there, nn.LazyBatchNorm1d().to(device)):
         assert layer(T.rand(4, 3, device=device)).device == layer.weight.device == device
+
+
+def test_an_average_is_kept_on_the_device_that_it_names(device):
+    for trained_on, kept_on in ((device, T.device("cpu")), (T.device("cpu"), device)):
+        norm = nn.BatchNorm1d(1, device=trained_on)
+        averaged = T.optim.swa_utils.AveragedModel(norm, kept_on)
+        for value in (1, 3):
+            nn.init.constant_(norm.weight, value)
+            averaged.update_parameters(norm)
+        T.optim.swa_utils.update_bn([T.tensor([[4.0], [6.0]])], averaged, kept_on)
+        kept = averaged.module
+        assert (kept.weight.device, kept.weight.item(), kept.running_mean.item()) == (kept_on, 2, 5)
+
+
+def test_the_checking_tools_know_devices(device):
+    x = T.ones(2, dtype=T.float64, device=device, requires_grad=True)
+    assert T.autograd.gradgradcheck(T.square, (x,))
+    T.testing.assert_close(x, x.cpu(), check_device=False)
+    with pytest.raises(AssertionError, match="'device' do not match"):
+        T.testing.assert_close(x, x.cpu())

@@ -117,3 +117,9 @@ def test_averaged_models(options):
     assert list(ours) == list(theirs)
     for name, value in theirs.items():
         np.testing.assert_allclose(ours[name], value, 1e-4, 1e-5, err_msg=name)
+
+
+def test_update_bn_finds_every_kind_of_batch_norm():
+    norm = coldpress.nn.SyncBatchNorm(1)
+    coldpress.optim.swa_utils.update_bn([coldpress.tensor([[1.0], [3.0]])], norm)
+    assert (norm.running_mean.item(), norm.running_var.item()) == (2, 2)

@@ -143,7 +143,7 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = Non
     if grad_outputs is None:
         generator = Generator().manual_seed(0)
         grad_outputs = [
-            randn(y.shape, generator=generator, dtype=dtypes.float64).to(y.dtype).requires_grad_()
+            randn(y.shape, generator=generator, dtype=dtypes.float64).to(y).requires_grad_()
             for y in differentiable_results(inputs)
         ]
 

@@ -11,6 +11,7 @@ from .._base.device import available
 from .._core.state import no_grad
 from .._core.tensor import Tensor
 from .._ops.creation import tensor
+from ..nn.modules.batchnorm import _BatchNorm
 from ._schedules import LRScheduler, cosine_height, per_group
 from .optimizer import Optimizer
 
@@ -72,6 +73,8 @@ class AveragedModel(nn.Module):
             raise AssertionError("AveragedModel: give only one of avg_fn and multi_avg_fn")
         self.module, self.avg_fn, self.multi_avg_fn = copy.deepcopy(model), avg_fn, multi_avg_fn
         self.use_buffers = use_buffers
+        if device is not None:
+            self.module.to(device)
         self.register_buffer("n_averaged", tensor(0, device=available(device)))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -80,11 +83,12 @@ class AveragedModel(nn.Module):
     @no_grad()
     def update_parameters(self, model: nn.Module) -> None:
         ours, theirs = ([*each.parameters(), *each.buffers()] for each in (self.module, model))
+        theirs = [current.to(average.device) for average, current in zip(ours, theirs, strict=True)]
         count = len(ours if self.use_buffers else list(self.module.parameters())) if self.n_averaged.item() else 0
         if count:
             update_all = self.multi_avg_fn or _in_place(self.avg_fn or get_swa_avg_fn())
-            update_all(ours[:count], theirs[:count], self.n_averaged)
-        for average, current in zip(ours[count:], theirs[count:], strict=True):
+            update_all(ours[:count], theirs[:count], self.n_averaged.to(ours[0].device))
+        for average, current in zip(ours[count:], theirs[count:]):
             average.copy_(current)
         self.n_averaged.add_(1)
 
@@ -92,9 +96,8 @@ class AveragedModel(nn.Module):
 @no_grad()
 def update_bn(loader: Iterable[Any], model: nn.Module, device: Any = None) -> None:
     """Recompute the running statistics of batch norms, as plain means over one pass of `loader`."""
-    available(device)
-    kinds = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
-    norms: dict[Any, Any] = {module: module.momentum for module in model.modules() if isinstance(module, kinds)}
+    place = None if device is None else available(device)
+    norms: dict[Any, Any] = {module: module.momentum for module in model.modules() if isinstance(module, _BatchNorm)}
     was_training = model.training
     try:
         for norm in norms:
@@ -102,7 +105,8 @@ def update_bn(loader: Iterable[Any], model: nn.Module, device: Any = None) -> No
             norm.momentum = None
         model.train()
         for batch in loader if norms else ():
-            model(batch[0] if isinstance(batch, (list, tuple)) else batch)
+            input = batch[0] if isinstance(batch, (list, tuple)) else batch
+            model(input if place is None else input.to(place))
     finally:
         model.train(was_training)
         for norm, momentum in norms.items():
