@@ -170,3 +170,18 @@ def test_pytorchs_module_paths_and_pickling():
     )
     p = distributions.Independent(distributions.LogNormal(coldpress.zeros(2), 1), 1)
     assert pickle.loads(pickle.dumps(p)).entropy() == p.entropy()
+
+
+def test_divergence_through_equal_inverse_and_composed_transforms():
+    def script(T):
+        D = T.distributions
+        p, q = (
+            D.TransformedDistribution(
+                D.Normal(T.tensor(loc, dtype=T.float64), 1.0),
+                [D.ComposeTransform([D.AffineTransform(1.0, 2.0), D.ExpTransform()]), D.SoftplusTransform().inv],
+            )
+            for loc in (0.0, 1.0)
+        )
+        return D.kl_divergence(p, q), D.ExpTransform().inv == D.TanhTransform().inv
+
+    assert_same_as_pytorch(script)

@@ -107,6 +107,12 @@ class _Inverse(Transform):
     def inverse_shape(self, shape: Any) -> Any:
         return self._original.forward_shape(shape)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Inverse) and self._original == other._original
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
 
 def widened(constraint: Any, event_dim: int) -> Any:
     extra = event_dim - constraint.event_dim
@@ -148,6 +154,14 @@ class ComposeTransform(Transform):
 
     def inverse_shape(self, shape: Any) -> Any:
         return functools.reduce(lambda value, part: part.inverse_shape(value), reversed(self.parts), shape)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ComposeTransform):
+            return False
+        return self.parts == other.parts and self.domain.event_dim == other.domain.event_dim
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.parts))
 
 
 class IndependentTransform(ComposeTransform):
