@@ -188,13 +188,9 @@ def _named_dtype(kind: Any) -> DType:
         if not place or name not in _TYPES:
             raise ValueError(f"invalid type: {kind!r}")
         return _TYPES[name].dtype
-    return (
-        dtypes.get_default_dtype()
-        if kind is Tensor
-        else kind.dtype
-        if isinstance(kind, TensorType)
-        else dtypes.canonical(kind)
-    )
+    if isinstance(kind, TensorType):
+        return kind.dtype
+    return dtypes.get_default_dtype() if kind is Tensor else dtypes.canonical(kind)
 
 
 def _named_device(kind: Any) -> str | None:
@@ -214,11 +210,8 @@ def _type(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """The tensor in a dtype, which may be given as `FloatTensor` or its name; with none, that name in PyTorch."""
     if dtype is None:
         other = f"{_OTHER_STEMS.get(input.dtype._name, input.dtype._name.replace('uint', 'UInt'))}Tensor"
-        return (
-            "torch."
-            + "cuda." * input.is_cuda
-            + next((name for name, kind in _TYPES.items() if kind.dtype is input.dtype), other)
-        )
+        name = next((name for name, kind in _TYPES.items() if kind.dtype is input.dtype), other)
+        return f"torch.cuda.{name}" if input.is_cuda else f"torch.{name}"
     return input.to(_named_device(dtype), _named_dtype(dtype))
 
 

@@ -94,10 +94,8 @@ def to(
     """The tensor in another dtype, device or memory format; itself if nothing would change."""
     place, goal = parse_destination(args, device, dtype)
     if place is not None and place is not input._layout.device:
-        input, copy = (
-            transferred(input, place, waits=not (non_blocking or any(item is True for item in args[1:2]))),
-            False,
-        )
+        waits = not (non_blocking or any(item is True for item in args[1:2]))
+        input, copy = transferred(input, place, waits=waits), False
     layout = input._layout
     goal = goal or layout.dtype
     keeps_order = memory_format is None or memory_format is MemoryFormat.preserve_format

@@ -284,8 +284,6 @@ def linear_cross_entropy(
     if input.ndim not in (1, 2) or require_tensor(op, "linear_weight", linear_weight).ndim < 2:
         raise RuntimeError(f"{op}: input {tuple(input.shape)} does not go with weight {tuple(linear_weight.shape)}")
     logits = linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
-    logits, ignored = (
-        logits.view(*input.shape[:-1], *linear_weight.shape[:-1]),
-        -100 if ignore_index is None else ignore_index,
-    )
+    logits = logits.view(*input.shape[:-1], *linear_weight.shape[:-1])
+    ignored = -100 if ignore_index is None else ignore_index
     return cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)

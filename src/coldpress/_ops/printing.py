@@ -108,10 +108,8 @@ def _contents(tensor: Tensor) -> str:
 def __repr__(input: Tensor) -> str:
     if hasattr(input._storage.unsettled, "whole_batch"):
         return f"BatchedTensor(bdim=0, value=\n{input._storage.unsettled.whole_batch(input)!r})"  # type: ignore[union-attr]
-    notes, implied = (
-        [] if input.device is defaults.device else [f"device='{input.device}'"],
-        [dtypes.get_default_dtype()],
-    )
+    notes = [] if input.device is defaults.device else [f"device='{input.device}'"]
+    implied = [dtypes.get_default_dtype()]
     if input.numel():
         implied += [dtypes.int64, dtypes.bool_, dtypes.of_number(complex)]
     elif input.ndim != 1:

@@ -144,9 +144,8 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     if integer("mvlgamma", "p", p) < 1:
         raise RuntimeError(f"mvlgamma: p must be at least 1, not {p}")
     x = input * 1.0
-    return lgamma(x.unsqueeze(-1) - arange(p, dtype=x.dtype, device=x.device) / 2).sum(-1) + p * (p - 1) / 4 * math.log(
-        math.pi
-    )
+    terms = lgamma(x.unsqueeze(-1) - arange(p, dtype=x.dtype, device=x.device) / 2)
+    return terms.sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
 
 
 def refused_gradient(op: str, name: str) -> Callable[[], Tensor]:

@@ -60,13 +60,8 @@ def log_normal_(input: Tensor, mean: float = 1.0, std: float = 2.0, *, generator
     """Fill with numbers whose logarithms are normal, with that mean and standard deviation."""
     require_float("log_normal_", input.dtype)
     ensure(std > 0, f"log_normal_: std must be positive, not {std}")
-    return input.copy_(
-        (
-            mean
-            + std
-            * randn(input.shape, generator=generator, dtype=dtypes.arithmetic_type(input.dtype), device=input.device)
-        ).exp()
-    )
+    draws = randn(input.shape, generator=generator, dtype=dtypes.arithmetic_type(input.dtype), device=input.device)
+    return input.copy_((mean + std * draws).exp())
 
 
 @method

@@ -95,9 +95,8 @@ def _rows(x: Tensor, order: Tensor) -> Tensor:
 
 def _triangles(packed: Tensor) -> tuple[Tensor, Tensor]:
     steps = min(packed.shape[-2:])
-    return packed[..., :steps].tril(-1) + eye(
-        packed.shape[-2], steps, dtype=packed.dtype, device=packed.device
-    ), packed[..., :steps, :].triu()
+    ones = eye(packed.shape[-2], steps, dtype=packed.dtype, device=packed.device)
+    return packed[..., :steps].tril(-1) + ones, packed[..., :steps, :].triu()
 
 
 def _lu_gradient(grad: Tensor, packed: Tensor, pivots: Tensor) -> Tensor:
@@ -204,10 +203,8 @@ def ldl_factor_ex(input: Tensor, *, hermitian: bool = False, check_errors: bool 
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """`solve`, for the matrix that `ldl_factor` took apart."""
     packed, b = system("linalg.ldl_solve", LD, B)
-    if require_tensor("linalg.ldl_solve", "pivots", pivots).shape != LD.shape[:-1] or pivots.dtype not in (
-        int32,
-        int64,
-    ):
+    require_tensor("linalg.ldl_solve", "pivots", pivots)
+    if pivots.shape != LD.shape[:-1] or pivots.dtype not in (int32, int64):
         raise RuntimeError(
             f"linalg.ldl_solve: pivots must be integers of shape {tuple(LD.shape[:-1])}, not {pivots._layout}"
         )
