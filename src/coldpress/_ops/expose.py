@@ -58,7 +58,7 @@ def operand(op: str, item: Any) -> Any:
             return make_tensor(copy_of_array(np.array(item, np.complex128))._storage, COMPLEX_NUMBER)
         if not isinstance(item, (numbers.Real, np.bool_)):
             raise TypeError(f"{op}: expected a tensor or a number, not {type(item).__name__}")
-        kind = bool if isinstance(item, np.bool_) else int if isinstance(item, numbers.Integral) else float
+        kind: Any = bool if isinstance(item, np.bool_) else int if isinstance(item, numbers.Integral) else float
         item = kind(item)
     if type(item) is int and not -(1 << 63) <= item < 1 << 63:
         raise OverflowError(f"{op}: {item} does not fit in 64 bits")

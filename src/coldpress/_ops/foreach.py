@@ -20,7 +20,7 @@ def foreach(name: str) -> Callable[..., Any] | None:
 
     def each(tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
         if op.startswith("addc") and len(args) == 3:
-            args, scalars = args[:2], args[2]
+            *args, scalars = args  # type: ignore[assignment]
             kwargs["value"] = scalars.tolist() if isinstance(scalars, Tensor) else scalars
         if op == "norm" and "ord" in kwargs:
             kwargs["p"] = kwargs.pop("ord")

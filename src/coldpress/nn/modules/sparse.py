@@ -23,7 +23,7 @@ class _Table(Module):
         padding_idx: int | None,
         device: Any,
         dtype: Any,
-        freeze: bool = False,
+        freeze: bool,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -112,7 +112,7 @@ class EmbeddingBag(_Table):
         dtype: Any = None,
     ) -> None:
         settings = dict(zip(_USUAL, (max_norm, norm_type, scale_grad_by_freq)), sparse=sparse)
-        super().__init__((num_embeddings, embedding_dim), _weight, padding_idx, device, dtype, **settings)
+        super().__init__((num_embeddings, embedding_dim), _weight, padding_idx, device, dtype, False, **settings)
         self.mode, self.include_last_offset = mode, include_last_offset
 
     @classmethod
