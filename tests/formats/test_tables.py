@@ -187,3 +187,16 @@ def test_tagged_tokens_as_a_spreadsheet_saves_them(name, heading, sentence, tmp_
 
 def test_a_table_whose_rows_come_in_groups_is_not_tagged_text(tmp_path):
     assert found(tmp_path, {"pets.csv": "colour,size,kind\n" + "red,big,cat\nblue,small,dog\n,,\n" * 5})[0] == "table"
+
+
+def test_blank_rows_in_json_are_passed_over(tmp_path):
+    table = table_of(tmp_path, '[["a", "b"], [1, 2], [null, ""], [3, 4], [null, null]]', "table.json")
+    assert (table.columns, table.numbers(1).tolist()) == (["a", "b"], [2, 4])
+    with pytest.raises(InputError, match="is empty"):
+        table_of(tmp_path, '[[null], [""]]', "table.json")
+
+
+@pytest.mark.parametrize("text", ["a;b\n1.5;x\n2,5;y\n", "a\tb\n2,5\tx\n1.5\ty\n"])
+def test_a_column_with_both_decimal_marks_is_named(text, tmp_path):
+    with pytest.raises(InputError, match=r"line 2: .* in the column 'a' has one decimal mark"):
+        table_of(tmp_path, text).numbers(0)

@@ -110,10 +110,12 @@ class Table:
             return mark
         if self.separator == "," or (self.separator != ";" and "," not in unclear):
             return "."
+        where = f"{self.origins[self.cells[column].index(unclear)]}: {unclear!r} in the column {self.columns[column]!r}"
+        if number(unclear) is None or number(unclear, ",") is None:
+            raise InputError(f"{where} has one decimal mark, and other values have the other; use the same throughout")
         raise InputError(
-            f"{self.origins[self.cells[column].index(unclear)]}: {unclear!r} in the column {self.columns[column]!r} "
-            f"could be {number(unclear):g} or {number(unclear, ','):g}; save the file without thousands separators, "
-            "or with another number of decimals"
+            f"{where} could be {number(unclear):g} or {number(unclear, ','):g}; save the file without thousands "
+            "separators, or with another number of decimals"
         )
 
     def numbers(self, column: int, usual_mark: str | None = None) -> Floats:
@@ -322,7 +324,8 @@ def _json_values(text: str, path: Path, skip: Tell) -> Iterator[tuple[int, Any]]
 def _json(text: str, path: Path, skip: Tell, say: Tell, expected: Sequence[str]) -> Table:
     values = list(_json_values(text, path, skip))
     if values and all(isinstance(value, list) for _, value in values):
-        return _from_rows([(line, list(map(_flat, row))) for line, row in values if row], path, skip, say, expected)
+        rows = ((line, list(map(_flat, row))) for line, row in values)
+        return _from_rows([(line, cells) for line, cells in rows if any(cells)], path, skip, say, expected)
     records, origins = [], []
     for line, value in values:
         if isinstance(value, dict):
