@@ -12,7 +12,7 @@ error that escapes is reported as damage to the file. It leaves unknown operator
 be listed at once; `Node.refused` does the same for a setting.
 
 `operators.py` (or a package of that name) defines `OPERATORS`, a `table.Operators` that maps each operator onto our
-public ops. `windows.py` and `layers.py` hold what formats share.
+public ops. `windows.py`, `layers.py`, `plain.py`, `boxes.py` and `regions.py` hold what formats share.
 
 Exporting and converting watch the ops that a run calls, so a table needs nothing more, if it keeps to these rules.
 

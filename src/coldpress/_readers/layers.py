@@ -1,4 +1,4 @@
-"""Layers that many formats have: batch norm, recurrence, suppression of boxes, quantisation, and a few plain ops."""
+"""Layers that many formats have: batch norm, recurrence, suppression of boxes and quantisation."""
 
 from __future__ import annotations
 
@@ -131,13 +131,3 @@ def quantize(x: Tensor, scale: Any, zero_point: Any, dtype: dtypes.DType) -> Ten
 
 def dequantize(x: Tensor, scale: Any, zero_point: Any) -> Tensor:
     return (x.float() - zero_point) * scale
-
-
-def floats(x: Tensor) -> Tensor:
-    return x if x.is_floating_point() else x.float()
-
-
-def product_over(x: Tensor, dims: Sequence[int], keep: bool) -> Tensor:
-    for dim in sorted(dims, reverse=True):
-        x = x.prod(dim, keep)
-    return x

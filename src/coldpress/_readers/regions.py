@@ -9,13 +9,9 @@ from .._ops.creation import arange
 from .._ops.joining import cat, stack
 from ..nn import functional as F
 from .limits import within
+from .plain import rounded
 
 _MAX_SAMPLES = 256  # along one side of a bin
-
-
-def _rounded(x: Tensor) -> Tensor:
-    """Halves go away from zero, as in C."""
-    return x.sign() * (x.abs() + 0.5).floor()
 
 
 def _bins(start: Tensor, length: Tensor, count: int, size: int) -> tuple[Tensor, Tensor]:
@@ -41,7 +37,7 @@ def _halves(first: Tensor, end: Tensor, size: int) -> tuple[Tensor, list[Tensor]
 
 def max_of_regions(x: Tensor, pictures: Tensor, boxes: Tensor, size: Sequence[int], scale: float) -> Tensor:
     """Fast R-CNN's RoI pooling. An empty bin gives zero."""
-    left, top, right, bottom = _rounded(boxes.detach() * scale).unbind(1)
+    left, top, right, bottom = rounded(boxes.detach() * scale).unbind(1)
     height, width = x.shape[2:]
     rows, columns = (
         [(edge + start.long()[:, None]).clamp(0, extent) for edge in _bins(start * 0, length, count, 1 << 30)]
@@ -63,7 +59,7 @@ def position_sensitive_means(
     x: Tensor, pictures: Tensor, boxes: Tensor, size: int, groups: int, scale: float
 ) -> Tensor:
     """R-FCN's pooling: each bin is the mean of a channel of its own."""
-    left, top, right, bottom = _rounded(boxes.detach()).unbind(1)
+    left, top, right, bottom = rounded(boxes.detach()).unbind(1)
     height, width = x.shape[2:]
     first_row, end_row = _bins(top * scale, ((bottom + 1 - top) * scale).clamp(min=0.1), size, height)
     first_column, end_column = _bins(left * scale, ((right + 1 - left) * scale).clamp(min=0.1), size, width)

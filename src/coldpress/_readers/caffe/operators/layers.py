@@ -16,6 +16,7 @@ from ....nn import functional as F
 from ... import windows
 from ...graph import Node
 from ...limits import within
+from ...plain import LOWEST_FLOAT
 from ...table import Frozen, Operators, only
 
 OPERATORS = Operators(
@@ -26,7 +27,6 @@ OPERATORS = Operators(
     ]
 )  # fmt: skip
 add = OPERATORS.add
-_LOWEST = -3.4028234663852886e38
 _MAX_PYRAMID = 16
 
 
@@ -94,7 +94,7 @@ def _pool(x: Tensor, method: str, kernel: Sequence[int], stride: Sequence[int], 
         # Without padding, Caffe keeps a last window that lies wholly outside.
         counts = [ceil_div(size - k, step) + 1 for size, k, step in zip(x.shape[2:], kernel, stride)]
         missing = [(0, count - size) for count, size in zip(counts, y.shape[2:])]
-        y = windows.pad(y, missing, value=_LOWEST if method == "MAX" else math.nan)
+        y = windows.pad(y, missing, value=LOWEST_FLOAT if method == "MAX" else math.nan)
     return y
 
 

@@ -16,6 +16,7 @@ from ...._ops.joining import cat, stack
 from ....nn import functional as F
 from ...arrays import from_numbers
 from ...graph import Array, Node
+from ...plain import divide, method
 from ...table import Ints, Operators, Value, as_ints, only
 from ..reader import DTYPES
 
@@ -35,10 +36,6 @@ def _dtype(code: Any) -> dtypes.DType:
     return dtypes.from_numpy(np.dtype(DTYPES[names[code.lower()] if isinstance(code, str) else code]))
 
 
-def _method(name: str) -> Callable[[Tensor], Tensor]:
-    return lambda x: getattr(x, name)()
-
-
 _SAME_NAMES = (
     "Abs Sign Ceil Floor Sqrt Rsqrt Exp Log Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Reciprocal Erf Relu"
 )
@@ -47,7 +44,7 @@ _OTHER_NAMES = {
     "FlattenToVec": "flatten", "IsNaN": "isnan", "HalfToFloat": "float", "FloatToHalf": "half",
 }  # fmt: skip
 for _name, _ours in ({name: name.lower() for name in _SAME_NAMES.split()} | _OTHER_NAMES).items():
-    add(_name)(_method(_ours))
+    add(_name)(method(_ours))
 add("Copy", "Alias", "EnsureCPUOutput", "CopyFromCPUInput", "CopyCPUToGPU", "CopyGPUToCPU", "EnsureDense")(lambda x: x)
 add("Cube")(lambda x: x * x * x)
 add("Cbrt")(lambda x: x.sign() * x.abs() ** (1 / 3))
@@ -81,9 +78,8 @@ def _binary(function: Callable[[Any, Any], Tensor]) -> Callable[..., Tensor]:
 
 _BINARY = {
     "Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Pow": operator.pow, "EQ": operator.eq,
-    "Div": lambda x, y: x / y if x.is_floating_point() else x.div(y, rounding_mode="trunc"), "NE": operator.ne,
-    "LT": operator.lt, "LE": operator.le, "GT": operator.gt, "GE": operator.ge, "And": operator.and_,
-    "Or": operator.or_, "Xor": operator.xor,
+    "Div": divide, "NE": operator.ne, "LT": operator.lt, "LE": operator.le, "GT": operator.gt, "GE": operator.ge,
+    "And": operator.and_, "Or": operator.or_, "Xor": operator.xor,
 }  # fmt: skip
 for _name, _function in _BINARY.items():
     add(_name)(_binary(_function))

@@ -10,7 +10,7 @@ import numpy as np
 from ...._core.tensor import Tensor
 from ....nn import functional as F
 from ... import windows
-from ...layers import floats
+from ...plain import floats
 from ...table import Ints, only
 from ...tensorflow.operators import images
 from ...tensorflow.operators.networks import as_grouped, filters_of, spread, taps

@@ -16,7 +16,7 @@ from ...._ops.joining import cat
 from ...._ops.sampling import randn_like
 from ....nn import functional as F
 from ... import layers
-from ...layers import floats
+from ...plain import floats
 from ...table import Frozen, as_tensor, only
 from ...tensorflow.operators.indexing import bucketize
 from .table import OPERATORS, activate, listed, unknown_activation

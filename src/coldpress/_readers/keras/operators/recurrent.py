@@ -13,7 +13,7 @@ from ...._core.tensor import Tensor
 from ...._ops.joining import cat, stack
 from ....nn import functional as F
 from ... import layers
-from ...layers import floats
+from ...plain import floats
 from .images import convolve
 from .table import OPERATORS, activate, activation_name, unknown_activation
 

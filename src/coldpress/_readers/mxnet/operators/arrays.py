@@ -14,6 +14,7 @@ from ...._ops.creation import arange, full, ones_like, tensor, zeros_like
 from ...._ops.joining import cat, stack
 from ....nn import functional as F
 from ... import windows
+from ...plain import depth_to_space, method, rounded, space_to_depth
 from ...table import Operators
 
 OPERATORS = Operators(
@@ -38,16 +39,12 @@ def _solid(x: Tensor) -> Tensor:
     return x if x.ndim else x.reshape(1)
 
 
-def _method(name: str) -> Callable[[Tensor], Tensor]:
-    return lambda x: getattr(x, name)()
-
-
 _SAME_NAMES = """abs sign ceil floor trunc fix square sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan arcsin
 arccos arctan sinh cosh tanh arcsinh arccosh arctanh reciprocal negative erf erfinv relu sigmoid digamma"""
 _OTHER_NAMES = {"degrees": "rad2deg", "radians": "deg2rad", "gammaln": "lgamma", "BlockGrad": "detach"}
 for _name, _ours in ({name: name for name in _SAME_NAMES.split()} | _OTHER_NAMES).items():
-    add(_name)(_method(_ours))
-add("round")(lambda x: x.sign() * (x.abs() + 0.5).floor())
+    add(_name)(method(_ours))
+add("round")(rounded)
 add("rint")(lambda x: (x - 0.5).ceil())
 add("cbrt")(lambda x: x.sign() * x.abs() ** (1 / 3))
 add("rcbrt")(lambda x: x.sign() * x.abs() ** (-1 / 3))
@@ -78,10 +75,10 @@ def _divide(x: Any, y: Any) -> Tensor:
 
 _BINARY: dict[str, Callable[[Any, Any], Tensor]] = {
     "plus add": operator.add, "minus sub": operator.sub, "mul": operator.mul, "div": _divide, "mod": operator.mod,
-    "power": operator.pow, "maximum": lambda x, y: x.maximum(_like(x, y)), "minimum": lambda x,
-    y: x.minimum(_like(x, y)), "hypot": lambda x, y: x.hypot(_like(x, y)), "equal": _truth(operator.eq),
-    "not_equal": _truth(operator.ne), "greater": _truth(operator.gt), "greater_equal": _truth(operator.ge),
-    "lesser": _truth(operator.lt), "lesser_equal": _truth(operator.le),
+    "power": operator.pow, "maximum": lambda x, y: x.maximum(_like(x, y)),
+    "minimum": lambda x, y: x.minimum(_like(x, y)), "hypot": lambda x, y: x.hypot(_like(x, y)),
+    "equal": _truth(operator.eq), "not_equal": _truth(operator.ne), "greater": _truth(operator.gt),
+    "greater_equal": _truth(operator.ge), "lesser": _truth(operator.lt), "lesser_equal": _truth(operator.le),
     "logical_and": _truth(lambda x, y: (x != 0) & (y != 0)), "logical_or": _truth(lambda x, y: (x != 0) | (y != 0)),
     "logical_xor": _truth(lambda x, y: (x != 0) ^ (y != 0)),
 }  # fmt: skip
@@ -233,16 +230,6 @@ def _broadcast_like(x: Tensor, like: Tensor, *, lhs_axes: Any = None, rhs_axes: 
     return _stretched(x, listed(lhs_axes), [like.shape[dim] for dim in listed(rhs_axes)])
 
 
-@add("depth_to_space")
-def _depth_to_space(x: Tensor, *, block_size: int) -> Tensor:
-    return x.unflatten(1, (block_size, block_size, -1)).permute(0, 3, 4, 1, 5, 2).flatten(4).flatten(2, 3)
-
-
-@add("space_to_depth")
-def _space_to_depth(x: Tensor, *, block_size: int) -> Tensor:
-    return x.unflatten(3, (-1, block_size)).unflatten(2, (-1, block_size)).permute(0, 3, 5, 1, 2, 4).flatten(1, 3)
-
-
 @add("Pad", "pad")
 def _pad(x: Tensor, *, mode: str, pad_width: Sequence[int], constant_value: float = 0) -> Tensor:
     pairs = list(zip(pad_width[::2], pad_width[1::2]))
@@ -254,6 +241,8 @@ def _pad(x: Tensor, *, mode: str, pad_width: Sequence[int], constant_value: floa
 add("Flatten", "flatten")(lambda x: x.flatten(1) if x.ndim > 1 else x[:, None])
 add("transpose")(lambda x, *, axes=(): x.permute(listed(axes) or list(range(x.ndim))[::-1]))
 add("SwapAxis", "swapaxes")(lambda x, *, dim1=0, dim2=0: x.transpose(dim1, dim2))
+add("depth_to_space")(lambda x, *, block_size: depth_to_space(x, block_size))
+add("space_to_depth")(lambda x, *, block_size: space_to_depth(x, block_size))
 add("expand_dims")(lambda x, *, axis: x.unsqueeze(axis))
 add("squeeze")(lambda x, *, axis=None: _solid(x.squeeze() if axis is None else x.squeeze(listed(axis))))
 add("slice_axis")(lambda x, *, axis, begin, end=None: _cut(x, axis, begin, end))

@@ -14,6 +14,7 @@ from ...._ops.recurrence import GATES
 from ....nn import functional as F
 from ... import regions, windows
 from ...layers import batch_norm, recurrent_layers
+from ...plain import LOWEST_FLOAT, reverse_sequences
 from ...table import Frozen, only
 from .arrays import add, inside, listed, typed
 
@@ -21,7 +22,6 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu, "sigmoid": F.sigmoid, "tanh": F.tanh, "softrelu": F.softplus, "softsign": F.softsign,
     "log_sigmoid": F.logsigmoid, "mish": F.mish,
 }  # fmt: skip
-_LOWEST = -3.4028234663852886e38
 
 add("Activation", check=only(act_type=tuple(_ACTIVATIONS)))(lambda x, *, act_type: _ACTIVATIONS[act_type](x))
 add("LRN")(lambda x, *, nsize, alpha=1e-4, beta=0.75, knorm=2: F.local_response_norm(x, nsize, alpha, beta, knorm))
@@ -125,7 +125,7 @@ def _pooling(
         is_plain = pooling_convention != "same" and all(after < taps for (_, after), taps in zip(whole, kernel))
         if is_plain:
             return _as_given(windows.max_pool(x, kernel, stride, pairs, ceil_mode=up), layout)
-        return _as_given(windows.max_pool(windows.pad(x, whole, value=_LOWEST), kernel, stride), layout)
+        return _as_given(windows.max_pool(windows.pad(x, whole, value=LOWEST_FLOAT), kernel, stride), layout)
     if pool_type == "avg":
         y = windows.average_pool(
             x, kernel, stride, pairs, ceil_mode=up, count_padding=count_include_pad in (None, True)
@@ -195,7 +195,7 @@ def _softmax(
         return x.softmax(axis)
     rows = x.movedim(axis, -1)
     counted = arange(rows.shape[-1]) < lengths.reshape(*rows.shape[:-1], 1)
-    return rows.where(counted, _LOWEST).softmax(-1).where(counted, 0.0).movedim(-1, axis)
+    return rows.where(counted, LOWEST_FLOAT).softmax(-1).where(counted, 0.0).movedim(-1, axis)
 
 
 @add("log_softmax")
@@ -297,10 +297,7 @@ def _last(x: Tensor, lengths: Any = None, *, use_sequence_length: bool = False, 
 
 @add("SequenceReverse", check=only(axis=(0,)))
 def _reverse(x: Tensor, lengths: Any = None, *, use_sequence_length: bool = False, axis: int = 0) -> Tensor:
-    if not use_sequence_length:
-        return x.flip(0)
-    steps = arange(x.shape[0])[:, None]
-    return x[(lengths.long() - 1 - steps).where(steps < lengths.long(), steps), arange(x.shape[1])]
+    return reverse_sequences(x, lengths, 0, 1) if use_sequence_length else x.flip(0)
 
 
 def _heads(x: Tensor, heads: int, kinds: int, kind: int) -> Tensor:

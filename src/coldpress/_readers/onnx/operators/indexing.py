@@ -11,14 +11,11 @@ import coldpress as cp
 from ...._base.sizes import dimension
 from ...._core.tensor import Tensor
 from ...layers import non_max_suppression
+from ...plain import from_start, reverse_sequences
 from ...table import Array, Ints, Value, as_tensor, only
 from ._table import operator
 
 _REDUCTIONS = {"none": "", "add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
-
-
-def _wrapped(indices: Tensor, size: int) -> Tensor:
-    return cp.where(indices < 0, indices + size, indices).long()
 
 
 @operator("Gather", host=lambda x, indices, *, axis=0: x.take(indices, axis))
@@ -30,7 +27,7 @@ def _gather(x: Tensor, indices: Value, *, axis: int = 0) -> Tensor:
 
 @operator("GatherElements")
 def _gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    return x.gather(axis, _wrapped(indices, x.shape[axis]))
+    return x.gather(axis, from_start(indices, x.shape[axis]))
 
 
 @operator("GatherND")
@@ -41,7 +38,7 @@ def _gather_slices(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor
 
 @operator("Scatter", "ScatterElements", check=only(reduction=_REDUCTIONS))
 def _scatter(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none") -> Tensor:
-    places = _wrapped(indices, x.shape[axis])
+    places = from_start(indices, x.shape[axis])
     if reduction == "none":
         return x.scatter(axis, places, updates)
     return x.scatter_reduce(axis, places, updates, _REDUCTIONS[reduction])
@@ -78,7 +75,7 @@ def _nonzero(x: Tensor) -> Tensor:
 
 @operator("OneHot")
 def _one_hot(indices: Tensor, depth: Ints, values: Tensor, *, axis: int = -1) -> Tensor:
-    is_hot = _wrapped(indices.long(), depth[0])[..., None] == cp.arange(depth[0])
+    is_hot = from_start(indices.long(), depth[0])[..., None] == cp.arange(depth[0])
     return cp.where(is_hot, values[1], values[0]).movedim(-1, axis)
 
 
@@ -103,10 +100,7 @@ def _unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Ten
 
 @operator("ReverseSequence")
 def _reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
-    steps = cp.arange(x.shape[time_axis])[:, None]
-    moved = x.movedim((time_axis, batch_axis), (0, 1))
-    moved = moved[cp.where(steps < lengths, lengths - 1 - steps, steps), cp.arange(len(lengths))]
-    return moved.movedim((0, 1), (time_axis, batch_axis))
+    return reverse_sequences(x, lengths, time_axis, batch_axis)
 
 
 @operator("NonMaxSuppression")

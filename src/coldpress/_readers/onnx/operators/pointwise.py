@@ -14,6 +14,7 @@ import coldpress as cp
 from ...._base import dtypes
 from ...._core.tensor import Tensor
 from ....nn import functional as F
+from ...plain import divide
 from ...table import Array, Value, as_array, as_tensor, only
 from ..tensors import CODES, STRING, TYPES, is_foreign, numpy_type, tensor_type, widened
 from ._table import operator
@@ -79,9 +80,7 @@ def _host_divide(x: Array, y: Array) -> Array:
     return (x - np.fmod(x, y)) // y
 
 
-@operator("Div", host=_host_divide)
-def _divide(x: Tensor, y: Tensor) -> Tensor:
-    return x / y if x.is_floating_point() else x.div(y, rounding_mode="trunc")
+operator("Div", host=_host_divide)(divide)
 
 
 @operator("Mod", host=lambda x, y, *, fmod=0: np.fmod(x, y) if fmod else np.mod(x, y))

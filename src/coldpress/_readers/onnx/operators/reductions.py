@@ -11,11 +11,10 @@ import numpy as np
 import coldpress as cp
 
 from ...._base import dtypes
-from ...._base.sizes import dimension, with_item
+from ...._base.sizes import dimension
 from ...._core.tensor import Tensor
 from ....nn import functional as F
-from ... import windows
-from ...layers import product_over
+from ...plain import product_over, running
 from ...table import Ints, only
 from ._table import operator
 
@@ -82,12 +81,7 @@ def _place_of(function: Any) -> Callable[..., Tensor]:
 
 def _running(function: Any, start: int) -> Callable[..., Tensor]:
     def scan(x: Tensor, axes: Ints, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-        axis = dimension("axis", axes[0], x.ndim)
-        x = x.flip(axis) if reverse else x
-        if exclusive:
-            x = windows.pad(x, with_item([(0, 0)] * x.ndim, axis, (1, -1)), value=start)
-        result = function(x, axis).to(x.dtype)
-        return result.flip(axis) if reverse else result
+        return running(function, start, x, axes[0], exclusive=bool(exclusive), reverse=bool(reverse))
 
     return scan
 

@@ -15,6 +15,7 @@ from ...._core.tensor import Tensor
 from ... import windows
 from ...graph import Node
 from ...limits import MAX_RANK, within
+from ...plain import depth_to_space, space_to_depth
 from ...table import Array, Ints, Value, as_tensor, only
 from ..tensors import tensor_type
 from ._table import operator
@@ -188,17 +189,9 @@ def _pad(
 
 @operator("DepthToSpace", check=only(mode=["DCR", "CRD"]))
 def _depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    batch, channels, height, width = x.shape
-    if mode == "CRD":
-        return cp.pixel_shuffle(x, blocksize)
-    blocks = x.reshape(batch, blocksize, blocksize, channels // blocksize**2, height, width).permute(0, 3, 4, 1, 5, 2)
-    return blocks.reshape(batch, channels // blocksize**2, height * blocksize, width * blocksize)
+    return cp.pixel_shuffle(x, blocksize) if mode == "CRD" else depth_to_space(x, blocksize)
 
 
 @operator("SpaceToDepth", check=only(mode=["DCR", "CRD"]))
 def _space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    batch, channels, height, width = x.shape
-    if mode == "CRD":
-        return cp.pixel_unshuffle(x, blocksize)
-    blocks = x.reshape(batch, channels, height // blocksize, blocksize, width // blocksize, blocksize)
-    return blocks.permute(0, 3, 5, 1, 2, 4).flatten(1, 3)
+    return cp.pixel_unshuffle(x, blocksize) if mode == "CRD" else space_to_depth(x, blocksize)

@@ -13,31 +13,27 @@ from ...._core.tensor import Tensor
 from ...._ops.creation import zeros_like
 from ...._ops.einsum import einsum
 from ....nn import functional as F
+from ...plain import divide, method, rounded, running
 from ...table import Ints, Value, as_tensor, only
 from .values import add, cast, number, operand, sizes
-
-
-def _method(name: str) -> Callable[[Tensor], Tensor]:
-    return lambda x: getattr(x, name)()
-
 
 _SAME_NAMES = """abs sign trunc square sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh
 tanh asinh acosh atanh reciprocal erf erfinv lgamma isnan isinf isfinite relu sigmoid"""
 for _name in _SAME_NAMES.split():
-    add(_name)(_method(_name))
+    add(_name)(method(_name))
 for _name, _host in {
     "floor": np.floor,
     "ceil": np.ceil,
     "logical_not": np.logical_not,
     "bitwise_not": np.invert,
 }.items():
-    add(_name, host=_host)(_method(_name))
+    add(_name, host=_host)(method(_name))
 
 
 @add("round", check=only(decimals=[0]))
 def _round(x: Tensor, *, decimals: int | None = None) -> Tensor:
     """Halves go to even since the version that added `decimals`, and before that away from zero."""
-    return x.sign() * (x.abs() + 0.5).floor() if decimals is None else x.round()
+    return rounded(x) if decimals is None else x.round()
 
 
 add("logit")(lambda x, *, eps=1e-6: x.logit(eps or None))
@@ -121,11 +117,7 @@ for _name, _function in _OPERATORS.items():
 for _name in ("maximum", "minimum", "fmax", "fmin", "atan2", "logical_and", "logical_or", "logical_xor"):
     _add_binary(_name, getattr(Tensor, _name), getattr(np, _name))
 _add_binary("elementwise_pow", _power, lambda x, y: (x**y).astype(x.dtype))
-_add_binary(
-    "divide",
-    lambda x, y: x / y if x.is_floating_point() or y.is_floating_point() else x.div(y, rounding_mode="trunc"),
-    lambda x, y: (x / y).astype(np.result_type(x, y)),
-)
+_add_binary("divide", divide, lambda x, y: (x / y).astype(np.result_type(x, y)))
 
 
 @add("matmul", "bmm", "mv")
@@ -225,8 +217,7 @@ def _cumulative(
     x: Tensor, axis: Ints, *, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Tensor:
     x, dim = (x.flatten(), 0) if flatten else (x, axis[0])
-    sums = (x.flip(dim).cumsum(dim).flip(dim) if reverse else x.cumsum(dim)).to(x.dtype)
-    return sums - x if exclusive else sums
+    return running(Tensor.cumsum, 0, x, dim, exclusive=exclusive, reverse=reverse)
 
 
 add("masked_fill")(lambda x, mask, value: (zeros_like(x) + value.to(x.dtype)).where(mask, x))

@@ -12,6 +12,7 @@ from ...._ops.recurrence import GATES
 from ....nn import functional as F
 from ... import regions, windows
 from ...layers import batch_norm, recurrent_layers
+from ...plain import LOWEST_FLOAT
 from ...table import Array, Frozen, Ints, Value, as_array, as_tensor, only
 from .shapes import as_given, channels_first
 from .values import add, sizes
@@ -96,11 +97,8 @@ def _pool(
         counts = [
             ceil_div(size + sum(pair) - k, s) + 1 for size, pair, k, s in zip(x.shape[2:], pairs, kernel, strides)
         ]
-        y = windows.pad(
-            y,
-            [(0, n - size) for n, size in zip(counts, y.shape[2:])],
-            value=-3.4028234663852886e38 * (pooling_type == "max"),
-        )
+        missing = [(0, count - size) for count, size in zip(counts, y.shape[2:])]
+        y = windows.pad(y, missing, value=LOWEST_FLOAT if pooling_type == "max" else 0.0)
     return as_given(y, data_format)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...._core.tensor import Tensor
+from ...plain import rounded
 from ...table import Frozen, only
 from .values import add
 
@@ -18,8 +19,8 @@ def _step(x: Tensor, largest: Tensor, axis: int, bits: int) -> Tensor:
 def _integers(x: Tensor, step: Tensor, bits: int, round_type: int) -> Tensor:
     most = 2 ** (bits - 1) - 1
     exact = (x / step).clamp(-most - (round_type == _TO_EVEN), most)
-    rounded = exact.round() if round_type == _TO_EVEN else exact.sign() * (exact.abs() + 0.5).floor()
-    return rounded.detach() + (exact - exact.detach())
+    whole = exact.round() if round_type == _TO_EVEN else rounded(exact)
+    return whole.detach() + (exact - exact.detach())
 
 
 @add("quantize_linear", check=only(qmin=[-128], qmax=[127]))

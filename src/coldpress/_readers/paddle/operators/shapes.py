@@ -12,6 +12,7 @@ from ...._core.tensor import Tensor
 from ...._ops.creation import arange, zeros_like
 from ....nn import functional as F
 from ... import windows
+from ...plain import from_start
 from ...table import Ints, Value, as_tensor, only
 from .values import add, cast, join, on_host, operand, sizes
 
@@ -198,11 +199,7 @@ add("nonzero")(lambda x: x.nonzero())
 add("masked_select")(lambda x, mask: x.masked_select(mask))
 add("index_sample")(lambda x, places: x.gather(1, places.long()))
 add("gather_nd")(lambda x, places: x[tuple(places.long().unbind(-1))])
-add("take_along_axis")(lambda x, places, *, axis: x.gather(axis, _from_start(places, x.shape[axis])))
-
-
-def _from_start(places: Tensor, size: int) -> Tensor:
-    return places.long().where(places >= 0, places.long() + size)
+add("take_along_axis")(lambda x, places, *, axis: x.gather(axis, from_start(places, x.shape[axis])))
 
 
 @add("gather")
@@ -210,7 +207,7 @@ def _gather(x: Value, places: Value, axis: Value = None) -> Value:
     dim = (sizes(axis) or [0])[0]
     if on_host([x, places]):
         return np.take(x, places.reshape(-1) if places.ndim else places, dim)
-    rows = as_tensor(x).index_select(dim, _from_start(as_tensor(places).flatten(), x.shape[dim]))
+    rows = as_tensor(x).index_select(dim, from_start(as_tensor(places).flatten(), x.shape[dim]))
     return rows if places.ndim else rows.squeeze(dim)
 
 
@@ -221,7 +218,7 @@ add("index_select")(lambda x, places, *, axis=0: _gather(x, places, axis))
 def _put(
     x: Tensor, places: Tensor, values: Tensor, *, axis: int, reduce: str = "assign", include_self: bool = True
 ) -> Tensor:
-    return (x.scatter if reduce == "assign" else x.scatter_add)(axis, _from_start(places, x.shape[axis]), values)
+    return (x.scatter if reduce == "assign" else x.scatter_add)(axis, from_start(places, x.shape[axis]), values)
 
 
 @add("scatter")

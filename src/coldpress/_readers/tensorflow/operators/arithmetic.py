@@ -14,17 +14,12 @@ from ...._core.tensor import Tensor
 from ...._ops.complex_numbers import complex as complex_of
 from ...._ops.creation import arange
 from ...._ops.einsum import einsum
-from ...._ops.joining import cat
 from ....nn import functional as F
-from ...layers import product_over
+from ...plain import divide, method, product_over, running
 from ...table import Array, Frozen, Ints, only, words
 from .table import OPERATORS, dtype_of
 
 add = OPERATORS.add
-
-
-def _unary(method: str) -> Callable[[Tensor], Tensor]:
-    return lambda x: getattr(x, method)()
 
 
 def _binary(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -46,7 +41,7 @@ for _name in words("""
     Acos Acosh Asin Asinh Atan Atanh Cos Cosh Digamma Erf Erfc Erfinv Exp Expm1 Lgamma Log Log1p Rsqrt Sigmoid Sin
     Sinh Tan Tanh Relu
 """):
-    add(_name)(_unary(_name.lower()))
+    add(_name)(method(_name.lower()))
 for _names, _method, _on_host in (
     ("Abs", "abs", np.abs),
     ("Ceil", "ceil", np.ceil),
@@ -66,7 +61,7 @@ for _names, _method, _on_host in (
     ("Conj", "conj", np.conj),
     ("Angle", "angle", np.angle),
 ):
-    add(*_names.split(), host=_host(_on_host))(_unary(_method))
+    add(*_names.split(), host=_host(_on_host))(method(_method))
 for _names, _function in {
     "Add AddV2": operator.add,
     "Sub": operator.sub,
@@ -117,9 +112,7 @@ add("Imag")(lambda x: x.imag)
 add("Complex")(lambda real, imaginary: complex_of(real, imaginary))
 
 
-@add("Div", host=lambda x, y: x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y)
-def _divide(x: Tensor, y: Tensor) -> Tensor:
-    return x / y if x.is_floating_point() else x.div(y, rounding_mode="trunc")
+add("Div", host=lambda x, y: x / y if x.dtype.kind in "fc" else (x - np.fmod(x, y)) // y)(divide)
 
 
 @add("Cast", host=lambda x, *, DstT, Truncate=False: np.asarray(x).astype(DstT), check=only(Truncate=(False,)))
@@ -167,21 +160,16 @@ def _argmin(x: Tensor, axis: Ints, *, output_type: Any = np.int64) -> Tensor:
     return x.argmin(axis[0]).to(dtype_of(output_type))
 
 
-def _scan(name: str, method: str, neutral: float) -> None:
+def _scan(name: str, scan: Callable[[Tensor, int], Tensor], neutral: float) -> None:
     @add(name)
     def _(x: Tensor, axis: Ints, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
         (dim,) = axis
-        x = x.flip(dim) if reverse else x
-        if exclusive:
-            first = x.narrow(dim, 0, 1)
-            x = cat([first.new_full(first.shape, neutral), x.narrow(dim, 0, x.shape[dim] - 1)], dim)
-        result = getattr(x, method)(dim).to(x.dtype)
-        return result.flip(dim) if reverse else result
+        return running(scan, neutral, x, dim, exclusive=exclusive, reverse=reverse)
 
 
-_scan("Cumsum", "cumsum", 0)
-_scan("Cumprod", "cumprod", 1)
-_scan("CumulativeLogsumexp", "logcumsumexp", -np.inf)
+_scan("Cumsum", Tensor.cumsum, 0)
+_scan("Cumprod", Tensor.cumprod, 1)
+_scan("CumulativeLogsumexp", Tensor.logcumsumexp, -np.inf)
 
 
 @add("MatMul")

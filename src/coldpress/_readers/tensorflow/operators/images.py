@@ -9,7 +9,7 @@ from ...._core.tensor import Tensor
 from ...._ops.creation import arange
 from ...._ops.images import cubic_weight
 from ....nn import functional as F
-from ...layers import floats
+from ...plain import floats
 from ...table import Array, Ints, only
 from .networks import channels_first, convolution, restored
 from .shapes import mirror_pad

@@ -13,6 +13,7 @@ from ...._ops.joining import cat, stack
 from ...._ops.sampling import rand, randn
 from ... import windows
 from ...limits import MAX_HOST_ELEMENTS, within
+from ...plain import reverse_sequences
 from ...table import Array, Ints, Value, as_array, as_tensor
 from .table import OPERATORS, dtype_of
 
@@ -190,11 +191,7 @@ def _roll(x: Tensor, shifts: Ints, axes: Ints) -> Tensor:
 
 @add("ReverseSequence")
 def _reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int = 0) -> Tensor:
-    moved = x.movedim((batch_dim, seq_dim), (0, 1))
-    steps, ends = arange(moved.shape[1]), lengths.long()[:, None]
-    sources = (ends - 1 - steps).where(steps < ends, steps)
-    result = moved.gather(1, sources.reshape(*sources.shape, *[1] * (x.ndim - 2)).expand(moved.shape))
-    return result.movedim((0, 1), (batch_dim, seq_dim))
+    return reverse_sequences(x, lengths, seq_dim, batch_dim)
 
 
 def pairs_of(amounts: Ints) -> list[tuple[int, int]]:
