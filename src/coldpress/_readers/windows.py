@@ -19,6 +19,16 @@ Padding = str | Sequence[Sequence[int]]
 Sizes = Sequence[int]
 
 
+def channels_first(x: Tensor, layout: str | None = "NHWC") -> Tensor:
+    """Of `x` in a `layout` such as "NCHW" or "NDHWC". An empty one has its channels first already."""
+    return x.movedim(-1, 1) if layout and layout.endswith("C") and x.ndim > 2 else x
+
+
+def as_given(y: Tensor, layout: str | None = "NHWC") -> Tensor:
+    """The inverse of `channels_first`."""
+    return y.movedim(1, -1) if layout and layout.endswith("C") and y.ndim > 2 else y
+
+
 def same_padding(size: int, kernel: int, stride: int, dilation: int = 1, upper: bool = True) -> tuple[int, int]:
     """What makes the result `ceil(size / stride)` long."""
     total = max((ceil_div(size, stride) - 1) * stride + (kernel - 1) * dilation + 1 - size, 0)
@@ -111,9 +121,8 @@ def max_pool(
     pairs = padding_pairs(padding, x.shape[2:], kernel, stride, dilation)
     function = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[len(pairs) - 1]
     if not x.is_floating_point():
-        return max_pool(x.double() if x.itemsize > 2 else x.float(), kernel, stride, pairs, dilation, ceil_mode).to(
-            x.dtype
-        )
+        exact = x.double() if x.itemsize > 2 else x.float()
+        return max_pool(exact, kernel, stride, pairs, dilation, ceil_mode).to(x.dtype)
     if _is_native(pairs, kernel):
         return function(x, list(kernel), stride, [before for before, _ in pairs], dilation, ceil_mode=ceil_mode)
     if ceil_mode:

@@ -12,8 +12,8 @@ from ...._ops.joining import cat, stack
 from ... import boxes, regions
 from ...limits import within
 from ...table import Frozen, Ints, only
+from ...windows import as_given, channels_first
 from .arrays import add
-from .layers import as_given, channels_first
 
 _UPRIGHT = only(rotated=[0], soft_nms_enabled=[0], cls_agnostic_bbox_reg=[0], input_boxes_include_bg_cls=[1])
 _MAX_LEVELS = 32

@@ -13,18 +13,11 @@ from ... import windows
 from ...graph import Node
 from ...layers import batch_norm
 from ...table import Frozen, only
+from ...windows import as_given, channels_first
 from .arrays import add, matrix
 
 Sizes = Sequence[int]
 _VALID, _SAME, _AS_CAFFE = 1, 2, 3  # the values of legacy_pad
-
-
-def channels_first(x: Tensor, order: str) -> Tensor:
-    return x.movedim(-1, 1) if order == "NHWC" else x
-
-
-def as_given(y: Tensor, order: str) -> Tensor:
-    return y.movedim(1, -1) if order == "NHWC" else y
 
 
 def _each(sizes: Sizes, count: int) -> list[int]:

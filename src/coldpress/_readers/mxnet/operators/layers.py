@@ -16,6 +16,7 @@ from ... import regions, windows
 from ...layers import batch_norm, recurrent_layers
 from ...plain import LOWEST_FLOAT, reverse_sequences
 from ...table import Frozen, only
+from ...windows import as_given, channels_first
 from .arrays import add, inside, listed, typed
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -50,14 +51,6 @@ def _dense(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, flatten: bo
     return F.linear(x.reshape(x.shape[0], -1) if flatten else x, weight, None if bias is None else bias.flatten())
 
 
-def _channels_first(x: Tensor, layout: str | None) -> Tensor:
-    return x.movedim(-1, 1) if layout and layout.endswith("C") else x
-
-
-def _as_given(y: Tensor, layout: str | None) -> Tensor:
-    return y.movedim(1, -1) if layout and layout.endswith("C") else y
-
-
 def _window(setting: Any, x: Tensor, default: int) -> list[int]:
     return listed(setting)[: x.ndim - 2] or [default] * (x.ndim - 2)
 
@@ -67,8 +60,8 @@ def _convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, kernel: Any, stride: Any = (), dilate: Any = (),
     pad: Any = (), num_group: int = 1, layout: str | None = None,
 ) -> Tensor:  # fmt: skip
-    x, weight, pairs = _channels_first(x, layout), _channels_first(weight, layout), [(p, p) for p in _window(pad, x, 0)]
-    return _as_given(
+    x, weight, pairs = channels_first(x, layout), channels_first(weight, layout), [(p, p) for p in _window(pad, x, 0)]
+    return as_given(
         windows.convolve(x, weight, bias, _window(stride, x, 1), pairs, _window(dilate, x, 1), num_group), layout
     )
 
@@ -78,14 +71,14 @@ def _deconvolution(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, kernel: Any, stride: Any = (), dilate: Any = (),
     pad: Any = (), adj: Any = (), target_shape: Any = (), num_group: int = 1, layout: str | None = None,
 ) -> Tensor:  # fmt: skip
-    x, weight = _channels_first(x, layout), _channels_first(weight, layout)
+    x, weight = channels_first(x, layout), channels_first(weight, layout)
     steps, gaps = _window(stride, x, 1), _window(dilate, x, 1)
     pairs = [(cut, cut - extra) for cut, extra in zip(_window(pad, x, 0), _window(adj, x, 0))]
     if any(listed(target_shape)):
         sizes = zip(x.shape[2:], weight.shape[2:], steps, gaps, listed(target_shape))
         spare = [step * (size - 1) + gap * (taps - 1) + 1 - wanted for size, taps, step, gap, wanted in sizes]
         pairs = [((total + 1) // 2, total // 2) for total in spare]
-    return _as_given(windows.convolve_transposed(x, weight, bias, steps, pairs, gaps, num_group), layout)
+    return as_given(windows.convolve_transposed(x, weight, bias, steps, pairs, gaps, num_group), layout)
 
 
 def _add_deformable(name: str, is_modulated: bool) -> None:
@@ -109,10 +102,10 @@ def _pooling(
     pooling_convention: str = "valid", p_value: Any = None, count_include_pad: bool | None = None,
     layout: str | None = None,
 ) -> Tensor:  # fmt: skip
-    x = _channels_first(x.abs() ** p_value if pool_type == "lp" else x, layout)
+    x = channels_first(x.abs() ** p_value if pool_type == "lp" else x, layout)
     if global_pool:
         y = {"max": x.amax, "avg": x.mean}.get(pool_type, x.sum)(tuple(range(2, x.ndim)), keepdim=True)
-        return _as_given(y ** (1 / p_value) if pool_type == "lp" else y, layout)
+        return as_given(y ** (1 / p_value) if pool_type == "lp" else y, layout)
     kernel, stride, margins = _window(kernel, x, 1), _window(stride, x, 1), _window(pad, x, 0)
     pairs, up = [(margin, margin) for margin in margins], pooling_convention != "valid"
     spans = [size + 2 * margin - taps for size, margin, taps in zip(x.shape[2:], margins, kernel)]
@@ -124,15 +117,15 @@ def _pooling(
     if pool_type == "max":
         is_plain = pooling_convention != "same" and all(after < taps for (_, after), taps in zip(whole, kernel))
         if is_plain:
-            return _as_given(windows.max_pool(x, kernel, stride, pairs, ceil_mode=up), layout)
-        return _as_given(windows.max_pool(windows.pad(x, whole, value=LOWEST_FLOAT), kernel, stride), layout)
+            return as_given(windows.max_pool(x, kernel, stride, pairs, ceil_mode=up), layout)
+        return as_given(windows.max_pool(windows.pad(x, whole, value=LOWEST_FLOAT), kernel, stride), layout)
     if pool_type == "avg":
         y = windows.average_pool(
             x, kernel, stride, pairs, ceil_mode=up, count_padding=count_include_pad in (None, True)
         )
-        return _as_given(windows.pad(y, [(0, count - size) for count, size in zip(counts, y.shape[2:])]), layout)
+        return as_given(windows.pad(y, [(0, count - size) for count, size in zip(counts, y.shape[2:])]), layout)
     y = windows.average_pool(windows.pad(x, whole), kernel, stride) * math.prod(kernel)
-    return _as_given(y ** (1 / p_value) if pool_type == "lp" else y, layout)
+    return as_given(y ** (1 / p_value) if pool_type == "lp" else y, layout)
 
 
 @add("_contrib_AdaptiveAvgPooling2D")

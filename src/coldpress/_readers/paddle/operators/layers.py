@@ -14,7 +14,7 @@ from ... import regions, windows
 from ...layers import batch_norm, recurrent_layers
 from ...plain import LOWEST_FLOAT
 from ...table import Array, Frozen, Ints, Value, as_array, as_tensor, only
-from .shapes import as_given, channels_first
+from ...windows import as_given, channels_first
 from .values import add, sizes
 
 _PADDINGS = only(padding_algorithm=["EXPLICIT", "SAME", "VALID"])

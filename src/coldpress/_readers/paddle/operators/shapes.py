@@ -14,6 +14,7 @@ from ....nn import functional as F
 from ... import windows
 from ...plain import from_start
 from ...table import Ints, Value, as_tensor, only
+from ...windows import as_given, channels_first
 from .values import add, cast, join, on_host, operand, sizes
 
 _MODES = {
@@ -23,14 +24,6 @@ _MODES = {
     "edge": "replicate",
     "circular": "circular",
 }
-
-
-def channels_first(x: Tensor, data_format: str) -> Tensor:
-    return x.movedim(-1, 1) if data_format.endswith("C") and x.ndim > 2 else x
-
-
-def as_given(y: Tensor, data_format: str) -> Tensor:
-    return y.movedim(1, -1) if data_format.endswith("C") and y.ndim > 2 else y
 
 
 @add("reshape")

@@ -11,7 +11,8 @@ from ...._ops.images import cubic_weight
 from ....nn import functional as F
 from ...plain import floats
 from ...table import Array, Ints, only
-from .networks import channels_first, convolution, restored
+from ...windows import as_given, channels_first
+from .networks import convolution
 from .shapes import mirror_pad
 from .table import OPERATORS
 
@@ -32,7 +33,7 @@ def _along(x: Tensor, dim: int, places: Tensor, weights: Tensor | None = None) -
 @add("ResizeNearestNeighbor")
 def resize_nearest(x: Tensor, size: Ints, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tensor:
     if x.is_floating_point() and not align_corners:
-        return restored(
+        return as_given(
             F.interpolate(channels_first(x), size, mode="nearest-exact" if half_pixel_centers else "nearest")
         )
     for dim, new in enumerate(size, 1):
@@ -46,7 +47,7 @@ def resize_nearest(x: Tensor, size: Ints, *, align_corners: bool = False, half_p
 def resize_bilinear(x: Tensor, size: Ints, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Tensor:
     x = floats(x)
     if align_corners or half_pixel_centers:
-        return restored(F.interpolate(channels_first(x), size, mode="bilinear", align_corners=bool(align_corners)))
+        return as_given(F.interpolate(channels_first(x), size, mode="bilinear", align_corners=bool(align_corners)))
     for dim, new in enumerate(size, 1):
         places = _positions(x.shape[dim], new, False, False)
         first = places.floor()

@@ -11,20 +11,13 @@ from ...._ops.joining import stack
 from ....nn import functional as F
 from ... import layers, windows
 from ...table import Frozen, Ints, only
+from ...windows import as_given, channels_first
 from .shapes import pairs_of
 from .table import OPERATORS
 
 add = OPERATORS.add
 _LAYOUTS = only(data_format=("NHWC", "NCHW", "NDHWC", "NCDHW"))
 _DECAY = 0.99  # a graph for inference does not hold the decay that it was trained with; this is Keras's default
-
-
-def channels_first(x: Tensor, data_format: str = "NHWC") -> Tensor:
-    return x if data_format[1] == "C" else x.movedim(-1, 1)
-
-
-def restored(x: Tensor, data_format: str = "NHWC") -> Tensor:
-    return x if data_format[1] == "C" else x.movedim(1, -1)
 
 
 def filters_of(kernel: Tensor) -> Tensor:
@@ -63,7 +56,7 @@ def convolution(
     x, edges = channels_first(x, data_format), _padding(padding, explicit_paddings, data_format)
     stride, dilation = _spatial(strides, data_format), _spatial(dilations, data_format)
     groups = max(x.shape[1] // kernel.shape[-2], 1)
-    return restored(windows.convolve(x, filters_of(kernel), bias, stride, edges, dilation, groups), data_format)
+    return as_given(windows.convolve(x, filters_of(kernel), bias, stride, edges, dilation, groups), data_format)
 
 
 def as_grouped(kernel: Tensor) -> Tensor:
@@ -103,7 +96,7 @@ def _transposed_convolution(
     sizes = shape if len(shape) < x.ndim else shape[2:] if data_format[1] == "C" else shape[1:-1]
     stride, dilation = _spatial(strides, data_format), _spatial(dilations, data_format)
     x, edges = channels_first(x, data_format), _padding(padding, explicit_paddings, data_format)
-    return restored(spread(x, filters_of(kernel), bias, sizes, stride, edges, dilation), data_format)
+    return as_given(spread(x, filters_of(kernel), bias, sizes, stride, edges, dilation), data_format)
 
 
 @add("BiasAdd", "BiasAddV1", check=_LAYOUTS)
@@ -123,7 +116,7 @@ def _pool(function: Any) -> Any:
     ) -> Tensor:
         window, stride = _spatial(ksize, data_format), _spatial(strides, data_format)
         edges = _padding(padding, explicit_paddings, data_format)
-        return restored(function(channels_first(x, data_format), window, stride, edges), data_format)
+        return as_given(function(channels_first(x, data_format), window, stride, edges), data_format)
 
     return pool
 
@@ -172,7 +165,7 @@ def _local_response(
     x: Tensor, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Tensor:
     size = 2 * depth_radius + 1
-    return restored(F.local_response_norm(channels_first(x), size, alpha * size, beta, bias))
+    return as_given(F.local_response_norm(channels_first(x), size, alpha * size, beta, bias))
 
 
 @add("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", check=_LAYOUTS)

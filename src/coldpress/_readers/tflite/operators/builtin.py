@@ -15,9 +15,10 @@ from ...table import Array, Ints, Operators, Value, only
 from ...tensorflow.operators import OPERATORS as TENSORFLOW
 from ...tensorflow.operators.arithmetic import round_to_grid
 from ...tensorflow.operators.indexing import gather
-from ...tensorflow.operators.networks import channels_first, filters_of, restored, spread
+from ...tensorflow.operators.networks import filters_of, spread
 from ...tensorflow.operators.shapes import mirror_pad
 from ...tensorflow.operators.table import dtype_of
+from ...windows import as_given, channels_first
 from ..schema import NAMES
 
 OPERATORS = Operators(TENSORFLOW.ignored)
@@ -74,7 +75,7 @@ def _composite(*inputs: Value, body: Any) -> tuple[Value, ...]:
 def _convolve(x: Tensor, filters: Tensor, bias: Tensor | None, padding: int, **sizes: int) -> Tensor:
     stride, dilation = ([sizes[f"{name}_{axis}"] for axis in "dhw"[5 - x.ndim :]] for name in ("stride", "dilation"))
     groups = max(x.shape[-1] // filters.shape[1], 1)
-    return restored(windows.convolve(channels_first(x), filters, bias, stride, PADDINGS[padding], dilation, groups))
+    return as_given(windows.convolve(channels_first(x), filters, bias, stride, PADDINGS[padding], dilation, groups))
 
 
 add("CONV_2D")(lambda x, kernel, bias=None, **options: _convolve(x, kernel.movedim(3, 1), bias, **options))
@@ -90,12 +91,12 @@ def _spread(
         [sizes.get(f"{name}_{axis}", 1) for axis in "dhw"[5 - x.ndim :]] for name in ("stride", "dilation")
     )
     filters = kernel.movedim(3, 0) if x.ndim == 4 else filters_of(kernel)
-    return restored(spread(channels_first(x), filters, bias, shape[1:-1], stride, PADDINGS[padding], dilation))
+    return as_given(spread(channels_first(x), filters, bias, shape[1:-1], stride, PADDINGS[padding], dilation))
 
 
 def _pool(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def pool(x: Tensor, *, padding: int, stride_w: int, stride_h: int, width: int, height: int) -> Tensor:
-        return restored(function(channels_first(x), (height, width), (stride_h, stride_w), PADDINGS[padding]))
+        return as_given(function(channels_first(x), (height, width), (stride_h, stride_w), PADDINGS[padding]))
 
     return pool
 

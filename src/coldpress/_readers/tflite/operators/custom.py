@@ -13,7 +13,8 @@ from ....nn import functional as F
 from ... import layers, windows
 from ...table import Frozen, Ints
 from ...tensorflow.operators.boxes import best_detections, first_rows
-from ...tensorflow.operators.networks import channels_first, restored, taps
+from ...tensorflow.operators.networks import taps
+from ...windows import as_given, channels_first
 from .builtin import PADDINGS, add
 
 
@@ -67,7 +68,7 @@ def _spread(x: Tensor, kernel: Tensor, bias: Tensor, *, padding: int, stride_w: 
     stride = stride_h, stride_w
     cuts = [windows.same_padding(*each) for each in zip(x.shape[1:3], kernel.shape[1:3], stride)]
     edges = None if PADDINGS[padding] == "valid" else cuts
-    return restored(windows.convolve_transposed(channels_first(x), kernel.movedim(3, 0), bias, stride, edges))
+    return as_given(windows.convolve_transposed(channels_first(x), kernel.movedim(3, 0), bias, stride, edges))
 
 
 @add("MaxPoolingWithArgmax2D")
@@ -136,4 +137,4 @@ def _crop(x: Tensor, matrix: Tensor, *, output_height: int, output_width: int) -
     across, down = (_mapped(centres, matrix) - 0.5).unbind(2)
     grid = stack([across / (x.shape[2] - 1), down / (x.shape[1] - 1)], 2).reshape(-1, output_height, output_width, 2)
     inside = ((grid >= 0) & (grid <= 1)).all(3, keepdim=True)
-    return restored(F.grid_sample(channels_first(x), grid * 2 - 1, align_corners=True)).where(inside, 0.0)
+    return as_given(F.grid_sample(channels_first(x), grid * 2 - 1, align_corners=True)).where(inside, 0.0)
