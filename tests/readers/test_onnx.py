@@ -252,3 +252,14 @@ def test_exponents_and_epsilons_are_not_learned():
     weights = {"two": np.float32([2]), "w": normal(3, 1), "b": normal(1)}
     model = build("net (float[2, 3] x) => (y) { p = MatMul (x, w)  s = Add (p, b)  y = Pow (s, two) }", **weights)
     assert [name for name, _ in backend.prepare(model).module.named_parameters()] == ["w", "b"]
+
+
+@pytest.mark.parametrize("samples", [0, 2])
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_a_region_is_aligned_whatever_the_others_are(mode, samples):
+    model = build(f"""g (float[2, 3, 8, 8] x, float[n, 4] boxes, int64[n] pictures) => (float[n, 3, 2, 2] y) {{
+        y = RoiAlign<mode="{mode}", output_height=2, output_width=2, sampling_ratio={samples}>(x, boxes, pictures)
+    }}""")
+    x, boxes = normal(2, 3, 8, 8) - 5, np.float32([[1.2, 1.2, 2.9, 2.9], [0.7, 0.7, 7.3, 7.3], [5.1, -3.2, 12.4, 3.3]])
+    assert_matches_runtime(model, x, boxes, np.array([0, 1, 0]))
+    assert backend.run_model(model, [x, boxes[:0], np.zeros(0, np.int64)])[0].shape == (0, 3, 2, 2)

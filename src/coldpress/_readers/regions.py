@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
 
 from .._core.tensor import Tensor
 from .._ops.creation import arange
@@ -75,37 +77,56 @@ def position_sensitive_means(
     return (total / area.clamp(min=1)[..., None]).to(x.dtype).permute(0, 3, 1, 2)
 
 
-def _taps(start: Tensor, length: Tensor, bins: int, samples: int, size: int) -> list[tuple[Tensor, Tensor]]:
-    """Along one side, the cells that each bin reads and their weights, each (boxes, bins)."""
+def _taps(
+    start: Tensor, length: Tensor, bins: int, samples: int, size: int, averages: bool
+) -> list[tuple[Tensor, Tensor]]:
+    """Along one side, the cells that each bin reads and their weights, each (boxes, bins).
+
+    A box with fewer samples than others repeats its last, which changes no maximum and has no share in an average.
+    """
     step = (length / bins)[:, None]
     count = step.ceil() if samples <= 0 else step * 0 + samples
     most = samples if samples > 0 else int(cat([count.flatten(), count.new_ones(1)]).max().item())
     taps = []
     for sample in range(within(most, _MAX_SAMPLES, "the number of samples along a bin")):
-        place = start[:, None] + (arange(bins) + (sample + 0.5) / count.clamp(min=1)) * step
-        share = ((place >= -1) & (place <= size) & (count > sample)) / count.clamp(min=1)
+        place = start[:, None] + (arange(bins) + (count - 0.5).clamp(max=sample + 0.5) / count.clamp(min=1)) * step
+        is_inside = (place >= -1) & (place <= size)
+        share = (is_inside & (count > sample)) / count.clamp(min=1) if averages else is_inside & (count > 0)
         place = place.clamp(0, size - 1)
         low = place.floor()
         taps += [(low.long(), (1 + low - place) * share), ((low.long() + 1).clamp(max=size - 1), (place - low) * share)]
     return taps
 
 
+def _aligned_terms(
+    x: Tensor, pictures: Tensor, boxes: Tensor, size: Sequence[int], samples: int, aligned: bool, averages: bool
+) -> Iterator[Tensor]:
+    """Each of the four cells round each sample, times its weight: (boxes, rows, columns, channels)."""
+    boxes = boxes.detach() - 0.5 * aligned
+    sides = boxes[:, 2:] - boxes[:, :2]
+    sides = sides if aligned else sides.clamp(min=1)
+    rows = _taps(boxes[:, 1], sides[:, 1], size[0], samples, x.shape[2], averages)
+    columns = _taps(boxes[:, 0], sides[:, 0], size[1], samples, x.shape[3], averages)
+    cells, picture = x.permute(0, 2, 3, 1), pictures.long()[:, None, None]
+    for (row, tall), (column, wide) in itertools.product(rows, columns):
+        weight = (tall[:, :, None] * wide[:, None])[..., None]
+        yield cells[picture, row[:, :, None], column[:, None]] * weight
+
+
 def aligned_means(
     x: Tensor, pictures: Tensor, boxes: Tensor, size: Sequence[int], scale: float, samples: int, aligned: bool
 ) -> Tensor:
     """RoIAlign, with `samples` along each side of a bin, or else about one for each cell."""
-    boxes = boxes.detach() * scale - 0.5 * aligned
-    sides = boxes[:, 2:] - boxes[:, :2]
-    sides = sides if aligned else sides.clamp(min=1)
-    rows = _taps(boxes[:, 1], sides[:, 1], size[0], samples, x.shape[2])
-    columns = _taps(boxes[:, 0], sides[:, 0], size[1], samples, x.shape[3])
-    cells, picture = x.permute(0, 2, 3, 1), pictures.long()[:, None, None]
-    total = x.new_zeros(())
-    for row, tall in rows:
-        for column, wide in columns:
-            weight = (tall[:, :, None] * wide[:, None])[..., None]
-            total = total + cells[picture, row[:, :, None], column[:, None]] * weight
-    return total.permute(0, 3, 1, 2)
+    terms = _aligned_terms(x, pictures, boxes * scale, size, samples, aligned, averages=True)
+    return functools.reduce(Tensor.add, terms).permute(0, 3, 1, 2)
+
+
+def aligned_maxima(
+    x: Tensor, pictures: Tensor, boxes: Tensor, size: Sequence[int], scale: float, samples: int, aligned: bool
+) -> Tensor:
+    """As `aligned_means`, in ONNX's other mode: the largest of the weighted cells, which are not added up first."""
+    terms = _aligned_terms(x, pictures, boxes * scale, size, samples, aligned, averages=False)
+    return functools.reduce(Tensor.maximum, terms).permute(0, 3, 1, 2)
 
 
 def deformable_convolution(

@@ -13,6 +13,7 @@ import coldpress as cp
 from ...._core.tensor import Tensor
 from ....nn import functional as F
 from ...limits import MAX_FILLED_BYTES, within
+from ...regions import aligned_maxima, aligned_means
 from ...table import Array, Ints, as_tensor, only
 from ._table import operator
 
@@ -173,17 +174,6 @@ def _affine_grid(theta: Tensor, size: Ints, *, align_corners: int = 0) -> Tensor
     return F.affine_grid(theta, size, bool(align_corners))
 
 
-def _taps(start: Tensor, length: Tensor, bins: int, counts: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Along one axis, as (regions, bins, samples, 2): the pixels on each side of each sample, and their weights."""
-    sample, counts = cp.arange(max(int(counts.max()), 1)), counts[:, None, None]
-    places = start[:, None, None] + length[:, None, None] / bins * (cp.arange(bins)[:, None] + (sample + 0.5) / counts)
-    is_used = (sample < counts) & (places >= -1) & (places <= size)
-    places = places.where(is_used, 0.0).clamp(0, size - 1)
-    low = places.floor()
-    pixels = cp.stack((low, (low + 1).clamp(max=size - 1)), -1).long()
-    return pixels, cp.stack((1 - (places - low), places - low), -1) * is_used[..., None]
-
-
 @operator("RoiAlign", check=only(mode=["avg", "max"]))
 def _roi_align(
     x: Tensor,
@@ -198,18 +188,6 @@ def _roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
 ) -> Tensor:
-    if not len(regions):
-        return x.new_zeros(0, x.shape[1], output_height, output_width)
     is_centred = opset >= 16 and coordinate_transformation_mode == "half_pixel"
-    corners, taps, total = regions * spatial_scale - 0.5 * is_centred, [], regions.new_ones(len(regions))
-    for axis, bins, size in ((1, output_height, x.shape[2]), (0, output_width, x.shape[3])):
-        length = corners[:, axis + 2] - corners[:, axis]
-        length = length if is_centred else length.clamp(min=1)
-        counts = cp.full_like(length, sampling_ratio) if sampling_ratio else (length / bins).ceil()
-        taps.append([each.flatten(2) for each in _taps(corners[:, axis], length, bins, counts, size)])
-        total = total * counts
-    (rows, row_weights), (columns, column_weights) = taps
-    pixels = x[images.reshape(-1, 1, 1, 1, 1), :, rows[..., None, None], columns[:, None, None]]
-    weighted = pixels * (row_weights[..., None, None] * column_weights[:, None, None])[..., None]
-    pooled = weighted.amax((2, 4)) if mode == "max" else weighted.sum((2, 4)) / total.clamp(min=1).reshape(-1, 1, 1, 1)
-    return pooled.permute(0, 3, 1, 2)
+    pool = aligned_maxima if mode == "max" else aligned_means
+    return pool(x, images, regions, (output_height, output_width), spatial_scale, sampling_ratio, is_centred)
