@@ -31,6 +31,11 @@ class FreeSize(NamedTuple):
     least: int = 1
     most: int = 1 << 62
 
+    def among(self, inputs: Sequence[Tensor | Value]) -> Any:
+        """What it is in these inputs. In a merged program's, that is a `Varying`."""
+        number, axis = self.places[0]
+        return inputs[number].shape[axis]
+
 
 def _choices(example: int, size: FreeSize, is_batch: bool, chance: random.Random) -> Iterator[int]:
     """Sizes round the example, odd and even, and one very small; then multiples, for a model that takes no others."""
@@ -73,7 +78,7 @@ def capture(
     weights: Mapping[int, str],
 ) -> Program:
     """What `function(*inputs)` computes, for any `free` sizes."""
-    examples = [inputs[each.places[0][0]].shape[each.places[0][1]] for each in free]
+    examples = [each.among(inputs) for each in free]
     for each, example in zip(free, examples):
         if not example or any(inputs[number].shape[axis] != example for number, axis in each.places):
             raise CaptureError(f"the sizes named {each.name!r} must be equal and not 0 in the example inputs")
@@ -110,7 +115,7 @@ def capture(
     for number, (each, size) in enumerate(zip(free, usual)):
         if (far := 4 * size + 29) <= each.most and elements * far // examples[number] <= _MAX_FAR_ELEMENTS:
             attempt(with_item(usual, number, far))
-    taken = [{run.inputs[each.places[0][0]].shape[each.places[0][1]] for run in runs} for each in free]
+    taken = [{each.among(run.inputs) for run in runs} for each in free]
     stuck = [each.name for each, sizes in zip(free, taken) if len(sizes) < min(len(_room(each)), 3)]
     if len(runs) < min(_LEAST_RUNS, math.prod(len(_room(each)) for each in free) if free else _LEAST_RUNS) or stuck:
         raise SizeError(f"the model does not take enough values of {', '.join(stuck) or 'its free sizes'}: {failure}")

@@ -22,7 +22,7 @@ from .._writers import python
 from .._writers.onnx import model as onnx_writer
 from .._writers.subjects import capture_module
 from ..safetensors import save_file
-from .examples import Shapes, declared_shapes, example_inputs, free_sizes, input_shapes, with_sizes
+from .examples import Shapes, declared_shapes, example_inputs, free_sizes, input_shapes, with_size
 
 Result = TypeVar("Result")
 
@@ -65,7 +65,7 @@ def _captured_freely(
 
     def attempt(free: Sequence[FreeSize]) -> tuple[Result, dict[str, Sequence[Any]]]:
         program = capture_module(model, model, inputs, free, vocabulary)
-        names = {program.inputs[each.places[0][0]].shape[each.places[0][1]]: each.name for each in free}
+        names = {each.among(program.inputs): each.name for each in free}
         found = ([names[n] if isinstance(n, Varying) else n for n in value.shape] for value in program.inputs)
         return write(program, dict(names)), dict(zip(model.input_names, found))
 
@@ -93,10 +93,7 @@ def _to_python(subject: _Subject, out: Path) -> Conversion:
     with contextlib.suppress(InputError):
         # Batch norm cannot train on one example.
         batch = [place for each in subject.free if each.places[0] == (0, 0) for place in each.places]
-        doubled = [
-            with_sizes(shape, [axis for n, axis in batch if n == number], 2)
-            for number, shape in enumerate(subject.shapes)
-        ]
+        doubled = with_size(subject.shapes, batch, 2)
         in_training = capture_module(model, model, example_inputs(model, doubled), (), python.vocabulary, training=True)
 
     def write(program: Program, names: dict[Any, str]) -> Any:

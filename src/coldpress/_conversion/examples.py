@@ -131,10 +131,7 @@ def free_sizes(model: LoadedModel, shapes: Shapes, declared: Sequence[Any]) -> l
     """
 
     def takes(places: Sequence[tuple[int, int]], size: int) -> bool:
-        resized = [
-            with_sizes(shape, [axis for n, axis in places if n == number], size) for number, shape in enumerate(shapes)
-        ]
-        return size > 1 and _tried(model, resized).error is None
+        return size > 1 and _tried(model, with_size(shapes, places, size)).error is None
 
     def reach(place: tuple[int, int], size: int, step: int) -> int:
         further = range(size + step, size + step * _MAX_REACH, step)
@@ -160,5 +157,9 @@ def free_sizes(model: LoadedModel, shapes: Shapes, declared: Sequence[Any]) -> l
     return list(found.values())
 
 
-def with_sizes(shape: Sequence[int], axes: Sequence[int], size: int) -> tuple[int, ...]:
-    return tuple(size if axis in axes else old for axis, old in enumerate(shape))
+def with_size(shapes: Shapes, places: Sequence[tuple[int, int]], size: int) -> Shapes:
+    """`places` are pairs of an input's number and an axis."""
+    return [
+        tuple(size if (number, axis) in places else old for axis, old in enumerate(shape))
+        for number, shape in enumerate(shapes)
+    ]

@@ -72,7 +72,7 @@ def with_steps(
 
     found = []
     for number, (size, each) in enumerate(zip(free, ranges)):
-        seen: Any = program.inputs[size.places[0][0]].shape[size.places[0][1]]
+        seen = size.among(program.inputs)
         common = math.gcd(*(value - each.usual for value in seen.values))
         steps = (step for step in range(1, common) if common % step == 0 and takes(number, each.usual + step))
         found.append(each._replace(step=next(steps, common)))

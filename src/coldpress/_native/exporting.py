@@ -67,7 +67,7 @@ def library_files(
 ) -> tuple[dict[Path, bytes], dict[str, Any]]:
     """The content of each file, and the library's description, to which `about` is added."""
     free, inputs = arguments.free, [tensor.detach().contiguous() for tensor in arguments.tensors]
-    ranges = [_range(each, inputs[each.places[0][0]].shape[each.places[0][1]]) for each in free]
+    ranges = [_range(each, each.among(inputs)) for each in free]
     vocabulary = functools.partial(replaying.vocabulary, has_free_sizes=bool(free))
     program = capture_module(module, arguments.call, inputs, free, vocabulary)
     with left_as_it_was(module):

@@ -106,7 +106,7 @@ def _variant(
 ) -> tuple[Variant, Array]:
     """And the mask of the points that it serves. Its symbols are its own, since layouts remember what was assumed."""
     sizes = [symbol(each.name, bounds.least, bounds.most) for each, bounds in zip(free, ranges)]
-    atoms, captured = [*map(atom_of, sizes)], [program.inputs[n].shape[axis] for n, axis in (s.places[0] for s in free)]
+    atoms, captured = [*map(atom_of, sizes)], [each.among(program.inputs) for each in free]
     domain = Domain(dict(zip(atoms, points)), {a: each.usual for a, each in zip(atoms, ranges)}, points.shape[1])
     runs = max(
         (len(size.values) for value in program.values for size in value.shape if type(size) is Varying), default=1

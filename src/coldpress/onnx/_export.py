@@ -67,7 +67,7 @@ def export(
     arguments = Arguments(model, args, kwargs, input_names, output_names, dynamic_shapes, dynamic_axes)
     free, mode = arguments.free, {"EVAL": False, "PRESERVE": None, "TRAINING": True}[training.name]
     program = capture_module(model, arguments.call, arguments.tensors, free, vocabulary, mode)
-    size_names = {program.inputs[each.places[0][0]].shape[each.places[0][1]]: each.name for each in free}
+    size_names = {each.among(program.inputs): each.name for each in free}
     names = arguments.names, arguments.output_names(program)
     proto, arrays = translate(program, max(opset, LOWEST_OPSET), *names, size_names)
     if opset < LOWEST_OPSET:
