@@ -164,3 +164,17 @@ def test_external_data_is_read_back(tmp_path):
 def test_what_cannot_be_captured_is_refused(function, message):
     with pytest.raises(CaptureError, match=message):
         cp.onnx.export(function, (cp.rand(2, 3),), dynamic_shapes=({0: "batch"},))
+
+
+def test_an_early_opset_keeps_its_weights_apart_if_asked(tmp_path):
+    model, x = nn.Linear(64, 64), cp.randn(2, 64)
+    cp.onnx.export(model, (x,), tmp_path / "model.onnx", opset_version=11, external_data=True)
+    assert (tmp_path / "model.onnx.data").stat().st_size == model.weight.nbytes
+    assert_agrees(onnx.load(tmp_path / "model.onnx"), model, x)
+
+
+def test_an_empty_name_is_replaced_and_a_dynamic_shape_without_an_argument_is_refused():
+    model, x = nn.Linear(4, 4), cp.randn(2, 4)
+    assert_agrees(cp.onnx.export(model, (x,), input_names=[""]), model, x)
+    with pytest.raises(CaptureError, match="dynamic_shapes has 2 entries"):
+        cp.onnx.export(model, (x,), dynamic_shapes=(None, {0: "batch"}))

@@ -96,6 +96,10 @@ class Arguments:
         given = dict(zip(_parameter_names(model, len(positional)), positional)) | dict(kwargs or {})
         if isinstance(dynamic_shapes, Mapping) and len(given) == 1 and all(type(key) is int for key in dynamic_shapes):
             dynamic_shapes = [dynamic_shapes]
+        if isinstance(dynamic_shapes, Sequence) and any(dynamic_shapes[len(given) :]):
+            raise CaptureError(
+                f"export: dynamic_shapes has {len(dynamic_shapes)} entries, but the arguments are {list(given)}"
+            )
         specs = dynamic_shapes if isinstance(dynamic_shapes, Mapping) else dict(zip(given, dynamic_shapes or ()))
         inputs = [each for name, tree in given.items() for each in _tensors(tree, name, specs.get(name))]
         names = [*(input_names or ())[: len(inputs)], *(name for _, name, _ in inputs[len(input_names or ()) :])]

@@ -72,12 +72,13 @@ def export(
     proto, arrays = translate(program, max(opset, LOWEST_OPSET), *names, size_names)
     if opset < LOWEST_OPSET:
         save(proto, arrays, None)
-        proto, arrays = _lowered(proto, opset), {}
+        proto, arrays = _lowered(proto, opset)
     save(proto, arrays, f, external_data and f is not None)
     return proto
 
 
-def _lowered(proto: Any, opset: int) -> Any:
+def _lowered(proto: Any, opset: int) -> tuple[Any, dict[str, Any]]:
+    """A whole model in an earlier opset, apart from its weights again."""
     onnx = required("onnx")
     try:
         lowered = onnx.version_converter.convert_version(proto, opset)
@@ -86,4 +87,6 @@ def _lowered(proto: Any, opset: int) -> Any:
         raise CaptureError(
             f"export: the model cannot be said in opset {opset}; use {LOWEST_OPSET} or more ({error})"
         ) from None
-    return lowered
+    arrays = {each.name: onnx.numpy_helper.to_array(each) for each in lowered.graph.initializer}
+    del lowered.graph.initializer[:]
+    return lowered, arrays

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from ..._capture.formulas import Formulas, Size
 from ..._capture.program import Call, Value, Varying
 from ..._formats.extras import required
 from ..._readers.graph import Array
+from ..._readers.names import Names
 from ..._readers.onnx.tensors import CODES
 
 _ARITHMETIC = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "**": "Pow", "%": "Mod", "min": "Min", "max": "Max"}
@@ -38,17 +38,9 @@ class Builder:
         self.nodes: list[Any] = []
         self.arrays: dict[str, Array] = {}
         self.call: Call | None = None
-        self._counts: collections.Counter[str] = collections.Counter()
+        self.fresh = Names().fresh
         self._made: dict[Any, Any] = {}  # arrays, which every subgraph sees
         self._computed: dict[Any, list[str]] = {}
-
-    def fresh(self, wanted: str) -> str:
-        name = wanted
-        while self._counts[name]:
-            name = f"{wanted}_{self._counts[wanted]}"
-            self._counts[wanted] += 1
-        self._counts[name] += 1
-        return name
 
     def __getattr__(self, operator: str) -> Callable[..., Any]:
         return functools.partial(self.node, operator)
