@@ -149,3 +149,14 @@ def test_an_exclusive_sum_owes_nothing_to_its_own_element(name, operator):
     assert scan(x, [0], exclusive=True).tolist() == [0, 1, 2**30]
     assert scan(x.flip(0), [-1], exclusive=True, reverse=True).tolist() == [2**30, 1, 0]
     assert scan(x[:0], [0], exclusive=True).shape == (0,)
+
+
+def test_a_fractional_filling_round_a_diagonal_is_not_taken_for_zero():
+    def diagonal(filling):
+        numbers = {"offset": np.array(0), "size": np.array(-1), "filling": np.float32(filling)[...]}
+        nodes = [Node("MatrixDiagV3", ["x", "offset", "size", "size", "filling"], ["y"])]
+        return LoadedModel(Graph([Input("x")], ["y"], nodes, numbers), "tensorflow")(coldpress.ones(2))
+
+    assert diagonal(0).tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(InputError, match="zeros off the diagonal"):
+        diagonal(0.5)

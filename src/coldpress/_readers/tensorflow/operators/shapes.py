@@ -277,9 +277,9 @@ def _main_diagonal(offsets: Ints | None) -> None:
 
 
 @add("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3")
-def _diagonal_matrix(x: Tensor, offsets: Ints | None = None, *sizes_and_filling: Ints, align: str = "") -> Tensor:
+def _diagonal_matrix(x: Tensor, offsets: Ints | None = None, *sizes_and_filling: Array, align: str = "") -> Tensor:
     _main_diagonal(offsets)
-    rows, columns, filling = [each[0] for each in sizes_and_filling] or (-1, -1, 0)
+    rows, columns, filling = [each.item() for each in sizes_and_filling] or (-1, -1, 0)
     if filling or not {rows, columns} <= {-1, x.shape[-1]}:
         raise NotImplementedError("only square matrices with zeros off the diagonal are supported")
     return x.diag_embed()
