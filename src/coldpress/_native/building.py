@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import dtypes
 from .._base.layout import Layout
 from .._base.symbolic import Point, bounds, symbols_of
 from .._base.version import __version__
@@ -34,9 +36,8 @@ from .runtime.layout import DTYPES, Edition, Image
 from .weights import Weights, checksum, side_file
 
 UNSTATED_MOST = 1 << 20  # of a free size
-_MOST_UNASKED_BYTES = (
-    1 << 30
-)  # of address space for the arena, where no maxima are stated; only what is used is touched
+# Of address space for the arena, where no maxima are stated. Only what is used is touched.
+_MOST_UNASKED_BYTES = 1 << 30
 _MOST_EMBEDDED_BYTES = 3 << 29  # code reaches only 2 GB
 
 
@@ -76,7 +77,7 @@ def _described(name: str, own: Layout) -> dict[str, Any]:
 
 def _tensor_words(texts: Texts, tensor: dict[str, Any]) -> list[int]:
     shape = [size if type(size) is int else -1 for size in tensor["shape"]]
-    size = -1 if -1 in shape else int(np.prod(shape, dtype=np.int64)) * layout.ITEM_BYTES[tensor["dtype"]]
+    size = -1 if -1 in shape else math.prod(shape) * dtypes.by_name(tensor["dtype"]).itemsize
     padded = [*shape, *[0] * layout.MAX_RANK][: layout.MAX_RANK]
     return [DTYPES[tensor["dtype"]], len(shape), *padded, size, texts.offset_of(tensor["name"], None)]
 

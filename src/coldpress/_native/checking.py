@@ -106,12 +106,8 @@ def check_ends(
             replay = Replay(program, free, sizes, Constants())
             replay.run()
             found = _run(replay, tried)
-        except (
-            RuntimeError,
-            IndexError,
-            ValueError,
-        ):  # the model does not take these sizes, or the library will say so
-            continue
+        except (RuntimeError, IndexError, ValueError):
+            continue  # the model does not take these sizes, or the library will say so
         if len(found) != len(expected) or not all(map(_agree, found, expected)):
             bound = f"min={end + 1}" if end < 2 else "a smaller max"
             raise SizeError(f"the model takes other steps when {name} is {end}; fix that size, or give its Dim {bound}")

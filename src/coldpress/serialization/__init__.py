@@ -79,6 +79,4 @@ def load(
         raise NotImplementedError("load: encoding='bytes' is not supported; 'latin1' keeps every byte")
     with _seekable(f) as file:
         name = getattr(file, "name", None)
-        return read(
-            file, os.fspath(name) if isinstance(name, str) else "the file", map_location, weights_only, encoding
-        )
+        return read(file, name if isinstance(name, str) else "the file", map_location, weights_only, encoding)

@@ -11,7 +11,6 @@ DTYPES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "bool": 9, "float16": 10,
     "float64": 11, "uint32": 12, "uint64": 13, "bfloat16": 16,
 }  # fmt: skip
-ITEM_BYTES = {name: int(name.lstrip("abfilnotu") or 8) // 8 for name in DTYPES}
 MAX_RANK = 8
 DTYPE, RANK, SHAPE_WORD, BYTES, DATA, TENSOR_WORDS = 0, 1, 2, 10, 11, 12
 CULPRIT, LIMIT = "\x01", "\x02"  # in a message, where its two numbers go
@@ -47,9 +46,8 @@ class Op(enum.IntEnum):
 class Image(enum.IntEnum):
     """Its first words. TENSORS, DESCRIPTION and EDITIONS are offsets in bytes, as is a tensor's DATA, of its name."""
 
-    INPUTS, OUTPUTS, TENSORS, DESCRIPTION, EDITION_COUNT, EDITIONS, IS_EMBEDDED, WEIGHT_BYTES, CHECKSUM, WORDS = range(
-        10
-    )
+    INPUTS, OUTPUTS, TENSORS, DESCRIPTION, EDITION_COUNT, EDITIONS = range(6)
+    IS_EMBEDDED, WEIGHT_BYTES, CHECKSUM, WORDS = range(6, 10)
 
 
 class Edition(enum.IntEnum):

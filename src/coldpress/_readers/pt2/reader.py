@@ -52,13 +52,9 @@ def _argument(union: Any) -> Any:
 
 
 def _names(value: Any) -> list[str]:
-    return (
-        [value]
-        if isinstance(value, Name)
-        else [name for item in value for name in _names(item)]
-        if isinstance(value, list)
-        else []
-    )
+    if isinstance(value, list):
+        return [name for item in value for name in _names(item)]
+    return [value] if isinstance(value, Name) else []
 
 
 def _operator(target: str) -> str:

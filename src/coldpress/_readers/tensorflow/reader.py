@@ -27,9 +27,9 @@ _STATISTIC = re.compile(r"(moving|running)_(mean|var)", re.I)
 def _message(source: Source) -> tuple[str, Any]:
     if (name := message_in(source)) is None:
         raise InputError(f"{source} is truncated, or is not TensorFlow's")
-    return name, SCHEMA.text(name, source.text(), skip_unknown=True) if source.opening else SCHEMA.binary(
-        name, source.data
-    )
+    if source.opening:
+        return name, SCHEMA.text(name, source.text(), skip_unknown=True)
+    return name, SCHEMA.binary(name, source.data)
 
 
 def _restored_keys(flow: Dataflow) -> dict[str, str]:

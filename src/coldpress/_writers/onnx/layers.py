@@ -389,9 +389,8 @@ def _scaled_attention(
         return g.Gather(x, [head * x.shape[-3] // query.shape[-3] for head in range(query.shape[-3])], axis=-3)
 
     scale = query.shape[-1] ** -0.5 if scale is None else scale
-    return _attend(g, out, query, _swapped(g, shared(key), key.ndim), shared(value), attn_mask, is_causal, scale, True)[
-        0
-    ]
+    keys = _swapped(g, shared(key), key.ndim)
+    return _attend(g, out, query, keys, shared(value), attn_mask, is_causal, scale, guards=True)[0]
 
 
 def _sweep(

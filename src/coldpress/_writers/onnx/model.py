@@ -330,9 +330,8 @@ def save(model: Any, arrays: dict[str, Any], path: Any, external: bool = False) 
                 tensor.data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
                 for key, item in {"location": beside.name, "offset": offset, "length": array.nbytes}.items():
                     tensor.external_data.add(key=key, value=str(item))
-                offset += file.write(np.ascontiguousarray(array).tobytes()) + file.write(
-                    bytes(-array.nbytes % _ALIGNMENT)
-                )
+                offset += file.write(np.ascontiguousarray(array).tobytes())
+                offset += file.write(bytes(-array.nbytes % _ALIGNMENT))
     if isinstance(path, (str, os.PathLike)):
         write_atomically(path, model.SerializeToString())
     elif path is not None:

@@ -75,9 +75,8 @@ def _euclidean_loss(x: Tensor, y: Tensor) -> Tensor:
 @add("SmoothL1Loss")
 def _smooth_loss(x: Tensor, y: Tensor, inside: Any = 1.0, outside: Any = 1.0, *, sigma: float = 1) -> Tensor:
     errors = (x - y) * inside
-    return (F.smooth_l1_loss(errors, errors.detach() * 0, reduction="none", beta=sigma**-2) * outside).sum() / x.shape[
-        0
-    ]
+    losses = F.smooth_l1_loss(errors, errors.detach() * 0, reduction="none", beta=sigma**-2)
+    return (losses * outside).sum() / x.shape[0]
 
 
 @add("HingeLoss", check=only(norm=["L1", "L2"]))

@@ -42,9 +42,8 @@ class _Axis(NamedTuple):
         centred = (places + 0.5) / self.scale - 0.5
         if coordinates == "tf_crop_and_resize":
             start, end = self.region
-            return (start + (end - start) * (places / (self.after - 1) if self.after > 1 else places + 0.5)) * (
-                self.before - 1
-            )
+            shares = places / (self.after - 1) if self.after > 1 else places + 0.5
+            return (start + (end - start) * shares) * (self.before - 1)
         if coordinates == "align_corners":
             return places * (self.before - 1) / (self.after - 1) if self.after > 1 else places
         return {

@@ -72,10 +72,8 @@ def _yolo_box(
     size = cells[..., 2:4].exp() * x.new_tensor(anchors).reshape(-1, 1, 1, 2) / (grid * downsample_ratio) * extent
     low, high = centre - size / 2, centre + size / 2
     corners = cat([low.clamp(min=0), high.minimum(extent - 1)] if clip_bbox else [low, high], -1)
-    is_sure = confidence >= conf_thresh
-    return corners.where(is_sure, 0.0).flatten(1, 3), (cells[..., 5:].sigmoid() * confidence).where(
-        is_sure, 0.0
-    ).flatten(1, 3)
+    scores, is_sure = cells[..., 5:].sigmoid() * confidence, confidence >= conf_thresh
+    return corners.where(is_sure, 0.0).flatten(1, 3), scores.where(is_sure, 0.0).flatten(1, 3)
 
 
 def _gathered(found: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor, Tensor]:
