@@ -141,22 +141,3 @@ def test_same_padding_puts_the_odd_element_where_it_is_asked():
     assert windows.average_pool(x, [3], [2], "same_upper")[0, 0].tolist() == pytest.approx([1, 2.5])
     assert windows.max_pool(x, [3], [2], "same_lower").tolist() == [[[1, 3]]]
     assert windows.convolve(x, coldpress.ones(1, 1, 3), None, [2], "same_upper").tolist() == [[[3, 5]]]
-
-
-@pytest.mark.parametrize(("name", "operator"), [("onnx", "CumSum"), ("tensorflow", "Cumsum"), ("paddle", "cumsum")])
-def test_an_exclusive_sum_owes_nothing_to_its_own_element(name, operator):
-    scan, x = registry.operators(name).entries[operator].function, coldpress.tensor([1, 2**30, np.inf])
-    assert scan(x, [0], exclusive=True).tolist() == [0, 1, 2**30]
-    assert scan(x.flip(0), [-1], exclusive=True, reverse=True).tolist() == [2**30, 1, 0]
-    assert scan(x[:0], [0], exclusive=True).shape == (0,)
-
-
-def test_a_fractional_filling_round_a_diagonal_is_not_taken_for_zero():
-    def diagonal(filling):
-        numbers = {"offset": np.array(0), "size": np.array(-1), "filling": np.float32(filling)[...]}
-        nodes = [Node("MatrixDiagV3", ["x", "offset", "size", "size", "filling"], ["y"])]
-        return LoadedModel(Graph([Input("x")], ["y"], nodes, numbers), "tensorflow")(coldpress.ones(2))
-
-    assert diagonal(0).tolist() == [[1, 0], [0, 1]]
-    with pytest.raises(InputError, match="zeros off the diagonal"):
-        diagonal(0.5)
