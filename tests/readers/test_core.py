@@ -8,6 +8,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from google.protobuf import json_format
 
 import coldpress
 from coldpress import Tensor
@@ -16,7 +17,7 @@ from coldpress._readers import arrays, layers, registry, windows
 from coldpress._readers.graph import Graph, Input, Node
 from coldpress._readers.linking import choose_outputs
 from coldpress._readers.module import LoadedModel
-from coldpress._readers.protobuf import Schema, as_dict
+from coldpress._readers.protobuf import Schema
 from coldpress._readers.table import Frozen, Ints, Operators, Value
 
 TOY = Operators(ignored=["engine"])
@@ -117,7 +118,8 @@ def test_a_compact_schema_reads_text_and_binary():
     blob = schema.text("Blob", "shape { dim: [2, 3] } data: 0.5 phase: TRAIN")
     assert blob.count == 4
     stored = blob.SerializeToString()
-    assert as_dict(schema.binary("Blob", stored)) == {"shape": {"dim": [2, 3]}, "data": [0.5], "phase": "TRAIN"}
+    read = json_format.MessageToDict(schema.binary("Blob", stored))  # which spells 64-bit integers as text
+    assert read == {"shape": {"dim": ["2", "3"]}, "data": [0.5], "phase": "TRAIN"}
     with pytest.raises(InputError, match="it is truncated"):
         schema.binary("Blob", stored[:-1])
     with pytest.raises(InputError, match="it is truncated"):

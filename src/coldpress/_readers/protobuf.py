@@ -87,17 +87,3 @@ def parse_into(message: Any, data: Any) -> Any:
             raise InputError(f"it is truncated: it ends after {len(data):,} bytes, within a record") from None
         raise InputError("it is damaged, truncated or nested too deeply: its records cannot be decoded") from None
     return message
-
-
-def as_dict(message: Any) -> dict[str, Any]:
-    """The fields that are present, as plain values. An enum's value is its name."""
-
-    def plain(field: Any, value: Any) -> Any:
-        if field.enum_type is not None:
-            return field.enum_type.values_by_number[value].name
-        return value if field.message_type is None else as_dict(value)
-
-    return {
-        field.name: [plain(field, item) for item in value] if field.is_repeated else plain(field, value)
-        for field, value in message.ListFields()
-    }
