@@ -254,6 +254,24 @@ def test_exponents_and_epsilons_are_not_learned():
     assert [name for name, _ in backend.prepare(model).module.named_parameters()] == ["w", "b"]
 
 
+@pytest.mark.parametrize("opset", [13, 16])
+def test_half_pixel_regions_are_written_in_an_opset_that_lacks_them(opset, tmp_path):
+    model = build("""g (float[1, 2, 8, 8] x, float[2, 4] boxes, int64[2] pictures) => (float[2, 2, 2, 2] y) {
+        y = RoiAlign<output_height=2, output_width=2, sampling_ratio=2>(x, boxes, pictures)
+    }""")
+    onnx.save(model, tmp_path / "first.onnx")
+    arrays = normal(1, 2, 8, 8), np.float32([[1.2, 1.2, 1.9, 2.9], [0.7, 0.7, 7.3, 7.3]]), np.zeros(2, np.int64)
+    opened, names = coldpress.load_model(tmp_path / "first.onnx"), ["x", "boxes", "pictures"]
+    inputs = tuple(map(coldpress.tensor, arrays))
+    written = coldpress.onnx.export(opened, inputs, tmp_path / "second.onnx", input_names=names, opset_version=opset)
+    assert any(each.op_type == "RoiAlign" for each in written.graph.node) == (opset == 16)
+    first, second = (
+        onnxruntime.InferenceSession(tmp_path / name).run(None, dict(zip(names, arrays)))[0]
+        for name in ("first.onnx", "second.onnx")
+    )
+    np.testing.assert_allclose(second, first, atol=1e-5)
+
+
 @pytest.mark.parametrize("samples", [0, 2])
 @pytest.mark.parametrize("mode", ["avg", "max"])
 def test_a_region_is_aligned_whatever_the_others_are(mode, samples):

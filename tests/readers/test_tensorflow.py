@@ -56,6 +56,12 @@ def test_a_text_graph_in_any_order(encoding, tmp_path):
     assert coldpress.load_model(path, inputs="sum")(coldpress.tensor([-1.0, 5.0])).tolist() == [0, 5]
 
 
+def test_bincount_counts_a_whole_matrix(tmp_path):
+    size = node("size", "Const", value="tensor { dtype: DT_INT32 tensor_shape { } int_val: 3 }")
+    nodes = node("i", "Cast", "x", DstT="type: DT_INT32"), size, node("y", "Bincount", "i", "size", "x")
+    assert coldpress.load_model(graph(tmp_path, *nodes))(coldpress.tensor([[1.0, 2], [2, 7]])).tolist() == [0, 1, 4]
+
+
 def test_only_the_inputs_that_are_named_are_taken(tmp_path):
     nodes = (
         node("labels", "Placeholder", dtype="type: DT_FLOAT"),

@@ -16,7 +16,6 @@ from .._tasks.wording import listed
 from .text import printable
 
 _PATIENCE_SECONDS = 0.15
-_SECOND_PRESS_SECONDS = 0.5  # a wrapper such as `make` can pass one press on twice
 _LISTED_EPOCHS = 30  # with more, a line a second is printed at most
 _FORMAT = "{desc} {percentage:3.0f}%|{bar}| {rate_noinv_fmt}{postfix}, {remaining} left"
 _LOG_SECONDS = 5  # between updates when the output is a file
@@ -60,7 +59,7 @@ class TrainingDisplay:
 
     def _request_stop(self, number: int, _: object) -> None:
         self.requested_at = min(self.requested_at, time.monotonic())
-        if number == signal.SIGINT and time.monotonic() - self.requested_at > _SECOND_PRESS_SECONDS:
+        if number == signal.SIGINT and time.monotonic() - self.requested_at > host.SECOND_PRESS_SECONDS:
             raise KeyboardInterrupt
         self.stop_requested = True
         self.insist_every(_PATIENCE_SECONDS)

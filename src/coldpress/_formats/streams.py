@@ -52,3 +52,8 @@ def bytes_left(file: IO[bytes]) -> int:
     end = file.tell()
     file.seek(position)
     return end - position
+
+
+def most_when_expanded(size: int, allowance: int = 64 << 20) -> int:
+    """The bytes that `size` of a compressed model may hold. Descriptions shrink tenfold, but a bomb a thousandfold."""
+    return allowance + 30 * size

@@ -23,7 +23,6 @@ from .starting import Job, mpiexec
 
 _STOPPING_SECONDS = 3  # that the others have when one rank has failed
 _SAVING_SECONDS = 60  # that they all have when the user stops the job
-_SECOND_PRESS_SECONDS = 0.5  # a wrapper such as `make` can pass one press on twice
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 30  # seconds before a restart. It doubles while attempts fail at once.
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(Error|Exception|Interrupt)\b")
 
@@ -162,7 +161,9 @@ class _Launcher:
         if self.attempt is not None and self.signal is None:
             self.attempt.process.send_signal(signal.SIGTERM if number == signal.SIGHUP else number)
             self.attempt.kill_at = now + _SAVING_SECONDS
-        elif self.attempt is not None and number == signal.SIGINT and now - self.signalled_at > _SECOND_PRESS_SECONDS:
+        elif (
+            self.attempt is not None and number == signal.SIGINT and now - self.signalled_at > host.SECOND_PRESS_SECONDS
+        ):
             self.attempt.kill()
         self.signal = self.signal or number
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .._base.dtypes import fitted
 from .._base.sizes import dimension
 from .._core.dispatch import apply, apply_into, call
 from .._core.primitive import Primitive
@@ -25,6 +26,9 @@ SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def _activate(primitive: Primitive, input: Tensor, inplace: bool, *settings: float) -> Tensor:
+    if settings and not input._layout.dtype._inexact:
+        for setting in settings:  # or it would wrap round
+            fitted(primitive.name, setting, input._layout.dtype)
     inputs = (input, *map(float, settings))
     return apply_into(primitive, inputs, (), input) if inplace else apply(primitive, inputs)
 

@@ -92,7 +92,9 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
         return condition.nonzero(as_tuple=True)
     if condition._layout.dtype is dtypes.uint8:  # the older kind of mask
         condition = condition.bool()
-    return apply(_where, (condition, operand("where", input), operand("where", other)))
+    choices = operand("where", input), operand("where", other)
+    _require_numbers_fit("where", choices)
+    return apply(_where, (condition, *choices))
 
 
 def _where_method(input: Tensor, condition: Any, other: Operand) -> Tensor:
@@ -155,16 +157,15 @@ def _bounded(input: Tensor, low: Operand | None, high: Operand | None) -> tuple[
         raise RuntimeError("clamp: at least one of 'min' and 'max' must not be None")
     low, high = None if low is None else operand("clamp", low), None if high is None else operand("clamp", high)
     if not input._layout.dtype._inexact:
-        _require_bounds_fit(input, [bound for bound in (low, high) if bound is not None])
+        _require_numbers_fit("clamp", [item for item in (input, low, high) if item is not None])
     return input, low, high
 
 
-def _require_bounds_fit(input: Tensor, bounds: Sequence[Operand]) -> None:
-    """A number that an integer dtype cannot hold would wrap round, and bound the values somewhere else."""
-    dtype = common_dtype(input, *bounds)
-    for bound in bounds:
-        if type(bound) is int:
-            dtypes.fitted("clamp", bound, dtype)
+def _require_numbers_fit(op: str, operands: Sequence[Operand]) -> None:
+    """A number that the result's integer dtype cannot hold would wrap round."""
+    for item in operands:
+        if type(item) is int and not 0 <= item < 128 and not (dtype := common_dtype(*operands))._inexact:
+            dtypes.fitted(op, item, dtype)
 
 
 @method

@@ -6,10 +6,8 @@ import zipfile
 import zlib
 
 from .._formats.errors import InputError
+from .._formats.streams import most_when_expanded
 from .files import Source
-
-# Weights shrink little and descriptions tenfold, but a bomb a thousandfold.
-MAX_EXPANSION, FREE_BYTES = 30, 64 << 20
 
 
 def first_member(source: Source) -> str:
@@ -27,7 +25,7 @@ class Archive(zipfile.ZipFile):
         except zipfile.BadZipFile:
             raise InputError("it is truncated: the zip directory, which comes last, is missing or damaged") from None
         size, whole = source.path.stat().st_size, sum(info.file_size for info in self.infolist())
-        if whole > FREE_BYTES + MAX_EXPANSION * size:
+        if whole > most_when_expanded(size):
             self.close()
             raise InputError(f"its {size:,} bytes would expand to {whole:,}, which no model does")
 

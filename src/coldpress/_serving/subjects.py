@@ -110,7 +110,7 @@ def _output_specs(example: Example) -> tuple[Spec, ...]:
     """A size is free if it differs for larger inputs whose work is only sketched, as a count of detections does."""
     model, inputs, _, free, _ = example
     outputs = named_outputs(model, model(*inputs))
-    larger = [min(3 * inputs[each.places[0][0]].shape[each.places[0][1]], each.most) for each in free]
+    larger = [min(3 * each.among(inputs), each.most) for each in free]
     others: list[tuple[int, ...]]
     try:
         other_inputs = resized(inputs, free, larger)

@@ -59,7 +59,7 @@ def example_of_run(model: Any, shapes: Mapping[Any, Sequence[int]]) -> Example:
     sizes = []
     for each in free:
         stated = [given[n][axis] for n, axis in each.places if axis < len(given.get(n, ()))]
-        sizes.append([*stated, 1 if each.name == "batch" else inputs[each.places[0][0]].shape[each.places[0][1]]][0])
+        sizes.append([*stated, 1 if each.name == "batch" else each.among(inputs)][0])
     inputs = resized(inputs, free, sizes)
     for number, shape in given.items():
         if tuple(shape) != inputs[number].shape:
@@ -81,7 +81,7 @@ def example_for(order: Order) -> Example:
     if unknown := order.maxima.keys() - set(names):
         raise InputError(f"--max names {min(unknown)!r}, but the free sizes are: {', '.join(names) or 'none'}")
     free = [each._replace(most=order.maxima.get(each.name, each.most)) for each in example.free]
-    sizes = [min(example.inputs[each.places[0][0]].shape[each.places[0][1]], each.most) for each in free]
+    sizes = [min(each.among(example.inputs), each.most) for each in free]
     kept = [] if order.fixed else [each for each in free if each.most > 1]
     return example._replace(inputs=resized(example.inputs, free, sizes), free=kept)
 

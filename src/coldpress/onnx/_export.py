@@ -66,7 +66,7 @@ def export(
         raise ValueError(f"export: opset_version must be from 7 to {highest}, not {opset}")
     arguments = Arguments(model, args, kwargs, input_names, output_names, dynamic_shapes, dynamic_axes)
     free, mode = arguments.free, {"EVAL": False, "PRESERVE": None, "TRAINING": True}[training.name]
-    program = capture_module(model, arguments.call, arguments.tensors, free, vocabulary, mode)
+    program = capture_module(model, arguments.call, arguments.tensors, free, lambda s: vocabulary(s, opset), mode)
     size_names = {each.among(program.inputs): each.name for each in free}
     names = arguments.names, arguments.output_names(program)
     proto, arrays = translate(program, max(opset, LOWEST_OPSET), *names, size_names)

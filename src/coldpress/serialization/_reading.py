@@ -23,15 +23,14 @@ from .._core.tensor import Tensor, make_tensor, uninitialised
 from .._core.transfers import copy_bytes
 from .._formats.plain_values import expect
 from .._formats.safetensors import is_safetensors, read_safetensors
-from .._formats.streams import bytes_left, bytes_of, read_into
+from .._formats.streams import bytes_left, bytes_of, most_when_expanded, read_into
 from .._formats.unpickler import LoadError, Unpickler
 from .._runtime.gpu import devices
 from .._runtime.memory import OutOfMemoryError
 from ._objects import CheckpointUnpickler
 
 LEGACY_MAGIC, LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
-# PyTorch does not compress, but people zip checkpoints again. Weights then shrink a little, and a bomb a thousandfold.
-_MAX_EXPANSION, _FREE_DATA_BYTES, _FREE_PICKLE_BYTES = 30, 64 << 20, 256 << 10
+_FREE_PICKLE_BYTES = 256 << 10  # PyTorch does not compress, but people zip checkpoints again
 _OTHER_FILES = {
     b"version https://git-lfs": "a Git LFS pointer, not the file that it points to; run `git lfs pull`",
     b"<": "a web page, not a checkpoint; the download probably needed a login or another link",
@@ -111,7 +110,7 @@ def _record(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
 
 def _small_record(archive: zipfile.ZipFile, name: str, file_size: int) -> bytes:
     info = archive.getinfo(name)
-    if info.file_size > _FREE_PICKLE_BYTES + _MAX_EXPANSION * min(info.compress_size, file_size):
+    if info.file_size > most_when_expanded(min(info.compress_size, file_size), _FREE_PICKLE_BYTES):
         raise ValueError(f"{name} would expand to {info.file_size:,} bytes")
     with _record(archive, name) as record:
         return record.read(info.file_size)
@@ -145,7 +144,7 @@ def _read_zip(file: IO[bytes], map_location: Any, weights_only: bool | None, enc
                 _read_elements(record, flat, byte_order)
 
         compressed = any(info.compress_type != zipfile.ZIP_STORED for info in archive.infolist())
-        storages = _Storages(map_location, _FREE_DATA_BYTES + _MAX_EXPANSION * size if compressed else size, fill)
+        storages = _Storages(map_location, most_when_expanded(size) if compressed else size, fill)
         unpickler = CheckpointUnpickler(storages, weights_only, encoding)
         result = unpickler.load(io.BytesIO(_small_record(archive, f"{folder}data.pkl", size)))
     unpickler.finish()

@@ -20,7 +20,7 @@ import numpy as np
 from ..._base.sizes import round_up
 from ..._formats.errors import InputError
 from ..._formats.extras import required
-from ..archives import FREE_BYTES, MAX_EXPANSION
+from ..._formats.streams import most_when_expanded
 from ..graph import Array
 from ..limits import MAX_NESTING, within
 from . import is_cut
@@ -108,7 +108,7 @@ class Store:
         self._h5py = required("h5py")
         self.file = self._h5py.File(io.BytesIO(data), "r")
         self.problems: list[str] = []
-        self._allowance = FREE_BYTES + MAX_EXPANSION * len(data)
+        self._allowance = most_when_expanded(len(data))
         self._visits = len(data) // 16  # links may form cycles
 
     def text(self, name: str) -> str:

@@ -13,6 +13,7 @@ from .machine import (
 from .processes import (
     CAN_PASS_DESCRIPTORS,
     KILLED,
+    SECOND_PRESS_SECONDS,
     UnsupportedSystem,
     allow_most_open_files,
     at_fork,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 
 CAN_PASS_DESCRIPTORS = sys.platform != "win32"  # over a socket
 KILLED = -9  # a child's exit code after SIGKILL, which has no name on Windows
+SECOND_PRESS_SECONDS = 0.5  # of Ctrl-C; a wrapper such as `make` can pass one press on twice
 _SET_PARENT_DEATH_SIGNAL = 1
 _APPLES_OPEN_MAX = 10_240
 

@@ -266,7 +266,7 @@ def _suppress(
     return g.NonMaxSuppression(g.cast(boxes, dtypes.float32), g.cast(scores, dtypes.float32), [limit], *settings)
 
 
-@translates(aligned_means)
+@translates(aligned_means, since=lambda arguments: 16 if arguments["aligned"] else 10)
 def _align_regions(
     g: Builder,
     out: Value,
@@ -278,8 +278,6 @@ def _align_regions(
     samples: int,
     aligned: bool,
 ) -> str:
-    if aligned and g.opset < 16:
-        raise Lacking("aligned RoiAlign before opset 16")
     mode = {"coordinate_transformation_mode": "half_pixel" if aligned else "output_half_pixel"} if g.opset >= 16 else {}
     settings = {"output_height": size[0], "output_width": size[1], "sampling_ratio": max(samples, 0), **mode}
     return g.RoiAlign(x, boxes, g.cast(pictures, dtypes.int64), spatial_scale=float(scale), **settings)

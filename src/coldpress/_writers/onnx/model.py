@@ -24,15 +24,15 @@ from ..._readers.layers import non_max_suppression
 from . import arranging, layers, pointwise  # noqa: F401 (each fills the table)
 from .blocks import Block, nested
 from .builder import Builder, Lacking, code_of
-from .table import TRANSLATIONS, WHOLES
+from .table import TRANSLATIONS, wholes_in
 
 DEFAULT_OPSET, LOWEST_OPSET = 18, 13
 _MAX_INLINE_BYTES = (1 << 31) - (1 << 26)  # protobuf's limit, less room for the nodes
 _MIN_EXTERNAL_BYTES, _ALIGNMENT = 1024, 4096
 
 
-def vocabulary(scopes: dict[Any, Any]) -> Vocabulary:
-    wholes = [*WHOLES, Whole("mark", mark), Whole("store_row", store_row)]
+def vocabulary(scopes: dict[Any, Any], opset: int = DEFAULT_OPSET) -> Vocabulary:
+    wholes = [*wholes_in(opset), Whole("mark", mark), Whole("store_row", store_row)]
     return Vocabulary(wholes, scopes, [non_max_suppression], ["marks_control", "drops_checks"])
 
 

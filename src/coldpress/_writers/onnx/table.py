@@ -12,21 +12,33 @@ from typing import Any, TypeVar
 from ..._capture.tracing import Arguments, Whole
 
 Translation = TypeVar("Translation", bound=Callable[..., Any])
+OpsetNeeded = Callable[[Arguments], int]
 TRANSLATIONS: dict[str, Callable[..., Any]] = {}
-WHOLES: list[Whole] = []
+_WHOLES: list[tuple[Whole, OpsetNeeded | None]] = []
 
 
 def translates(
-    *ops: Any, adapt: Callable[[Arguments], Arguments | None] | None = None
+    *ops: Any, adapt: Callable[[Arguments], Arguments | None] | None = None, since: OpsetNeeded | None = None
 ) -> Callable[[Translation], Translation]:
-    """Each of `ops` is a function, or a name such as "primitive.add" or "view.permute"."""
+    """Each of `ops` is a function, or a name such as "primitive.add" or "view.permute".
+
+    A call is looked into, and not translated whole, in an opset before the one that `since` gives for its arguments.
+    """
 
     def register(translation: Translation) -> Translation:
         for op in ops:
             name = op if isinstance(op, str) else f"{op.__module__}.{op.__name__}"
             TRANSLATIONS[name] = translation
             if not isinstance(op, str):
-                WHOLES.append(Whole(name, op, adapt))
+                _WHOLES.append((Whole(name, op, adapt), since))
         return translation
 
     return register
+
+
+def wholes_in(opset: int) -> list[Whole]:
+    def limited(whole: Whole, since: OpsetNeeded) -> Whole:
+        adapt = whole.adapt or (lambda arguments: arguments)
+        return whole._replace(adapt=lambda arguments: adapt(arguments) if since(arguments) <= opset else None)
+
+    return [whole if since is None else limited(whole, since) for whole, since in _WHOLES]

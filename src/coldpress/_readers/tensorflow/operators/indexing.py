@@ -166,7 +166,12 @@ def bucketize(x: Tensor, *, boundaries: Any) -> Tensor:
     return (x[..., None] >= as_tensor(np.asarray(boundaries, np.float32))).sum(-1).int()
 
 
-@add("Bincount", "DenseBincount")
+@add("Bincount")
+def _flat_bincount(x: Tensor, size: Ints, weights: Tensor) -> Tensor:
+    return _bincount(x.reshape(-1), size, weights.reshape(-1))
+
+
+@add("DenseBincount")
 def _bincount(x: Tensor, size: Ints, weights: Tensor, *, binary_output: bool = False) -> Tensor:
     amounts = weights if weights.numel() else weights.new_ones(x.shape)
     counts = amounts.new_zeros(*x.shape[:-1], size[0] + 1).scatter_add(-1, x.long().clamp(max=size[0]), amounts)
