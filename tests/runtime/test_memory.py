@@ -18,6 +18,17 @@ def test_a_large_buffer_is_reused_but_not_while_an_array_holds_it():
     assert T.empty(1_000_000).data_ptr() != address
 
 
+def test_only_a_new_program_gives_the_heaps_free_pages_back(monkeypatch):
+    calls, x = [], T.ones(3, 1237)
+    x.flip(0)
+    monkeypatch.setattr(memory.host, "return_memory", lambda: calls.append(None))
+    monkeypatch.setattr(memory, "_tidied_at", -memory._TIDYING_SECONDS)
+    x.flip(0)
+    assert not calls
+    x[:, :1231].flip(0), x[:, :1229].flip(0)
+    assert len(calls) == 1
+
+
 def test_the_cache_is_bounded(monkeypatch):
     monkeypatch.setattr(memory, "cache_limit", lambda: 8 << 20)
     memory.trim()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ ALIGNMENT = 64
 _TINY_BYTES = 256  # too few vectors for their alignment to matter
 _SMALL_BYTES = 16 << 10
 _HUGE_PAGE = 2 << 20
+_TIDYING_SECONDS = 5
 _free: dict[int, list[tuple[Any, int]]] = {}  # by size class, the class least recently used first
-_cached_bytes = 0
+_cached_bytes, _tidied_at = 0, time.monotonic()
 _owned_bytes = _most_in_use = 0  # of large buffers; the first counts those in the cache too
 
 
@@ -64,6 +66,17 @@ def trim(keep_bytes: int = 0) -> None:
             break
         total -= size * len(_free.pop(size, ()))
     _cached_bytes, _owned_bytes = total, _owned_bytes - (before - total)
+
+
+def tidy_heap() -> None:
+    """Compiling and new shapes leave holes in each thread's heap, whose pages would otherwise stay for good.
+
+    Only new programs call it, so a steady loop never pays for it.
+    """
+    global _tidied_at
+    if (now := time.monotonic()) - _tidied_at > _TIDYING_SECONDS:
+        _tidied_at = now
+        host.return_memory()
 
 
 def allocate(size: int) -> tuple[Any, int]:

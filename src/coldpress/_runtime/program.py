@@ -204,6 +204,7 @@ class Program:
             self.address, self.arena_bytes, self.call = 0, place(in_order_of_use(steps), 0), self._interpret
             return
         native.start()
+        memory.tidy_heap()
         self.kernels = [loader.load(step.kernel, step.signature, step.constants, processor) for step in steps]
         self.scratch_bytes = max((kernel.scratch_bytes for kernel in self.kernels), default=0)
         self.arena_bytes = place(in_order_of_use(steps), self.scratch_bytes)

@@ -12,11 +12,11 @@ import time
 from typing import Any, NamedTuple
 
 from .._formats.errors import InputError
+from .._runtime.host import return_memory
 from . import logs
 from .batching import Version
 from .engines import Loader, LoadError
 from .faults import Fault, Refusal, quoted
-from .heap import return_memory
 from .metrics import Metrics
 from .policy import Policy
 from .repository import Files, Found, Repository, files_of

@@ -15,10 +15,9 @@ import grpc
 import uvloop
 
 from .._formats.errors import InputError
-from .._runtime.host import allow_most_open_files
+from .._runtime.host import allow_most_open_files, use_one_heap
 from . import logs
 from .grpc_server import grpc_server
-from .heap import use_one_heap
 from .http_connections import Connections
 from .http_server import Handler
 from .service import Service

@@ -1,6 +1,7 @@
 """All that Coldpress asks of the operating system, where Linux, macOS and Windows differ. See docs/systems.md."""
 
 from .files import anonymous_file, cache_folder, locked, map_shared, received_file, sendable_file
+from .heap import return_memory, use_one_heap
 from .machine import (
     allowed_processors,
     cores,
