@@ -10,6 +10,8 @@ from .._kernel import language as kl
 from .._kernel.kernel import View
 from .formula import Formula, read
 
+LINE_BYTES = 64
+
 
 class Epilogue(NamedTuple):
     """`outputs = formula(*inputs)`. The views have the shape of the product's result, which is among the inputs.
@@ -46,10 +48,11 @@ def in_vectors(first: Any, stop: Any, lanes: int, run: Callable[[Any, Any], obje
             run(tail, stop - tail)
 
 
-def prefetch_operands(operands: Any, index: Sequence[Any]) -> None:
-    """Within a kernel: start to fetch what the epilogue will read and write at `index`."""
+def prefetch_operands(operands: Any, index: Sequence[Any], count: int = 1) -> None:
+    """Within a kernel: start to fetch the `count` elements that the epilogue will read and write from `index` on."""
     for operand in operands[-1] if operands else ():
-        operand.at(*index).prefetch()
+        for skip in range(0, count, LINE_BYTES // operand.dtype.itemsize):
+            (operand.at(*index) + skip).prefetch()
 
 
 def finish_block(

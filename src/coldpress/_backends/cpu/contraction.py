@@ -23,7 +23,7 @@ from ..._loops.formula import Formula, Positions
 from ..._loops.mapping import block, map_body
 from ..._runtime.program import Builder
 from .packing import ROW_GROUP, pack_rows, packed_row
-from .tile import best_tile, best_vectors, depth_block, lines_from, multiply_tile, tile_rows
+from .tile import best_tile, best_vectors, depth_block, lines_from, multiply_tile, prefetch, tile_rows
 
 TASK_ROWS = 120  # a multiple of every tile height; a depth block of them is a quarter of the second-level cache
 _TASK_COLUMNS = 128
@@ -154,8 +154,8 @@ def contraction_kernel(
             with kl.when(stop == last):
                 for number in kl.range(row, numbers[-1] + 1):
                     if formula is None:
-                        (out.at(group, split) + column + offset_of(out_rows, number)).prefetch()
-                    prefetch_operands(finishing, (group, offset_of(row_numbers, number), column))
+                        prefetch(out.at(group, split) + column + offset_of(out_rows, number), width)
+                    prefetch_operands(finishing, (group, offset_of(row_numbers, number), column), width)
 
             def scalars(k: Any) -> Any:
                 offset = k * ROW_GROUP if packs_left else offset_of(left_depth, k)

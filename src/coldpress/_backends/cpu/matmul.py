@@ -25,7 +25,7 @@ from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
 from . import narrow, skinny
 from .packing import ROW_GROUP, in_panels, pack_panels, pack_rows, packed_row, panel_depth
-from .tile import LINE_BYTES, accumulating_into, best_vectors, depth_block, multiply_tile, tile_rows
+from .tile import LINE_BYTES, accumulating_into, best_vectors, depth_block, multiply_tile, prefetch, tile_rows
 
 _DEPTH = 512  # on two Zen 3 cores, a few percent faster than 256, since the result is revisited half as often
 _MOST_COLUMNS = 1024
@@ -168,8 +168,8 @@ def matmul_kernel(
                     )
                     for below in range(tall):
                         if formula is None:
-                            (corner + below * out.strides[-2]).prefetch()
-                        prefetch_operands(finishing, (*batch, row + below, left + column))
+                            prefetch(corner + below * out.strides[-2], width)
+                        prefetch_operands(finishing, (*batch, row + below, left + column), width)
                         if reads_in_place:  # the next rows' first lines, after which the processor follows them itself
                             x.at(*batch, row + height + below, start + column // width * 16).prefetch()
                     tile = multiply_tile(

@@ -65,7 +65,7 @@ def narrow_kernel(
                 # The tiles of rows between them prefetch the next task's weights.
                 coming = right.at(batch, (column + task_columns) // width) + row // height * pace * depth
                 for below in range(height):
-                    prefetch_operands(finishing, (batch, row + below, column))
+                    prefetch_operands(finishing, (batch, row + below, column), width)
                 dtype, dot = (int32, dot_bytes) if of_integers else (float32, dot_halves)
                 tile = [[kl.Variable(0, dtype, lanes) for _ in range(0, width, lanes)] for _ in starts]
                 for k in kl.range(0, depth, together):

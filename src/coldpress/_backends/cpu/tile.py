@@ -15,10 +15,10 @@ from ..._base.target import Target
 from ..._kernel import language as kl
 from ..._kernel.kernel import View
 from ..._loops.copying import copy
+from ..._loops.epilogue import LINE_BYTES
 from ..._runtime.program import Builder
 
 Tile = tuple[int, int]
-LINE_BYTES = 64
 _UNROLL = 4
 # V8 does all of a loop's loads before its arithmetic, so WebAssembly's tiles hold every broadcast at once, and spill
 # if they are unrolled. The rows for each width in vectors are those that then fit x86's registers.

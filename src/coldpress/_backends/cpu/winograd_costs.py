@@ -31,6 +31,11 @@ _SPLIT_TILES = 256  # a split's sums take about as long to transform and add as 
 _OPTIONS = 6
 
 
+def _overlapped(working: float, streaming: float) -> float:
+    """Steady weights come from memory, which prefetching overlaps with the rest."""
+    return max(working, streaming) + _EXPOSED * min(working, streaming)
+
+
 class Problem(NamedTuple):
     target: Target
     sizes: tuple[int, ...]  # (N, H, W) of the result
@@ -44,8 +49,10 @@ class Problem(NamedTuple):
     def vectors(self, channels: int) -> int:
         return ceil_div(channels, self.target.lanes(float32))
 
-    def direct_cost(self) -> float:
-        return self.taps**2 * self.inputs * self.vectors(self.outputs) * (1.3 * _FMA * math.prod(self.sizes) + _PACKING)
+    def direct_cost(self, steady: bool = False) -> float:
+        arithmetic = 1.3 * _FMA * math.prod(self.sizes)
+        each = _overlapped(arithmetic, _MEMORY) if steady else arithmetic + _PACKING
+        return self.taps**2 * self.inputs * self.vectors(self.outputs) * each
 
     def filterings(self) -> list[Filtering]:
         if min(self.inputs, self.outputs) < _LEAST_CHANNELS or self.direct_cost() < _LEAST_CYCLES or self.taps < 2:
@@ -85,9 +92,9 @@ def _cost(problem: Problem, plan: Blocking, threads: int, steady: bool) -> float
     inside += images * output_blocks * (_SHARED_CACHE if plan.images_ready else _IMAGE + spilled)
     inside += filters * tile_blocks * (_SHARED_CACHE if plan.filters_ready else _FILTER + spilled)
     before = images * (_IMAGE + _WRITING) * plan.images_ready
-    if steady:  # the weights come from memory, which prefetching overlaps with the rest
+    if steady:
         streamed = filters * _MEMORY * (1 if plan.filters_ready else problem.taps**2 / points)
-        inside = max(inside, streamed) + _EXPOSED * min(inside, streamed)
+        inside = _overlapped(inside, streamed)
     else:
         before += filters * (problem.taps**2 / points * _PACKING + plan.filters_ready * (_FILTER + _WRITING))
     tasks = tile_blocks * output_blocks
@@ -105,7 +112,12 @@ def forward_options(problem: Problem, threads: int, steady: bool, sums: bool) ->
         found = [plan for plan in plans[filtering] if not sums or plan.tiles == alone[filtering][1].tiles]
         ranked.append([*sorted(found, key=lambda plan: _cost(problem, plan, threads, steady))[: _OPTIONS // 2]])
     options = [plan for each in ranked for plan in each]
-    wins = alone and min(alone.values())[0] < _LEAST_SAVING * problem.direct_cost()
+    if not alone:
+        return [None]
+    # Whether the weights are steady must not decide it, so both cases count. Small images are mostly met in inference.
+    cost, best = min(alone.values())
+    if_steady = min(_cost(problem, plan, 1, True) for plan in plans[best.filtering])
+    wins = cost + if_steady < _LEAST_SAVING * (problem.direct_cost() + problem.direct_cost(steady=True))
     return [*options, None] if wins else [None, *options[:1]]
 
 
