@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 import torch
+from support import targets
 from support.seeds import seeds
 
 import coldpress as T
@@ -37,6 +38,19 @@ def test_matmul(seed, each_target, threads):
     rows, depth, columns = (rng.choice([2, 6, 7, 17, 26, 64, 129, 513, 1100]) for _ in range(3))
     agree(lambda T, x, y: x @ y, (rows, depth), (depth, columns))
     agree(lambda T, x, y, bias: T.nn.functional.linear(x.t(), y, bias), (depth, rows), (columns, depth), (columns,))
+
+
+@pytest.mark.parametrize("columns", [10, 24, 41, 96, 140])
+def test_matmul_in_narrower_tiles(columns):
+    with targets.using(next(name for name in targets.NAMES if name.startswith("avx512"))):
+        for rows, depth in ((9, 20), (211, 600)):
+            agree(lambda T, x, y: x @ y, (rows, depth), (depth, columns))
+            agree(lambda T, x, y: T.nn.functional.linear(x.t(), y), (depth, rows), (columns, depth))
+        weight, layer = T.randint(-3, 4, (columns, 600)).float(), T.compile(lambda x, w: (x @ w.t()).relu())
+        for x in T.randint(-3, 4, (4, 211, 600)).float():  # the later calls find the weight packed
+            np.testing.assert_array_equal(
+                layer(x, weight).numpy(), np.maximum(x.tolist() @ np.array(weight.tolist()).T, 0)
+            )
 
 
 @pytest.mark.parametrize("seed", seeds(6, 80))

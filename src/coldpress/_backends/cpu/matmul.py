@@ -25,17 +25,40 @@ from ..._ops.products import Flips, flipped, product
 from ..._runtime.program import Builder
 from . import narrow, skinny
 from .packing import ROW_GROUP, in_panels, pack_panels, pack_rows, packed_row, panel_depth
-from .tile import LINE_BYTES, accumulating_into, best_vectors, depth_block, multiply_tile, prefetch, tile_rows
+from .tile import (
+    LINE_BYTES,
+    accumulating_into,
+    best_vectors,
+    depth_block,
+    multiply_tile,
+    prefetch,
+    tile_cost,
+    tile_rows,
+)
 
 _DEPTH = 512  # on two Zen 3 cores, a few percent faster than 256, since the result is revisited half as often
 _MOST_COLUMNS = 1024
 _TRANSPOSED_DEPTH = 256  # which leaves room in cache for a packed strip of the left operand
 _STRIP_ROWS = 96
+_LEAST_GAIN = 1.15  # for which a narrower tile is worth compiling
 _LEFT_ROOM = _TRANSPOSED_DEPTH + 2
 
 
-def tile_shape(target: Target, dtype: DType) -> tuple[int, int]:
-    return tile_rows(target, best_vectors(target)), best_vectors(target) * target.lanes(dtype)
+def tile_shape(target: Target, dtype: DType, vectors: int | None = None) -> tuple[int, int]:
+    """In elements, for a width of `vectors`, or else the best."""
+    vectors = vectors or best_vectors(target)
+    return tile_rows(target, vectors), vectors * target.lanes(dtype)
+
+
+def _vectors_for(target: Target, dtype: DType, columns: int) -> int:
+    """With AVX-512 the best tile is 64 columns wide, so much of it could lie past the edge."""
+    needed, best = ceil_div(usual(columns), target.lanes(dtype)), best_vectors(target)
+
+    def cost(vectors: int) -> float:
+        gain = 1 if vectors == best else _LEAST_GAIN
+        return round_up(needed, vectors) * tile_cost((tile_rows(target, vectors), vectors)) * gain
+
+    return min(range(best, 0, -1), key=cost) if target.vector_bytes == 64 else best
 
 
 def _packed_elements(target: Target, dtype: DType) -> int:
@@ -65,13 +88,13 @@ def _write_tile(
 
 
 def _ahead(
-    y: kl.Buffer, prepacked: bool, corner: Any, column: Any, sweeps_left: Any, depth: Any, is_short: Any
+    y: kl.Buffer, width: int, prepacked: bool, corner: Any, column: Any, sweeps_left: Any, depth: Any, is_short: Any
 ) -> tuple[Any, Any]:
     """Where a tile starts to prefetch the right operand's next block, and how many bytes it moves on for each step.
 
     The last few sweeps share the work, so that the block comes from memory while the FMA units are busy.
     """
-    (*batch, k, left), size, width = corner, y.dtype.itemsize, tile_shape(kl.target(), y.dtype)[1]
+    (*batch, k, left), size = corner, y.dtype.itemsize
     if prepacked:
         pace = kl.where(is_short, 16, 8)
         sharers = kl.where(is_short, width * size // 16, width * size // 8)
@@ -89,12 +112,13 @@ def _ahead(
     )
 
 
-def _regions(out: kl.Buffer, band_size: Any, by_rows: Any, most_columns: Any) -> Iterator[tuple[Any, ...]]:
+def _regions(
+    out: kl.Buffer, height: int, width: int, band_size: Any, by_rows: Any, most_columns: Any
+) -> Iterator[tuple[Any, ...]]:
     """This thread's part of the result, as (batch, rows, columns) with at most `most_columns` at a time.
 
     A task is one tile's rows of a band of columns if `by_rows`, and otherwise one tile's columns of a band of rows.
     """
-    height, width = tile_shape(kl.target(), out.dtype)
     for *batch, band, first, stop in kl.parallel_runs():
         across = (band * band_size, (band + 1) * band_size)
         top, bottom = (kl.where(by_rows != 0, tile * height, edge) for tile, edge in zip((first, stop), across))
@@ -115,16 +139,17 @@ def matmul_kernel(
     block_depth: Any,
     finishing: Any,
     *,
+    vectors: int,
     prepacked: bool,
     formula: Formula | None,
 ) -> None:
     """`bias` may be empty. If `prepacked`, `y` is in panels already. `formula` is an epilogue over `finishing`."""
     target, dtype = kl.target(), out.dtype
-    lanes, (height, width) = target.lanes(dtype), tile_shape(target, dtype)
+    lanes, (height, width) = target.lanes(dtype), tile_shape(target, dtype, vectors)
     packed_right = kl.scratch(dtype, _packed_elements(target, dtype) + _MOST_COLUMNS)
     packed_left, packed_bias = kl.scratch(dtype, (_STRIP_ROWS + 8) * _LEFT_ROOM), kl.scratch(dtype, _MOST_COLUMNS)
     reads_in_place = kl.is_constant(x.strides[-1], 1) and x.dtype is dtype
-    for batch, (top, bottom), (left, right) in _regions(out, *division):
+    for batch, (top, bottom), (left, right) in _regions(out, height, width, *division):
         columns = right - left
         for column in kl.range(columns):
             packed_bias[column] = 0
@@ -163,8 +188,9 @@ def matmul_kernel(
                     else:
                         panel = packed_right + column * panel_depth(depth, lanes)
                     corner = out.at(*batch, row, left + column)
+                    sweeps_left = (bottom - 1 - row) // height
                     coming, pace = _ahead(
-                        y, prepacked, following, column, (bottom - 1 - row) // height, depth, bottom - top < 8 * height
+                        y, width, prepacked, following, column, sweeps_left, depth, bottom - top < 8 * height
                     )
                     for below in range(tall):
                         if formula is None:
@@ -174,7 +200,7 @@ def matmul_kernel(
                             x.at(*batch, row + height + below, start + column // width * 16).prefetch()
                     tile = multiply_tile(
                         dtype,
-                        (tall, width // lanes),
+                        (tall, vectors),
                         (0, depth),
                         lambda k: lambda below: starts[below][k if reads_in_place else k * ROW_GROUP],
                         lambda k: [(panel + k * width + lane).load(lanes) for lane in range(0, width, lanes)],
@@ -271,11 +297,9 @@ def multiply(
         epilogue, bias = epilogue and epilogue.arranged(_batched), bias or x.restrided((0,), (0,))
         if skinny.suits(rows, y):
             return skinny.multiply(b, _batched(out), _batched(x), _batched(y), bias, epilogue)
-        (height, width), deep = (
-            tile_shape(b.target, out.dtype),
-            depth_block(depth, most_depth if x.strides[-1] == 1 and x.dtype is out.dtype else _TRANSPOSED_DEPTH),
-        )
-        most_columns = smaller(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) & -width
+        height, width = tile_shape(b.target, out.dtype, vectors := _vectors_for(b.target, out.dtype, columns))
+        deep = depth_block(depth, most_depth if x.strides[-1] == 1 and x.dtype is out.dtype else _TRANSPOSED_DEPTH)
+        most_columns = smaller(_packed_elements(b.target, out.dtype) // deep, _MOST_COLUMNS) // width * width
         # A thread should own whole rows of the largest matrix, as it does in the elementwise kernels round this one.
         by_rows = usual(rows) > usual(depth)
         (along, unit), (across, other_unit) = [(rows, height), (columns, width)][:: 1 if by_rows else -1]
@@ -295,6 +319,7 @@ def multiply(
             grid=(*batch, ceil_div(across, band_size), ceil_div(along, unit)),
             in_bulk=True,
             work=out.numel * depth // 8,
+            vectors=vectors,
             prepacked=prepacked,
             formula=epilogue and epilogue.formula,
         )

@@ -43,8 +43,12 @@ def pack_panels(source: kl.Pointer, strides: Any, depth: Any, columns: Any, pack
     lanes = kl.target().lanes(packed.dtype)
     (depth_stride, column_stride), room = strides, panel_depth(depth, lanes)
 
+    def panel_of(column: Any) -> Any:
+        """Its first column."""
+        return column // width * width if width & width - 1 else column & -width
+
     def place(k: Any, column: Any) -> kl.Pointer:
-        return packed + ((column & -width) * room + k * width + (column & width - 1))
+        return packed + (panel_of(column) * (room - 1) + k * width + column)
 
     if kl.is_constant(depth_stride, 1) and not kl.is_constant(column_stride, 1):
 
@@ -54,14 +58,14 @@ def pack_panels(source: kl.Pointer, strides: Any, depth: Any, columns: Any, pack
                 (corner + ahead * width).store(vector)
 
         tail = depth & -lanes
-        for column in kl.range(0, (columns + width - 1) & -width, lanes):
+        for column in kl.range(0, panel_of(columns + width - 1), lanes):
             rows = [source + kl.minimum(column + lane, columns - 1) * column_stride for lane in range(lanes)]
             for k in kl.range(0, tail, lanes):
                 transpose(rows, k, column, None)
             with kl.when(tail < depth):
                 transpose(rows, tail, column, depth - tail)
         return
-    tail = columns & -width
+    tail = panel_of(columns)
     for k in kl.range(depth):
         row = source + k * depth_stride
         for column in kl.range(0, tail, width):
