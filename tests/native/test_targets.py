@@ -81,6 +81,7 @@ def test_the_portable_library_picks_what_the_processor_has(tmp_path, monkeypatch
     model = export_small(path, "x86-64")
     monkeypatch.delenv("COLDPRESS_TARGET", raising=False)
     found = {cpu: run_compiled(path, cases, under=[qemu, "-cpu", cpu])[0][0] for cpu in ("Nehalem", "Haswell")}
+    assert_agree(T.from_numpy(run_compiled(path, cases)[0][0]), model(*cases[0])[0])  # the widest that runs here
     assert not np.array_equal(*found.values())  # SSE has no FMA, and so rounds otherwise
     for cpu, edition in {"Nehalem": "sse", "Haswell": "avx2"}.items():
         monkeypatch.setenv("COLDPRESS_TARGET", edition)
