@@ -4,6 +4,7 @@ import ctypes
 import platform
 
 import pytest
+from support.processes import python
 
 from coldpress._base import target
 from coldpress._runtime import toolchain
@@ -39,3 +40,38 @@ def test_unloaded_code_leaves_nothing_and_its_neighbours_still_run():
 
 def test_compiling_loses_little_more_than_the_pass_builder():
     assert bytes_lost_by_each(scaling_by, 256) < 3000
+
+
+INTERRUPTING = """
+import itertools, sys, threading
+from coldpress._base import target
+from coldpress._runtime import toolchain
+
+def work():
+    toolchain.load(toolchain.portable_object("define void @f() { ret void }", target.current()), ["f"])
+
+def interrupt(frame, event, argument):
+    if event in ("call", "c_return") and next(events) == moment:  # where Python looks for signals
+        raise KeyboardInterrupt
+
+work()
+sys.unraisablehook = lambda _: None
+for moment in itertools.count():
+    events = itertools.count()
+    try:
+        sys.setprofile(interrupt)
+        work()
+        sys.setprofile(None)
+    except BaseException:
+        pass
+    other = threading.Thread(target=work, daemon=True)
+    other.start(), other.join(60)
+    assert not other.is_alive(), moment
+    if next(events) <= moment:
+        break
+print(moment)
+"""
+
+
+def test_ctrl_c_at_any_moment_leaves_other_threads_able_to_compile():
+    assert int(python(INTERRUPTING)) > 100

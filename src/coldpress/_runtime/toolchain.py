@@ -16,12 +16,27 @@ from . import host
 _LIBRARIES_PER_JIT = 32
 _lock = threading.RLock()
 _library_numbers = itertools.count()
+host.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def _make_safe_to_interrupt(ffi: Any) -> None:
+    """Ctrl-C within llvmlite's Python can leave its lock held, or a string freed twice. It also has no fork handler."""
+    with (theirs := ffi.lib._lock):
+        theirs.__class__ = type("Lock", (type(theirs),), {"__enter__": _lock.__enter__, "__exit__": _lock.__exit__})
+
+    def close(string: Any) -> None:
+        pointer, string._ptr = string._ptr, None
+        if pointer is not None and string._owned:
+            ffi.lib.LLVMPY_DisposeString(pointer)
+
+    ffi.OutputString.close = close
 
 
 @functools.cache
 def _llvm() -> Any:
     import llvmlite.binding as llvm
 
+    _make_safe_to_interrupt(llvm.ffi)
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm
@@ -31,22 +46,6 @@ def version() -> str:
     import llvmlite
 
     return llvmlite.__version__
-
-
-def _before_fork() -> None:
-    """llvmlite has no fork handler, so a child would inherit its lock as some other thread held it."""
-    _lock.acquire()
-    if _llvm.cache_info().currsize:
-        _llvm().ffi.lib._lock.__enter__()
-
-
-def _after_fork() -> None:
-    if _llvm.cache_info().currsize:
-        _llvm().ffi.lib._lock.__exit__()
-    _lock.release()
-
-
-host.at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 @functools.cache
