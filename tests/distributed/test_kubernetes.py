@@ -3,9 +3,7 @@
 import jsonschema
 import pytest
 import yaml
-from support.commands import command
-
-from coldpress._cli.main import main
+from support.commands import command, parsed
 
 ODD = ["--lr", "1e-3", "y", "on", "0x1F", "null", "", "a: b\n- c", "$(HOME)", "图"]
 
@@ -52,7 +50,7 @@ def test_it_has_the_volume_the_restarts_and_the_command():
     assert launcher["template"]["spec"]["volumes"][0]["configMap"]["name"] == found["ConfigMap"]["metadata"]["name"]
     command = launcher["template"]["spec"]["containers"][0]["command"]
     assert "$$(HOME)" in command and '- "1e-3"\n' in printed("a.py", *ODD).output
-    given = main.commands["launch"].make_context("launch", [word.replace("$$", "$") for word in command[2:]]).params
+    given = parsed("launch", [word.replace("$$", "$") for word in command[2:]])
     assert (given["ranks"], given["silence"], given["script"], list(given["arguments"])) == (
         6,
         9,

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.commands import parsed
 
 from coldpress._cli.main import main
 from coldpress._tasks.jobs import SAMPLE_DATA
@@ -39,7 +40,7 @@ def test_commands_and_links_exist(page):
     for line in "".join(blocks(page, "sh")).splitlines():
         words = shlex.split(line.replace("[", "").replace("]", ""), comments=True)
         if words[:1] == ["coldpress"]:
-            main.commands[words[1]].make_context(words[1], words[2:])
+            parsed(words[1], words[2:])
         elif words[:1] == ["make"]:
             assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text()
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):

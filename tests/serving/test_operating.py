@@ -20,12 +20,11 @@ import numpy as np
 import pytest
 import yaml
 from onnx import helper
-from support.commands import command
+from support.commands import command, parsed
 from support.servers import PATIENCE, SAMPLES, WEIGHTS, reply_on, serving, triton, until, write_linear, write_onnx
 from support.zoos import open_case
 
 import coldpress
-from coldpress._cli.main import main
 from coldpress._serving.http_server import _route
 from coldpress._serving.messages import message
 from coldpress._serving.repository import Repository
@@ -253,7 +252,7 @@ def test_the_manifests_fit_kubernetes_schemas_and_the_server():
     pod = found["Deployment"]["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     program, name, *words = json.loads((DEPLOY / "Dockerfile").read_text().split("ENTRYPOINT ")[1].splitlines()[0])
-    options = main.commands[name].make_context(name, words + container["args"]).params
+    options = parsed(name, words + container["args"])
     assert program == "coldpress" and options["host"] == "0.0.0.0"
     assert [port["containerPort"] for port in container["ports"]] == [options["http_port"], options["grpc_port"]]
     assert pod["terminationGracePeriodSeconds"] > options["drain_delay"] + options["timeout"]

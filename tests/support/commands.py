@@ -4,6 +4,7 @@ import contextlib
 import json
 import resource
 
+import click
 from click.testing import CliRunner
 
 from coldpress._cli.main import main
@@ -11,6 +12,12 @@ from coldpress._cli.main import main
 
 def command(*arguments):
     return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def parsed(name, words):
+    """A command's parameters. Click keeps the help option of a command's first context, so that needs its parent."""
+    parent = click.Context(main, **main.context_settings)
+    return main.commands[name].make_context(name, words, parent).params
 
 
 def trained(data, out, *options):
