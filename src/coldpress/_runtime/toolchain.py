@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -91,7 +92,8 @@ def assembly(functions: Sequence[ir.Function]) -> str:
 @functools.lru_cache(maxsize=1)
 def _jit(generation: int) -> Any:
     """A JIT keeps 8 KB for each library that it has unloaded, so each serves only a few, and goes with their last."""
-    return _llvm().create_lljit_compiler(suppress_errors=True)
+    # LLVM's older linker may put Mach-O's sections further apart than Arm's instructions reach.
+    return _llvm().create_lljit_compiler(use_jit_link=sys.platform == "darwin", suppress_errors=True)
 
 
 def load(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Any:
